@@ -1,0 +1,5 @@
+#!/bin/sh
+# Generates configure. Needed in a clone, not in a release tarball.
+set -eu
+cd "$(dirname "$0")"
+exec autoreconf --install "$@"

@@ -1,0 +1,79 @@
+AC_PREREQ([2.69])
+AC_INIT([ucx-rocm-dmabuf], [0.1.0])
+AC_CONFIG_SRCDIR([autogen.sh])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_MACRO_DIR([m4])
+AC_CONFIG_HEADERS([config.h])
+AM_INIT_AUTOMAKE([foreign subdir-objects tar-ustar -Wall -Wno-portability])
+AM_SILENT_RULES([yes])
+
+AC_PROG_CC
+AC_PROG_CXX
+AM_PROG_AR
+LT_INIT([disable-static])
+AC_LANG([C++])
+
+CXX="$CXX -std=c++17"
+AC_MSG_CHECKING([whether $CXX supports C++17])
+AC_COMPILE_IFELSE([AC_LANG_PROGRAM([[#include <charconv>
+#include <optional>]], [[std::optional<int> value;]])],
+    [AC_MSG_RESULT([yes])],
+    [AC_MSG_ERROR([a C++17 compiler is needed: GCC 9 or later, or Clang])])
+
+AC_ARG_ENABLE([werror],
+    [AS_HELP_STRING([--enable-werror], [treat compiler warnings as errors])])
+WARN_CXXFLAGS="-Wall -Wextra"
+AS_IF([test "$enable_werror" = yes], [WARN_CXXFLAGS="$WARN_CXXFLAGS -Werror"])
+AC_SUBST([WARN_CXXFLAGS])
+
+RD_FIND_PREFIX([UCX], [ucx], [UCX], [uct/api/uct.h],
+               [RD_PREFIX_OF([ucx_info]) /opt/ucx])
+RD_FIND_LIBDIR([UCX], [uct])
+AC_MSG_CHECKING([the version of UCX])
+UCX_SERIES=`$AWK '/define UCT_VERNO_MAJOR/ { major = $3 }
+                  /define UCT_VERNO_MINOR/ { print major "." $3 }' \
+                "$UCX_PREFIX/include/uct/api/version.h"`
+AC_MSG_RESULT([$UCX_SERIES])
+AS_CASE([$UCX_SERIES], [[1.1[6-9]|1.2[0-3]]], [],
+    [AC_MSG_ERROR([UCX $UCX_SERIES in $UCX_PREFIX is not supported: 1.16 to 1.23 is needed. Pass --with-ucx=DIR])])
+AC_SUBST([UCX_SERIES])
+
+RD_FIND_PREFIX([ROCM], [rocm], [ROCm], [hsa/hsa_ext_amd.h],
+               [$ROCM_PATH /opt/rocm $UCX_PREFIX])
+AS_IF([grep hsa_amd_vmem_retain_alloc_handle \
+           "$ROCM_PREFIX/include/hsa/hsa_ext_amd.h" >/dev/null], [],
+    [AC_MSG_ERROR([the ROCr in $ROCM_PREFIX is too old: ROCm 6.1 or later is needed. Pass --with-rocm=DIR])])
+RD_FIND_LIBDIR([ROCM], [hsa-runtime64])
+AC_DEFINE_UNQUOTED([ROCM_LIBDIR], ["$ROCM_LIBDIR"],
+                   [Where to look for ROCr if the dynamic loader finds none.])
+
+RD_FIND_PREFIX([VERBS], [verbs], [rdma-core], [infiniband/verbs.h],
+               [$UCX_PREFIX])
+AS_IF([grep ibv_reg_dmabuf_mr \
+           "$VERBS_PREFIX/include/infiniband/verbs.h" >/dev/null], [],
+    [AC_MSG_ERROR([the rdma-core in $VERBS_PREFIX is too old: version 34 or later is needed. Pass --with-verbs=DIR])])
+RD_FIND_LIBDIR([VERBS], [ibverbs])
+
+RD_FIND_PREFIX([ZLIB], [zlib], [zlib], [zlib.h], [$UCX_PREFIX])
+RD_FIND_LIBDIR([ZLIB], [z])
+
+RD_FIND_PREFIX([DRM], [libdrm], [libdrm], [libdrm/amdgpu.h],
+               [$ROCM_PREFIX /opt/amdgpu],
+               [AC_MSG_NOTICE([no libdrm: the simulator will not be built])])
+AM_CONDITIONAL([HAVE_SIMULATOR], [test -n "$DRM_PREFIX"])
+
+RD_FIND_PREFIX([GTEST], [gtest], [GoogleTest], [gtest/gtest.h], [$UCX_PREFIX],
+               [AC_MSG_NOTICE([no GoogleTest: "make check" will not work])])
+AM_CONDITIONAL([HAVE_GTEST], [test -n "$GTEST_PREFIX"])
+AS_CASE([$GTEST_PREFIX], [/usr|""], [GTEST_LIBS=-lgtest],
+    [GTEST_LIBS="-L$GTEST_PREFIX/lib -Wl,-rpath,$GTEST_PREFIX/lib -lgtest"])
+AC_SUBST([GTEST_LIBS])
+
+AC_CONFIG_FILES([
+Makefile
+src/Makefile
+src/sim/Makefile
+test/Makefile
+test/sim/Makefile
+])
+AC_OUTPUT

@@ -1,0 +1,51 @@
+# RD_FIND_PREFIX(VAR, option, description, header, usual prefixes, if-missing)
+#
+# Handles --with-OPTION=DIR. Sets VAR_PREFIX to the installation that holds the
+# header, and VAR_CPPFLAGS to match. A prefix that the user names must hold it.
+AC_DEFUN([RD_FIND_PREFIX], [
+AC_ARG_WITH([$2], [AS_HELP_STRING([--with-$2=DIR],
+    [prefix of $3 (default: search)])], [], [with_$2=check])
+AC_MSG_CHECKING([for $3])
+AS_CASE([$with_$2],
+    [yes|check], [rd_candidates="$5 $CONDA_PREFIX /usr/local /usr"],
+    [no], [rd_candidates=],
+    [rd_candidates=$with_$2])
+$1_PREFIX=
+for rd_dir in $rd_candidates; do
+    AS_IF([test -r "$rd_dir/include/$4"],
+          [$1_PREFIX=`cd "$rd_dir" && pwd`; break])
+done
+AC_MSG_RESULT([${$1_PREFIX:-no}])
+AS_IF([test -z "$$1_PREFIX"], [
+    rd_problem="$3 not found: no include/$4 under: $rd_candidates. Install its development files or pass --with-$2=DIR"
+    AS_CASE([$with_$2],
+        [check|no], [m4_default([$6], [AC_MSG_ERROR([$rd_problem])])],
+        [AC_MSG_ERROR([$rd_problem])])])
+dnl -isystem /usr/include would break the C++ library's #include_next.
+AS_CASE([$$1_PREFIX], [/usr|""], [$1_CPPFLAGS=],
+        [$1_CPPFLAGS="-isystem $$1_PREFIX/include"])
+AC_SUBST([$1_PREFIX])
+AC_SUBST([$1_CPPFLAGS])
+])
+
+# RD_FIND_LIBDIR(VAR, library name)
+#
+# Sets VAR_LIBDIR and VAR_LDFLAGS for a library below VAR_PREFIX.
+AC_DEFUN([RD_FIND_LIBDIR], [
+AC_MSG_CHECKING([for lib$2])
+$1_LIBDIR=
+for rd_dir in "lib/`$CXX -print-multiarch 2>/dev/null`" lib64 lib; do
+    AS_IF([test -r "$$1_PREFIX/$rd_dir/lib$2.so"],
+          [$1_LIBDIR=`cd "$$1_PREFIX/$rd_dir" && pwd`; break])
+done
+AC_MSG_RESULT([${$1_LIBDIR:-no}])
+AS_IF([test -z "$$1_LIBDIR"],
+      [AC_MSG_ERROR([$$1_PREFIX has the headers of lib$2 but no lib$2.so])])
+AS_IF([test "$$1_PREFIX" = /usr], [$1_LDFLAGS=],
+      [$1_LDFLAGS="-L$$1_LIBDIR -Wl,-rpath,$$1_LIBDIR"])
+AC_SUBST([$1_LIBDIR])
+AC_SUBST([$1_LDFLAGS])
+])
+
+# RD_PREFIX_OF(program): the prefix of a program on PATH, as shell text.
+AC_DEFUN([RD_PREFIX_OF], [`command -v $1 | sed 's,/bin/$1$,,'`])

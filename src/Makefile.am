@@ -1,0 +1,4 @@
+SUBDIRS =
+if HAVE_SIMULATOR
+SUBDIRS += sim
+endif
