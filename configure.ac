@@ -72,8 +72,15 @@ AC_SUBST([GTEST_LIBS])
 AC_CONFIG_FILES([
 Makefile
 src/Makefile
+src/path/Makefile
+src/rocm/Makefile
+src/share/Makefile
 src/sim/Makefile
+src/tools/info/Makefile
+src/uct/Makefile
 test/Makefile
+test/info/Makefile
+test/path/Makefile
 test/sim/Makefile
 ])
 AC_OUTPUT

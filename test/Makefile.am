@@ -1,1 +1,1 @@
-SUBDIRS = sim
+SUBDIRS = sim path info
