@@ -1,0 +1,257 @@
+#include "config.h"
+
+#include "rocm/system.h"
+
+#include "util/error.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+
+namespace rocm_dmabuf::rocm {
+namespace {
+
+template <typename Handle>
+hsa_status_t append(Handle handle, void *list)
+{
+    static_cast<std::vector<Handle> *>(list)->push_back(handle);
+    return HSA_STATUS_SUCCESS;
+}
+
+template <typename Handle>
+bool contains(const std::vector<Handle> &list, Handle wanted)
+{
+    return std::any_of(list.begin(), list.end(), [&](Handle candidate) {
+        return candidate.handle == wanted.handle;
+    });
+}
+
+template <typename Predicate>
+const gpu *find_gpu(const std::vector<gpu> &gpus, Predicate matches)
+{
+    const auto found = std::find_if(gpus.begin(), gpus.end(), matches);
+    return found == gpus.end() ? nullptr : &*found;
+}
+
+template <typename T>
+T agent_info(const api &hsa, hsa_agent_t agent, int attribute)
+{
+    T value{};
+    hsa.check(hsa.hsa_agent_get_info(
+                  agent, static_cast<hsa_agent_info_t>(attribute), &value),
+              "cannot query a ROCr agent");
+    return value;
+}
+
+std::string agent_text(const api &hsa, hsa_agent_t agent, int attribute)
+{
+    // ROCr writes at most 64 bytes.
+    return agent_info<std::array<char, 65>>(hsa, agent, attribute).data();
+}
+
+uint32_t pool_info(const api &hsa, hsa_amd_memory_pool_t pool,
+                   hsa_amd_memory_pool_info_t attribute)
+{
+    uint32_t value = 0;
+    hsa.check(hsa.hsa_amd_memory_pool_get_info(pool, attribute, &value),
+              "cannot query a ROCr memory pool");
+    return value;
+}
+
+std::vector<hsa_amd_memory_pool_t> pools_of(const api &hsa, hsa_agent_t agent)
+{
+    std::vector<hsa_amd_memory_pool_t> pools;
+    hsa.check(hsa.hsa_amd_agent_iterate_memory_pools(
+                  agent, append<hsa_amd_memory_pool_t>, &pools),
+              "cannot list ROCr's memory pools");
+    return pools;
+}
+
+// Returns a null handle if there is none.
+hsa_amd_memory_pool_t pool_with(const api &hsa,
+                                const std::vector<hsa_amd_memory_pool_t> &pools,
+                                uint32_t flag)
+{
+    for (const hsa_amd_memory_pool_t pool : pools) {
+        if (pool_info(hsa, pool, HSA_AMD_MEMORY_POOL_INFO_SEGMENT) ==
+                HSA_AMD_SEGMENT_GLOBAL &&
+            (pool_info(hsa, pool, HSA_AMD_MEMORY_POOL_INFO_GLOBAL_FLAGS) &
+             flag) != 0) {
+            return pool;
+        }
+    }
+    return {};
+}
+
+// KFD numbers the partitions of a GPU as PCI functions that do not exist.
+pci_address physical_address(uint32_t domain, uint32_t location_id)
+{
+    pci_address address{domain, static_cast<uint8_t>(location_id >> 8),
+                        static_cast<uint8_t>((location_id >> 3) & 0x1f),
+                        static_cast<uint8_t>(location_id & 7)};
+    if (address.function != 0 &&
+        access(("/sys/bus/pci/devices/" + address.name()).c_str(), F_OK) != 0) {
+        address.function = 0;
+    }
+    return address;
+}
+
+} // namespace
+
+std::string pci_address::name() const
+{
+    std::array<char, 24> text{};
+    std::snprintf(text.data(), text.size(), "%04x:%02x:%02x.%x", domain, bus,
+                  device, function);
+    return text.data();
+}
+
+bool system::has_driver()
+{
+    return access("/dev/kfd", F_OK) == 0;
+}
+
+system::system(const std::string &library)
+{
+    if (access("/dev/kfd", R_OK | W_OK) != 0) {
+        throw error(fault::no_device, errno_error("no GPU: /dev/kfd").what());
+    }
+    hsa = api::load(library);
+    uint16_t version = 0;
+    started_earlier =
+        hsa.hsa_system_get_info(HSA_SYSTEM_INFO_VERSION_MAJOR, &version) !=
+        HSA_STATUS_ERROR_NOT_INITIALIZED;
+    hsa.check(hsa.hsa_init(), "cannot start ROCr");
+    try {
+        discover();
+    } catch (...) {
+        hsa.hsa_shut_down();
+        throw;
+    }
+}
+
+void system::discover()
+{
+    std::vector<hsa_agent_t> agents;
+    hsa.check(hsa.hsa_iterate_agents(append<hsa_agent_t>, &agents),
+              "cannot list ROCr's agents");
+    for (const hsa_agent_t agent : agents) {
+        if (agent_info<hsa_device_type_t>(hsa, agent, HSA_AGENT_INFO_DEVICE) ==
+            HSA_DEVICE_TYPE_CPU) {
+            add_cpu(agent);
+        }
+    }
+    if (host_pool.handle == 0) {
+        throw error(fault::unsupported, "ROCr offers no host memory pool");
+    }
+    for (const hsa_agent_t agent : agents) {
+        if (agent_info<hsa_device_type_t>(hsa, agent, HSA_AGENT_INFO_DEVICE) ==
+            HSA_DEVICE_TYPE_GPU) {
+            add_gpu(agent);
+        }
+    }
+    if (gpus.empty()) {
+        throw error(fault::no_device, "no GPU is visible to ROCr");
+    }
+    hsa.check(hsa.hsa_system_get_info(HSA_AMD_SYSTEM_INFO_DMABUF_SUPPORTED,
+                                      &exports_dmabuf),
+              "cannot ask ROCr about dma-buf");
+}
+
+void system::add_cpu(hsa_agent_t agent)
+{
+    const std::vector<hsa_amd_memory_pool_t> pools = pools_of(hsa, agent);
+    cpus_.push_back(agent);
+    host_pools_.insert(host_pools_.end(), pools.begin(), pools.end());
+    if (host_pool.handle == 0) {
+        cpu = agent;
+        host_pool =
+            pool_with(hsa, pools, HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_FINE_GRAINED);
+    }
+}
+
+void system::add_gpu(hsa_agent_t agent)
+{
+    const auto domain =
+        agent_info<uint32_t>(hsa, agent, HSA_AMD_AGENT_INFO_DOMAIN);
+    const auto location_id =
+        agent_info<uint32_t>(hsa, agent, HSA_AMD_AGENT_INFO_BDFID);
+    gpu added{};
+    added.index = gpus.size();
+    added.agent = agent;
+    added.name = agent_text(hsa, agent, HSA_AGENT_INFO_NAME);
+    added.uuid = agent_text(hsa, agent, HSA_AMD_AGENT_INFO_UUID);
+    added.location = gpu_location{domain} << 32 | location_id;
+    added.pci = physical_address(domain, location_id);
+    added.pools = pools_of(hsa, agent);
+    added.pool = pool_with(hsa, added.pools,
+                           HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_COARSE_GRAINED);
+    added.large_bar = may_access(cpu, added);
+    added.hdp_flush = agent_info<hsa_amd_hdp_flush_t>(
+                          hsa, agent, HSA_AMD_AGENT_INFO_HDP_FLUSH)
+                          .HDP_MEM_FLUSH_CNTL;
+    gpus.push_back(std::move(added));
+}
+
+const gpu *system::gpu_of(hsa_agent_t agent) const
+{
+    return find_gpu(gpus, [&](const gpu &candidate) {
+        return candidate.agent.handle == agent.handle;
+    });
+}
+
+const gpu *system::gpu_of(hsa_amd_memory_pool_t pool) const
+{
+    return find_gpu(gpus, [&](const gpu &candidate) {
+        return contains(candidate.pools, pool);
+    });
+}
+
+const gpu *system::gpu_at(gpu_location location) const
+{
+    return find_gpu(gpus, [&](const gpu &candidate) {
+        return candidate.location == location;
+    });
+}
+
+bool system::is_cpu(hsa_agent_t agent) const
+{
+    return contains(cpus_, agent);
+}
+
+bool system::is_host_pool(hsa_amd_memory_pool_t pool) const
+{
+    return contains(host_pools_, pool);
+}
+
+bool system::may_access(hsa_agent_t agent, const gpu &owner) const
+{
+    auto access = HSA_AMD_MEMORY_POOL_ACCESS_NEVER_ALLOWED;
+    return hsa.hsa_amd_agent_memory_pool_get_info(
+               agent, owner.pool, HSA_AMD_AGENT_MEMORY_POOL_INFO_ACCESS,
+               &access) == HSA_STATUS_SUCCESS &&
+           access != HSA_AMD_MEMORY_POOL_ACCESS_NEVER_ALLOWED;
+}
+
+const gpu &system::default_gpu() const
+{
+    const char *mask = std::getenv("HIP_VISIBLE_DEVICES");
+    if (mask == nullptr) {
+        mask = std::getenv("CUDA_VISIBLE_DEVICES");
+    }
+    if (mask == nullptr) {
+        return gpus.front();
+    }
+    const std::string first(mask, std::strcspn(mask, ","));
+    const gpu *named = find_gpu(gpus, [&](const gpu &candidate) {
+        return first == std::to_string(candidate.index) ||
+               first == candidate.uuid;
+    });
+    return named != nullptr ? *named : gpus.front();
+}
+
+} // namespace rocm_dmabuf::rocm

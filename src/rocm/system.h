@@ -1,0 +1,81 @@
+#pragma once
+
+#include "rocm/api.h"
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace rocm_dmabuf::rocm {
+
+struct pci_address {
+    uint32_t domain;
+    uint8_t bus;
+    uint8_t device;
+    uint8_t function;
+
+    /// As sysfs spells it: "0000:c1:00.0".
+    std::string name() const;
+};
+
+/// Names a GPU, or a partition of one, alike in every process of a node,
+/// whatever their visibility masks: PCI domain << 32 | KFD's location id.
+using gpu_location = uint64_t;
+inline constexpr gpu_location unknown_location = UINT64_MAX;
+
+struct gpu {
+    unsigned index; ///< in system::gpus
+    hsa_agent_t agent;
+    std::string name;
+    std::string uuid;
+    gpu_location location;
+    pci_address pci;            ///< of the physical GPU, also for a partition
+    hsa_amd_memory_pool_t pool; ///< ordinary, coarse-grained VRAM
+    std::vector<hsa_amd_memory_pool_t> pools;
+    bool large_bar;
+    volatile uint32_t *hdp_flush; ///< may be null
+};
+
+/// The running ROCr and the devices that this process can see.
+class system {
+public:
+    /// Whether the amdkfd driver is there; loads nothing.
+    static bool has_driver();
+
+    /// Starts ROCr, from `library` if that is not empty, and leaves it running
+    /// for the life of the process. Throws if that fails or finds no GPU.
+    explicit system(const std::string &library = {});
+    system(const system &) = delete;
+    system &operator=(const system &) = delete;
+
+    api hsa;
+    std::vector<gpu> gpus;
+    hsa_agent_t cpu{};
+    hsa_amd_memory_pool_t host_pool{}; ///< fine-grained, pinned
+    /// ROCr's own answer, which says nothing of NICs or peer-to-peer.
+    bool exports_dmabuf = false;
+    /// The application started ROCr first, so it may already own memory.
+    bool started_earlier = false;
+
+    /// Each returns null if no visible GPU matches.
+    const gpu *gpu_of(hsa_agent_t agent) const;
+    const gpu *gpu_of(hsa_amd_memory_pool_t pool) const;
+    const gpu *gpu_at(gpu_location location) const;
+
+    bool is_cpu(hsa_agent_t agent) const;
+    bool is_host_pool(hsa_amd_memory_pool_t pool) const;
+    bool may_access(hsa_agent_t agent, const gpu &owner) const;
+
+    /// The GPU that HIP calls device 0.
+    const gpu &default_gpu() const;
+
+private:
+    void discover();
+    void add_cpu(hsa_agent_t agent);
+    void add_gpu(hsa_agent_t agent);
+
+    std::vector<hsa_agent_t> cpus_;
+    std::vector<hsa_amd_memory_pool_t> host_pools_;
+};
+
+} // namespace rocm_dmabuf::rocm
