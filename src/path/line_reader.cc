@@ -1,0 +1,157 @@
+#include "config.h"
+
+#include "path/line_reader.h"
+
+#include "path/evidence.h"
+#include "util/unique_fd.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <zlib.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <memory>
+#include <vector>
+
+namespace rocm_dmabuf::path {
+
+namespace {
+
+constexpr size_t max_line_length = 4096;
+constexpr unsigned chunk_size = 64 * 1024;
+
+using visitor = std::function<bool(std::string_view)>;
+
+struct gz_closer {
+    void operator()(gzFile file) const { gzclose(file); }
+};
+using gz_stream = std::unique_ptr<gzFile_s, gz_closer>;
+
+std::string_view trim(std::string_view line)
+{
+    constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
+    if (line.substr(0, byte_order_mark.size()) == byte_order_mark) {
+        line.remove_prefix(byte_order_mark.size());
+    }
+    const size_t first = line.find_first_not_of(" \t");
+    if (first == std::string_view::npos) {
+        return {};
+    }
+    return line.substr(first, line.find_last_not_of(" \t") - first + 1);
+}
+
+/// Cuts chunks into lines. Both methods return whether the visitor wants more.
+class line_splitter {
+public:
+    explicit line_splitter(const visitor &visit) : visit_(visit) {}
+
+    bool feed(const char *next, const char *end)
+    {
+        for (;;) {
+            const char *stop = std::find_if(
+                next, end, [](char c) { return c == '\n' || c == '\r'; });
+            const size_t room = max_line_length + 1 - line_.size();
+            line_.append(next, std::min<size_t>(stop - next, room));
+            if (stop == end) {
+                return true;
+            }
+            if (!end_line()) {
+                return false;
+            }
+            next = stop + 1;
+        }
+    }
+
+    bool end_line()
+    {
+        const std::string_view text = trim(line_);
+        const bool more =
+            text.empty() || line_.size() > max_line_length || visit_(text);
+        line_.clear();
+        return more;
+    }
+
+private:
+    const visitor &visit_;
+    std::string line_;
+};
+
+int error_of(gzFile stream)
+{
+    const int system_error = errno;
+    int code = Z_OK;
+    gzerror(stream, &code);
+    switch (code) {
+    case Z_OK:
+        return 0;
+    case Z_ERRNO:
+        return system_error;
+    case Z_MEM_ERROR:
+        return ENOMEM;
+    default:
+        return EBADMSG;
+    }
+}
+
+int read_stream(gzFile stream, size_t byte_limit, const visitor &visit)
+{
+    std::vector<char> chunk(chunk_size);
+    line_splitter lines(visit);
+    for (size_t total = 0; total <= byte_limit;) {
+        const int count = gzread(stream, chunk.data(), chunk_size);
+        if (count <= 0) {
+            const int error = error_of(stream);
+            if (error == 0) {
+                lines.end_line();
+            }
+            return error;
+        }
+        if (!lines.feed(chunk.data(), chunk.data() + count)) {
+            return 0;
+        }
+        total += count;
+    }
+    return EFBIG;
+}
+
+} // namespace
+
+std::string read_result::problem() const
+{
+    switch (error) {
+    case EINVAL:
+        return "not a regular file";
+    case EBADMSG:
+        return "damaged or truncated gzip data";
+    default:
+        return describe_errno(error);
+    }
+}
+
+read_result read_lines(const std::string &file, size_t byte_limit,
+                       const visitor &visit)
+{
+    unique_fd fd(
+        ::open(file.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
+    struct stat status = {};
+    if (!fd.valid() || ::fstat(fd.get(), &status) != 0) {
+        return {errno};
+    }
+    if (!S_ISREG(status.st_mode)) {
+        return {EINVAL};
+    }
+    // Also bounds gzip data that is long but inflates to nothing.
+    if (static_cast<size_t>(status.st_size) > byte_limit) {
+        return {EFBIG};
+    }
+
+    const gz_stream stream(gzdopen(fd.get(), "rb"));
+    if (stream == nullptr) {
+        return {ENOMEM};
+    }
+    fd.release();
+    return {read_stream(stream.get(), byte_limit, visit)};
+}
+
+} // namespace rocm_dmabuf::path

@@ -1,0 +1,198 @@
+#include "config.h"
+
+#include "path/nic.h"
+
+#include "path/verbs_table.h"
+
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <climits>
+#include <memory>
+#include <string_view>
+
+namespace rocm_dmabuf::path {
+
+namespace {
+
+constexpr int probe_access =
+    IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ;
+
+struct known_driver {
+    std::string_view prefix; ///< Of the PCI driver's or the device's name.
+    const char *name;        ///< Of the RDMA driver.
+    bool pins;
+};
+
+constexpr std::array<known_driver, 9> known_drivers = {{
+    {"mlx5", "mlx5", false},
+    {"bnxt", "bnxt_re", true},
+    {"efa", "efa", true},
+    {"ionic", "ionic", true},
+    {"mana", "mana", true},
+    {"irdma", "irdma", true},
+    {"ice", "irdma", true},
+    {"i40e", "irdma", true},
+    {"idpf", "irdma", true},
+}};
+
+const known_driver *find_driver(std::string_view name)
+{
+    for (const known_driver &driver : known_drivers) {
+        if (name.substr(0, driver.prefix.size()) == driver.prefix) {
+            return &driver;
+        }
+    }
+    return nullptr;
+}
+
+std::string driver_of(const ibv_device &device)
+{
+    const std::string link = std::string(device.ibdev_path) + "/device/driver";
+    std::string bound(PATH_MAX, '\0');
+    const ssize_t length = ::readlink(link.c_str(), bound.data(), bound.size());
+    bound.resize(length > 0 ? length : 0);
+    bound.erase(0, bound.rfind('/') + 1);
+
+    // udev may rename a device, so its name is only the second choice.
+    const known_driver *known =
+        find_driver(bound.empty() ? device.name : bound.c_str());
+    return known != nullptr ? known->name : bound;
+}
+
+using device_list = std::unique_ptr<ibv_device *[], void (*)(ibv_device **)>;
+
+template <typename object>
+using verbs_handle = std::unique_ptr<object, int (*)(object *)>;
+
+/// A protection domain on the named device, for one probe.
+class probe_domain {
+public:
+    probe_domain(const verbs_table &verbs, const std::string &name)
+        : context_(nullptr, verbs.close_device), pd_(nullptr, verbs.dealloc_pd)
+    {
+        problem_ = verbs.problem.empty() ? open(verbs, name) : verbs.problem;
+    }
+
+    /// Null on failure.
+    ibv_pd *get() const { return pd_.get(); }
+    finding failure() const { return {answer::unknown, problem_}; }
+
+private:
+    std::string open(const verbs_table &verbs, const std::string &name)
+    {
+        int count = 0;
+        const device_list devices(verbs.get_device_list(&count),
+                                  verbs.free_device_list);
+        for (int i = 0; devices != nullptr && i < count; ++i) {
+            if (name != devices[i]->name) {
+                continue;
+            }
+            context_.reset(verbs.open_device(devices[i]));
+            if (context_ != nullptr) {
+                pd_.reset(verbs.alloc_pd(context_.get()));
+            }
+            const int error = errno;
+            return pd_ != nullptr
+                       ? ""
+                       : name + " cannot be opened: " + describe_errno(error);
+        }
+        return "libibverbs does not list " + name;
+    }
+
+    verbs_handle<ibv_context> context_;
+    verbs_handle<ibv_pd> pd_;
+    std::string problem_;
+};
+
+} // namespace
+
+nic_list list_nics(const verbs_table &verbs)
+{
+    if (!verbs.problem.empty()) {
+        return {{}, verbs.problem};
+    }
+    int count = 0;
+    const device_list devices(verbs.get_device_list(&count),
+                              verbs.free_device_list);
+    if (devices == nullptr) {
+        const int error = errno;
+        return {{},
+                error == ENOSYS
+                    ? "the kernel has no RDMA support loaded"
+                    : "ibv_get_device_list: " + describe_errno(error)};
+    }
+
+    nic_list result;
+    for (int i = 0; i < count; ++i) {
+        const ibv_device &device = *devices[i];
+        result.nics.push_back(
+            {device.name, device.ibdev_path, driver_of(device)});
+    }
+    return result;
+}
+
+finding driver_pins(const nic &device)
+{
+    const known_driver *driver = find_driver(device.driver);
+    if (driver == nullptr) {
+        return {answer::unknown,
+                "the driver of " + device.name + " is not a known importer"};
+    }
+    return driver->pins
+               ? finding{answer::yes, device.driver + " pins what it imports"}
+               : finding{answer::no, device.driver + " follows moving buffers"};
+}
+
+bool driver_uses_peer_clients(const nic &device)
+{
+    return device.driver == "mlx5";
+}
+
+finding probe_dmabuf(const verbs_table &verbs, const std::string &name)
+{
+    if (verbs.problem.empty() && verbs.reg_dmabuf_mr == nullptr) {
+        return {answer::no, "libibverbs lacks ibv_reg_dmabuf_mr"};
+    }
+    const probe_domain domain(verbs, name);
+    if (domain.get() == nullptr) {
+        return domain.failure();
+    }
+
+    // Only a driver with support gets as far as looking at the descriptor.
+    const verbs_handle<ibv_mr> region(verbs.reg_dmabuf_mr(domain.get(), 0,
+                                                          ::getpagesize(), 0,
+                                                          -1, probe_access),
+                                      verbs.dereg_mr);
+    const int error = errno;
+    if (region != nullptr || error == EBADF) {
+        return {answer::yes, name + " accepts dma-bufs"};
+    }
+    const std::string cause =
+        " (ibv_reg_dmabuf_mr: " + describe_errno(error) + ")";
+    return is_transient(error)
+               ? finding{answer::unknown, name + " could not be asked" + cause}
+               : finding{answer::no, name + " refuses dma-bufs" + cause};
+}
+
+finding probe_peermem(const verbs_table &verbs, const std::string &name,
+                      void *vram, size_t size)
+{
+    const probe_domain domain(verbs, name);
+    if (domain.get() == nullptr) {
+        return domain.failure();
+    }
+
+    const verbs_handle<ibv_mr> region(
+        verbs.reg_mr(domain.get(), vram, size, probe_access), verbs.dereg_mr);
+    const int error = errno;
+    const std::string trial = "a trial registration of VRAM on " + name;
+    if (region != nullptr) {
+        return {answer::yes, trial + " succeeded"};
+    }
+    return {is_transient(error) ? answer::unknown : answer::no,
+            trial + " failed (ibv_reg_mr: " + describe_errno(error) + ")"};
+}
+
+} // namespace rocm_dmabuf::path

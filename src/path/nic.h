@@ -1,0 +1,40 @@
+#pragma once
+
+#include "path/evidence.h"
+
+#include <cstddef>
+#include <string>
+#include <vector>
+
+namespace rocm_dmabuf::path {
+
+struct verbs_table;
+
+/// An RDMA device, as far as it is known without opening it.
+struct nic {
+    std::string name;
+    std::string sysfs_path; ///< Its folder; "device" in it is the PCI device.
+    std::string driver;     ///< Such as "mlx5"; empty if unknown.
+};
+
+struct nic_list {
+    std::vector<nic> nics;
+    std::string problem; ///< Why libibverbs gave no list, if it did not.
+};
+
+nic_list list_nics(const verbs_table &verbs);
+
+/// Whether the driver pins the dma-bufs that it imports.
+finding driver_pins(const nic &device);
+
+/// Whether the driver is sure to consult the kernel's peer memory clients.
+bool driver_uses_peer_clients(const nic &device);
+
+/// Asks whether the NIC registers dma-bufs, without needing one.
+finding probe_dmabuf(const verbs_table &verbs, const std::string &name);
+
+/// Registers VRAM by its address, which only peermem allows.
+finding probe_peermem(const verbs_table &verbs, const std::string &name,
+                      void *vram, size_t size);
+
+} // namespace rocm_dmabuf::path

@@ -1,0 +1,121 @@
+#include "config.h"
+
+#include "path/survey.h"
+
+#include "path/verbs_table.h"
+
+#include <utility>
+
+namespace rocm_dmabuf::path {
+
+namespace {
+
+nic find_nic(const verbs_table &verbs, const std::string &name)
+{
+    for (const nic &device : list_nics(verbs).nics) {
+        if (device.name == name) {
+            return device;
+        }
+    }
+    return {name, "", ""};
+}
+
+} // namespace
+
+survey::survey(gpu_runtime runtime)
+    : survey(std::move(runtime), running_kernel, load_verbs)
+{
+}
+
+survey::survey(gpu_runtime runtime,
+               std::function<kernel_location()> locate_kernel,
+               std::function<verbs_table()> load_verbs)
+    : runtime_(std::move(runtime)), locate_kernel_(std::move(locate_kernel)),
+      load_verbs_(std::move(load_verbs))
+{
+}
+
+decision survey::decide(const std::string &nic_name, mode wanted)
+{
+    evidence facts;
+    facts.nic_name = nic_name;
+    facts.runtime_exports = runtime_.exports_dmabuf;
+    if (wanted != mode::no && facts.runtime_exports) {
+        facts.nic = abilities(nic_name);
+    }
+    if (facts.nic.dmabuf.value == answer::yes) {
+        facts.kernel = kernel();
+    }
+    if (!dmabuf_wins(wanted, facts)) {
+        facts.peermem = peermem(nic_name);
+    }
+    return choose(wanted, facts);
+}
+
+bool survey::peermem_works(const std::string &nic_name)
+{
+    return peermem(nic_name).value == answer::yes;
+}
+
+nic_list survey::nics()
+{
+    return list_nics(load_verbs_());
+}
+
+kernel_evidence survey::kernel()
+{
+    const std::lock_guard<std::mutex> lock(mutex_);
+    if (kernel_.has_value()) {
+        return *kernel_;
+    }
+    const kernel_reading reading = read_kernel(locate_kernel_());
+    if (reading.settled) {
+        kernel_ = reading.facts;
+    }
+    return reading.facts;
+}
+
+nic_evidence survey::abilities(const std::string &nic_name)
+{
+    const std::lock_guard<std::mutex> lock(mutex_);
+    nic_evidence &known = abilities_[nic_name];
+    if (known.dmabuf.value == answer::unknown) {
+        const verbs_table verbs = load_verbs_();
+        known = {probe_dmabuf(verbs, nic_name),
+                 driver_pins(find_nic(verbs, nic_name))};
+    }
+    return known;
+}
+
+finding survey::peermem(const std::string &nic_name)
+{
+    const std::lock_guard<std::mutex> lock(mutex_);
+    finding &known = peermem_[nic_name];
+    if (known.value == answer::unknown) {
+        known = gather_peermem(nic_name);
+    }
+    return known;
+}
+
+finding survey::gather_peermem(const std::string &nic_name)
+{
+    // A registered client is of no use to a driver that never asks it, as
+    // soft-RoCE and most drivers in mainline Linux do not.
+    const verbs_table verbs = load_verbs_();
+    if (driver_uses_peer_clients(find_nic(verbs, nic_name))) {
+        if (const auto file = find_peermem_client(locate_kernel_())) {
+            return {answer::yes, *file + " exists"};
+        }
+    }
+
+    finding result = {answer::unknown,
+                      "no VRAM could be allocated for a trial registration"};
+    if (runtime_.with_trial_buffer != nullptr) {
+        runtime_.with_trial_buffer([&](void *address, size_t size) {
+            result = probe_peermem(verbs, nic_name, address, size);
+        });
+    }
+    return result;
+}
+
+} // namespace rocm_dmabuf::path

@@ -1,0 +1,61 @@
+#pragma once
+
+#include "path/decision.h"
+#include "path/kernel.h"
+#include "path/nic.h"
+
+#include <cstddef>
+#include <functional>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <string>
+
+namespace rocm_dmabuf::path {
+
+/// What the caller knows of ROCr.
+struct gpu_runtime {
+    bool exports_dmabuf = false;
+    /// Calls `use` with a small, fresh VRAM buffer; false if none could be
+    /// allocated. It must not call back into the survey.
+    std::function<bool(
+        const std::function<void(void *address, size_t size)> &use)>
+        with_trial_buffer;
+};
+
+/// Gathers evidence when it is first needed, and keeps what is conclusive.
+/// Thread-safe. It never exports a dma-buf.
+class survey {
+public:
+    /// Surveys this machine. Reads nothing yet.
+    explicit survey(gpu_runtime runtime);
+
+    /// Surveys the machine that the two functions describe.
+    survey(gpu_runtime runtime, std::function<kernel_location()> locate_kernel,
+           std::function<verbs_table()> load_verbs);
+
+    /// Reads only what can change the answer.
+    decision decide(const std::string &nic_name, mode wanted);
+
+    bool peermem_works(const std::string &nic_name);
+
+    /// The pieces of evidence, whether or not a decision needs them.
+    nic_list nics();
+    kernel_evidence kernel();
+    nic_evidence abilities(const std::string &nic_name);
+    finding peermem(const std::string &nic_name);
+
+private:
+    finding gather_peermem(const std::string &nic_name);
+
+    const gpu_runtime runtime_;
+    const std::function<kernel_location()> locate_kernel_;
+    const std::function<verbs_table()> load_verbs_;
+
+    std::mutex mutex_;
+    std::optional<kernel_evidence> kernel_;
+    std::map<std::string, nic_evidence> abilities_;
+    std::map<std::string, finding> peermem_;
+};
+
+} // namespace rocm_dmabuf::path
