@@ -1,0 +1,5 @@
+// <linux/kfd_ioctl.h> includes <drm/drm.h>, which some distributions ship only
+// under libdrm's name.
+#pragma once
+
+#include <libdrm/drm.h>

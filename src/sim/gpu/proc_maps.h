@@ -1,0 +1,16 @@
+// /proc/self/maps, as it is on hardware.
+#pragma once
+
+#include <cstdint>
+
+namespace rocm_dmabuf::sim {
+
+/// Opens a copy in which the CPU's mappings of buffers name a render node, and
+/// the devices' views are missing. UCX finds GPU memory by that name. Behaves
+/// as open() does.
+int open_proc_maps(int flags);
+
+/// Whether the CPU has a buffer mapped anywhere in the range.
+bool cpu_maps_buffer(uint64_t address, uint64_t size);
+
+} // namespace rocm_dmabuf::sim

@@ -1,0 +1,234 @@
+// The copy engine: the SDMA 4 packets that ROCr emits.
+#include "config.h"
+
+#include "sim/gpu/queue.h"
+#include "sim/process/faults.h"
+#include "sim/process/process.h"
+
+namespace rocm_dmabuf::sim {
+namespace {
+
+enum opcode : uint32_t {
+    nop_opcode = 0,
+    copy_opcode = 1,
+    fence_opcode = 5,
+    trap_opcode = 6,
+    poll_opcode = 8,
+    atomic_opcode = 10,
+    fill_opcode = 11,
+    timestamp_opcode = 13,
+};
+
+/// Bits of one of a packet's 32-bit words.
+struct field {
+    unsigned word;
+    unsigned shift = 0;
+    unsigned bits = 32;
+};
+
+// A packet's layout: its length, its fields, and the first words of its 64-bit
+// values.
+namespace header {
+constexpr field whole{0};
+constexpr field operation{0, 0, 8};
+constexpr field variant{0, 8, 8};
+} // namespace header
+
+namespace nop {
+constexpr field padding{0, 16, 14};
+} // namespace nop
+
+namespace copy {
+constexpr unsigned words = 7;
+constexpr uint32_t linear = 0;
+constexpr field last_byte{1, 0, 30};
+constexpr unsigned source = 3;
+constexpr unsigned destination = 5;
+} // namespace copy
+
+namespace fence {
+constexpr unsigned words = 4;
+constexpr unsigned address = 1;
+constexpr field value{3};
+} // namespace fence
+
+namespace trap {
+constexpr unsigned words = 2;
+constexpr field event{1, 0, 28};
+} // namespace trap
+
+namespace poll {
+constexpr unsigned words = 6;
+constexpr uint32_t equal = 3;
+constexpr field comparison{0, 28, 3};
+constexpr field in_memory{0, 31, 1};
+constexpr unsigned address = 1;
+constexpr field value{3};
+constexpr field mask{4};
+} // namespace poll
+
+namespace atomic {
+constexpr unsigned words = 8;
+constexpr uint32_t add_64 = 47;
+constexpr field operation{0, 25, 7};
+constexpr unsigned address = 1;
+constexpr unsigned operand = 3;
+} // namespace atomic
+
+namespace fill {
+constexpr unsigned words = 5;
+constexpr unsigned destination = 1;
+constexpr field value{3};
+constexpr field last_word{4, 2, 20};
+} // namespace fill
+
+namespace timestamp {
+constexpr unsigned words = 3;
+constexpr unsigned address = 1;
+} // namespace timestamp
+
+class packet {
+public:
+    packet(const queue &ring, const gpu_memory &memory, uint64_t position)
+        : ring_(ring), memory_(memory), position_(position)
+    {
+    }
+
+    uint32_t get(field wanted) const
+    {
+        const uint64_t offset = position_ + wanted.word * sizeof(uint32_t);
+        const uint64_t word =
+            memory_.load<uint32_t>(ring_.ring + offset % ring_.ring_size);
+        return word >> wanted.shift & ((uint64_t{1} << wanted.bits) - 1);
+    }
+
+    uint64_t get64(unsigned word) const
+    {
+        const field high{word + 1};
+        return get({word}) | uint64_t{get(high)} << high.bits;
+    }
+
+    uint64_t position() const { return position_; }
+
+    packet after(unsigned words) const
+    {
+        return {ring_, memory_, position_ + words * sizeof(uint32_t)};
+    }
+
+    void require(bool supported) const
+    {
+        if (!supported) {
+            fatal("unsupported SDMA packet %#x", get(header::whole));
+        }
+    }
+
+private:
+    const queue &ring_;
+    const gpu_memory &memory_;
+    uint64_t position_;
+};
+
+/// ROCr splits a large copy into adjacent packets, which count and fail as one.
+/// Returns their length in words.
+unsigned run_copy(queue &ring, const gpu_memory &memory, const packet &first)
+{
+    const auto end = memory.load<uint64_t>(ring.write_pointer);
+    unsigned words = 0;
+    uint64_t bytes = 0;
+    while (first.after(words).position() < end &&
+           first.after(words).get(header::operation) == copy_opcode) {
+        const packet piece = first.after(words);
+        piece.require(piece.get(header::variant) == copy::linear);
+        bytes += piece.get(copy::last_byte) + 1;
+        words += copy::words;
+    }
+    if (injected_error(fault_site::copy, bytes) != 0) {
+        ring.copy_failed = true;
+        return words;
+    }
+    for (unsigned done = 0; done < words; done += copy::words) {
+        const packet piece = first.after(done);
+        memory.copy(piece.get64(copy::destination), piece.get64(copy::source),
+                    piece.get(copy::last_byte) + 1);
+    }
+    count(counter::sdma_copies);
+    count(counter::sdma_bytes, bytes);
+    count(counter_index(gpu_counter::copies, ring.agent));
+    count(counter_index(gpu_counter::bytes, ring.agent), bytes);
+    return words;
+}
+
+bool poll_satisfied(const gpu_memory &memory, const packet &current)
+{
+    // ROCr polls a register only to flush the HDP cache.
+    if (current.get(poll::in_memory) == 0) {
+        return true;
+    }
+    current.require(current.get(poll::comparison) == poll::equal);
+    return (memory.load<uint32_t>(current.get64(poll::address)) &
+            current.get(poll::mask)) == current.get(poll::value);
+}
+
+/// ROCr's only use of it is to decrement a completion signal.
+void run_atomic(queue &ring, const gpu_memory &memory, const packet &current)
+{
+    current.require(current.get(atomic::operation) == atomic::add_64);
+    const uint64_t address = current.get64(atomic::address);
+    if (std::exchange(ring.copy_failed, false)) {
+        memory.store(address, failed_signal_value);
+    } else {
+        memory.add(address, current.get64(atomic::operand));
+    }
+}
+
+void run_fill(const gpu_memory &memory, const packet &current)
+{
+    const uint32_t value = current.get(fill::value);
+    memory.fill(current.get64(fill::destination), &value, sizeof(value),
+                (current.get(fill::last_word) + 1) * sizeof(value));
+}
+
+/// Returns the words consumed: none if the packet has to wait.
+unsigned run(queue &ring, const gpu_memory &memory, event_table &events,
+             const packet &current)
+{
+    switch (current.get(header::operation)) {
+    case nop_opcode:
+        return 1 + current.get(nop::padding);
+    case copy_opcode:
+        return run_copy(ring, memory, current);
+    case fence_opcode:
+        memory.store(current.get64(fence::address), current.get(fence::value));
+        return fence::words;
+    case trap_opcode:
+        events.set(current.get(trap::event));
+        return trap::words;
+    case poll_opcode:
+        return poll_satisfied(memory, current) ? poll::words : 0;
+    case atomic_opcode:
+        run_atomic(ring, memory, current);
+        return atomic::words;
+    case fill_opcode:
+        run_fill(memory, current);
+        return fill::words;
+    case timestamp_opcode:
+        memory.store(current.get64(timestamp::address), gpu_clock());
+        return timestamp::words;
+    default:
+        current.require(false);
+        return 0;
+    }
+}
+
+} // namespace
+
+bool step_sdma(queue &ring, const gpu_memory &memory, event_table &events)
+{
+    const packet current(ring, memory,
+                         memory.load<uint64_t>(ring.read_pointer));
+    const unsigned words = run(ring, memory, events, current);
+    memory.store(ring.read_pointer, current.after(words).position());
+    return words != 0;
+}
+
+} // namespace rocm_dmabuf::sim

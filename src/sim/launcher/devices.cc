@@ -1,0 +1,153 @@
+#include "config.h"
+
+#include "sim/launcher/machine_files.h"
+
+#include "sim/machine/pci.h"
+
+#include <unistd.h>
+
+#include <cstdio>
+
+namespace rocm_dmabuf::sim {
+namespace {
+
+struct pci_identity {
+    uint32_t vendor;
+    uint32_t device;
+    uint32_t class_code;
+};
+
+constexpr uint32_t accelerator_class = 0x120000;
+constexpr pci_identity bridge_identity{0x1000, 0xc030, 0x060400};
+// No real NIC has these ids, so UCX applies no vendor's special handling.
+constexpr pci_identity nic_identity{0x1b36, 0x51b0, 0x020700};
+
+std::string hexadecimal(uint32_t value, int digits)
+{
+    char text[sizeof("0x00000000")];
+    snprintf(text, sizeof(text), "%0*x", digits, value);
+    return text;
+}
+
+/// Every CPU, as a sysfs mask: groups of 32 bits with commas between.
+std::string cpu_mask(long cpus)
+{
+    constexpr long group = 32;
+    const long leading = (cpus - 1) % group + 1;
+    std::string mask = hexadecimal(UINT32_MAX >> (group - leading), 1);
+    for (long covered = leading; covered < cpus; covered += group) {
+        mask += ",ffffffff";
+    }
+    return mask;
+}
+
+void write_function(const file_tree &tree, const std::string &directory,
+                    const pci_identity &identity)
+{
+    constexpr int id_digits = 4;
+    constexpr int class_digits = 6;
+    tree.attribute(directory + "/vendor",
+                   "0x" + hexadecimal(identity.vendor, id_digits));
+    tree.attribute(directory + "/device",
+                   "0x" + hexadecimal(identity.device, id_digits));
+    tree.attribute(directory + "/class",
+                   "0x" + hexadecimal(identity.class_code, class_digits));
+    tree.attribute(directory + "/numa_node", "0");
+    tree.link("/sys/bus/pci/devices" + directory.substr(directory.rfind('/')),
+              directory);
+}
+
+void write_endpoint(const file_tree &tree, const std::string &directory,
+                    const pci_identity &identity, const std::string &driver)
+{
+    static const long cpus = sysconf(_SC_NPROCESSORS_CONF);
+    write_function(tree, directory, identity);
+    for (const char *kind : {"/current", "/max"}) {
+        tree.attribute(directory + kind + "_link_speed", "32.0 GT/s PCIe");
+        tree.attribute(directory + kind + "_link_width", "16");
+    }
+    tree.attribute(directory + "/local_cpus", cpu_mask(cpus));
+    tree.attribute(directory + "/local_cpulist",
+                   "0-" + std::to_string(cpus - 1));
+    tree.directory("/sys/bus/pci/drivers/" + driver);
+    tree.link(directory + "/driver", "/sys/bus/pci/drivers/" + driver);
+
+    const size_t root_complex_end =
+        directory.find('/', std::string_view("/sys/devices/").size());
+    for (size_t end = directory.rfind('/'); end > root_complex_end;
+         end = directory.rfind('/', end - 1)) {
+        write_function(tree, directory.substr(0, end), bridge_identity);
+    }
+}
+
+/// Returns the new directory.
+std::string write_class_member(const file_tree &tree, const std::string &device,
+                               const std::string &class_name,
+                               const std::string &name)
+{
+    std::string directory = device + '/' + class_name + '/' + name;
+    tree.link(directory + "/device", device);
+    tree.link("/sys/class/" + class_name + '/' + name, directory);
+    return directory;
+}
+
+void write_gpu(const file_tree &tree, const description &hardware, int agent)
+{
+    const std::string device =
+        gpu_directory(hardware.gpu_of(agent), agent % hardware.partitions);
+    write_endpoint(tree, device,
+                   {amd_vendor_id, gpu_device_id(hardware), accelerator_class},
+                   "amdgpu");
+    write_class_member(tree, device, "drm", render_node_name(agent));
+    tree.device_node("/dev/dri/" + render_node_name(agent));
+}
+
+void write_nic(const file_tree &tree, int nic, const std::string &driver)
+{
+    const std::string device = nic_directory(nic);
+    write_endpoint(tree, device, nic_identity, driver);
+
+    const std::string adapter =
+        write_class_member(tree, device, "infiniband", nic_name(nic));
+    tree.attribute(adapter + "/node_type", "1: CA");
+    tree.attribute(adapter + "/ports/1/state", "4: ACTIVE");
+    tree.attribute(adapter + "/ports/1/link_layer", "InfiniBand");
+    tree.attribute(adapter + "/ports/1/rate", "100 Gb/sec (4X EDR)");
+
+    const std::string verbs = write_class_member(
+        tree, device, "infiniband_verbs", nic_node_name(nic));
+    tree.attribute(verbs + "/ibdev", nic_name(nic));
+    tree.device_node("/dev/infiniband/" + nic_node_name(nic));
+}
+
+} // namespace
+
+uint32_t gpu_device_id(const description &hardware)
+{
+    constexpr std::pair<uint32_t, uint32_t> by_gfx_version[] = {
+        {90008, 0x738c}, {90010, 0x740f}, {90402, 0x74a1}};
+    for (const auto &[version, id] : by_gfx_version) {
+        if (version == hardware.gfx_version) {
+            return id;
+        }
+    }
+    return 0;
+}
+
+void write_devices(const file_tree &tree, const options &given)
+{
+    const description &hardware = given.hardware;
+    tree.directory("/sys/bus/pci/devices");
+    for (int agent = 0; agent < hardware.gpu_agents(); ++agent) {
+        write_gpu(tree, hardware, agent);
+    }
+    for (int nic = 0; nic < hardware.nic_count; ++nic) {
+        write_nic(tree, nic, given.nic_drivers[nic]);
+    }
+    if (hardware.gpus > 0) {
+        tree.device_node("/dev/kfd");
+        write_kfd_topology(tree, hardware);
+    }
+}
+
+} // namespace rocm_dmabuf::sim

@@ -1,0 +1,62 @@
+#include "config.h"
+
+#include "sim/launcher/options.h"
+
+namespace rocm_dmabuf::sim {
+
+const char *const help_text =
+    R"(Usage: rocm-dmabuf-sim [OPTION...] -- COMMAND [ARGUMENT...]
+Run COMMAND, and every process it starts, on simulated AMD GPUs and RDMA NICs.
+The first value shown is the default. SIZE takes the suffixes K, M, G and T.
+
+GPUs:
+  --gpus=N                   physical GPUs (2); with 0 there is no /dev/kfd
+  --partitions=N             agents on each GPU, as in CPX mode (1)
+  --cpus=N                   CPU agents (1)
+  --vram=SIZE                memory of each GPU agent, sparse (16G)
+  --bar=large|small|guard    guard is reported as large, but CPU access faults
+  --link=xgmi|pcie           link between GPUs
+  --gfx=gfx90a|gfx908|gfx942 architecture
+  --svm[=yes|no]             offer the shared virtual memory API
+  --driver=mainline|dkms     dkms adds the IPC ioctls
+  --kfd-version=1.N          dma-buf needs 1.12, VMM needs 1.15 (1.16)
+
+NICs (a list has a value for each NIC, and its last value repeats):
+  --nics=N                   NICs, named sim0, sim1, ... (1)
+  --nic-dmabuf=yes|no[,...]  whether ibv_reg_dmabuf_mr works
+  --peermem=no|yes[,...]     whether ibv_reg_mr works on GPU memory
+  --nic-driver=NAME[,...]    kernel driver shown in sysfs (mlx5_core)
+  --nic-max-mr=SIZE          refuse larger registrations
+  --peermem-sysfs=mm|kernel|sys|none
+                             where memory_peers/amdkfd/version shows
+
+Kernel:
+  --machine=current|linux-7.2|container|no-p2pdma|old-peermem|neither
+                             kernel files, and defaults for the other options
+  --kernel-release=STRING    release that uname reports
+  --root=DIR                 take the kernel's files from below DIR
+
+Testing:
+  --fault=SITE[:KEY=VALUE...]
+                             make an operation fail; repeatable
+                             sites: export, import, reg-dmabuf, reg-peermem,
+                               copy, or a function of ROCr or libibverbs
+                             keys: skip, count, errno, rate, seed, min-size
+  --completion=prompt|late[:SEED]
+                             late: move data late, and out of order between
+                             queues
+  --runtime-model=none|rocm7|rocm7-patched
+                             a MODEL of ROCm 7's answers about VMM memory, on
+                             top of the installed runtime
+  --trace-calls              count the calls of each function
+  --report=FILE              write the counters as JSON at exit; - is stderr
+  --run-dir=DIR              keep the machine's files and memory below DIR
+                             (/dev/shm)
+
+  --help, --version
+
+The exit status is COMMAND's, or 128 plus the signal that ended it. It is 125
+if the simulator fails, 126 if COMMAND cannot be run and 127 if it is not found.
+)";
+
+} // namespace rocm_dmabuf::sim

@@ -1,0 +1,45 @@
+// The command line.
+#pragma once
+
+#include "sim/machine/description.h"
+
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+namespace rocm_dmabuf::sim {
+
+class usage_error : public std::runtime_error {
+public:
+    using std::runtime_error::runtime_error;
+};
+
+/// What the simulated kernel's files show.
+struct kernel_traits {
+    bool has_files;
+    bool p2pdma;
+    enum class move_notify {
+        missing,   ///< Too old to have it.
+        option,    ///< Enabled by CONFIG_DMABUF_MOVE_NOTIFY.
+        always_on, ///< The option is gone and the function renamed.
+    } moves;
+};
+
+struct options {
+    enum class action { run, help, version } requested = action::run;
+    description hardware;
+    kernel_traits kernel{};
+    std::vector<std::string> nic_drivers;
+    /// The directory that holds memory_peers, or empty.
+    std::string peermem_sysfs = "/sys/kernel/mm";
+    std::string report;
+    std::string run_parent;
+    std::vector<std::string> command;
+};
+
+/// Throws usage_error.
+options parse_options(const std::vector<std::string> &arguments);
+
+extern const char *const help_text;
+
+} // namespace rocm_dmabuf::sim

@@ -1,0 +1,182 @@
+// libibverbs: completion queues and their event channels.
+#include "config.h"
+
+#include "sim/nic/objects.h"
+#include "sim/nic/transport.h"
+#include "sim/process/faults.h"
+
+#include <fcntl.h>
+#include <sched.h>
+
+#include <map>
+
+using namespace rocm_dmabuf;
+using namespace rocm_dmabuf::sim;
+
+namespace {
+
+/// A pipe, because a peer can open one through /proc but not an eventfd.
+struct simulated_channel : ibv_comp_channel {
+    unique_fd read_end;
+    unique_fd write_end;
+    std::mutex mutex;
+    std::map<uint32_t, ibv_cq *> queues;
+};
+
+/// The peer that a poller is waiting for may need this core.
+void yield_now_and_then()
+{
+    constexpr unsigned polls_per_yield = 64;
+    static thread_local unsigned idle_polls = 0;
+    if (++idle_polls % polls_per_yield == 0) {
+        sched_yield();
+    }
+}
+
+} // namespace
+
+int sim::poll_cq(ibv_cq *cq, int limit, ibv_wc *entries)
+{
+    if (const int error = enter_function("ibv_poll_cq"); error != 0) {
+        return fail_with_minus_one(error);
+    }
+    completion_queue *queue =
+        unlocked_fabric().completion_queues.find_own(cq->handle);
+    if (queue == nullptr) {
+        return fail_with_minus_one(EINVAL);
+    }
+    if (queue->entries.empty()) {
+        yield_now_and_then();
+        return 0;
+    }
+    const locked_fabric shared;
+    int count = 0;
+    for (; count < limit && !queue->entries.empty(); ++count) {
+        entries[count] = queue->entries.front();
+        queue->entries.pop();
+    }
+    return count;
+}
+
+int sim::request_notification(ibv_cq *cq, int solicited_only)
+{
+    using trigger = completion_queue::trigger;
+    if (const int error = enter_function("ibv_req_notify_cq"); error != 0) {
+        return fail_with_code(error);
+    }
+    const locked_fabric shared;
+    completion_queue *queue = shared->completion_queues.find_own(cq->handle);
+    if (queue == nullptr) {
+        return fail_with_code(EINVAL);
+    }
+    if (cq->channel != nullptr) {
+        queue->armed = solicited_only != 0 ? trigger::solicited : trigger::any;
+        // As mlx5 does. UCX does not poll again between arming and sleeping.
+        if (!queue->entries.empty()) {
+            raise_completion_event(*queue);
+        }
+    }
+    return 0;
+}
+
+extern "C" {
+
+ibv_comp_channel *ibv_create_comp_channel(ibv_context *context)
+{
+    if (const int error = enter_function(__func__); error != 0) {
+        return fail_with_null(error);
+    }
+    std::array<int, 2> ends{};
+    if (pipe2(ends.data(), O_CLOEXEC) != 0) {
+        return nullptr;
+    }
+    return new simulated_channel{
+        {context, ends[0], 0}, unique_fd(ends[0]), unique_fd(ends[1]), {}, {}};
+}
+
+int ibv_destroy_comp_channel(ibv_comp_channel *handle)
+{
+    if (const int error = enter_function(__func__); error != 0) {
+        return fail_with_code(error);
+    }
+    auto *channel = static_cast<simulated_channel *>(handle);
+    if (!channel->queues.empty()) {
+        return fail_with_code(EBUSY);
+    }
+    delete channel;
+    return 0;
+}
+
+ibv_cq *ibv_create_cq(ibv_context *context, int depth, void *user_data,
+                      ibv_comp_channel *handle, int)
+{
+    if (const int error = enter_function(__func__); error != 0) {
+        return fail_with_null(error);
+    }
+    if (depth < 1 || depth > static_cast<int>(max_completions)) {
+        return fail_with_null(EINVAL);
+    }
+    auto *channel = static_cast<simulated_channel *>(handle);
+    auto cq = std::make_unique<ibv_cq>();
+    {
+        const locked_fabric shared;
+        completion_queue *queue = shared->completion_queues.claim();
+        if (queue == nullptr) {
+            return fail_with_null(ENOMEM);
+        }
+        queue->channel_fd = channel != nullptr ? channel->write_end.get() : -1;
+        queue->armed = completion_queue::trigger::none;
+        queue->entries.reset(depth);
+        cq->handle = queue->id;
+    }
+    cq->context = context;
+    cq->channel = channel;
+    cq->cq_context = user_data;
+    cq->cqe = depth;
+    if (channel != nullptr) {
+        const std::lock_guard lock(channel->mutex);
+        channel->queues[cq->handle] = cq.get();
+    }
+    return cq.release();
+}
+
+int ibv_destroy_cq(ibv_cq *cq)
+{
+    if (const int error = enter_function(__func__); error != 0) {
+        return fail_with_code(error);
+    }
+    if (auto *channel = static_cast<simulated_channel *>(cq->channel);
+        channel != nullptr) {
+        const std::lock_guard lock(channel->mutex);
+        channel->queues.erase(cq->handle);
+    }
+    locked_fabric()->completion_queues.release(cq->handle);
+    delete cq;
+    return 0;
+}
+
+int ibv_get_cq_event(ibv_comp_channel *handle, ibv_cq **cq, void **user_data)
+{
+    if (const int error = enter_function(__func__); error != 0) {
+        return fail_with_minus_one(error);
+    }
+    auto *channel = static_cast<simulated_channel *>(handle);
+    uint32_t id = 0;
+    while (read(channel->fd, &id, sizeof(id)) == sizeof(id)) {
+        const std::lock_guard lock(channel->mutex);
+        const auto found = channel->queues.find(id);
+        if (found != channel->queues.end()) {
+            *cq = found->second;
+            *user_data = found->second->cq_context;
+            return 0;
+        }
+    }
+    return -1;
+}
+
+void ibv_ack_cq_events(ibv_cq *, unsigned)
+{
+    enter_function(__func__);
+}
+
+} // extern "C"

@@ -1,0 +1,176 @@
+// libibverbs: posting work requests.
+#include "config.h"
+
+#include "sim/nic/objects.h"
+#include "sim/nic/send_timer.h"
+#include "sim/nic/transport.h"
+#include "sim/process/faults.h"
+
+namespace rocm_dmabuf::sim {
+namespace {
+
+bool supports(ibv_qp_type type, ibv_wr_opcode opcode)
+{
+    switch (opcode) {
+    case IBV_WR_SEND:
+    case IBV_WR_SEND_WITH_IMM:
+        return true;
+    case IBV_WR_RDMA_WRITE:
+    case IBV_WR_RDMA_READ:
+    case IBV_WR_ATOMIC_FETCH_AND_ADD:
+    case IBV_WR_ATOMIC_CMP_AND_SWP:
+        return type == IBV_QPT_RC;
+    default:
+        return false;
+    }
+}
+
+bool is_inline(const ibv_send_wr &work)
+{
+    return (work.send_flags & IBV_SEND_INLINE) != 0 &&
+           (work.opcode == IBV_WR_SEND || work.opcode == IBV_WR_SEND_WITH_IMM ||
+            work.opcode == IBV_WR_RDMA_WRITE);
+}
+
+/// The CPU reads inline data at its address, whatever the key says.
+void gather(const ibv_send_wr &work, char *data)
+{
+    for (int i = 0; i < work.num_sge; ++i) {
+        const ibv_sge &sge = work.sg_list[i];
+        data = std::copy_n(reinterpret_cast<const char *>(sge.addr), sge.length,
+                           data);
+    }
+}
+
+int describe_send(const simulated_qp &qp, const ibv_send_wr &work,
+                  send_request &request)
+{
+    const ibv_qp_cap &limits = qp.initial.cap;
+    if (!supports(qp.qp_type, work.opcode) ||
+        static_cast<uint32_t>(work.num_sge) > limits.max_send_sge) {
+        return EINVAL;
+    }
+    uint64_t length = 0;
+    for (int i = 0; i < work.num_sge; ++i) {
+        length += work.sg_list[i].length;
+    }
+    request.is_inline = is_inline(work);
+    if (length > (request.is_inline ? limits.max_inline_data : UINT32_MAX)) {
+        return ENOMEM;
+    }
+    request.work = work;
+    request.length = length;
+    if (qp.qp_type == IBV_QPT_UD) {
+        request.destination_lid =
+            static_cast<const simulated_ah *>(work.wr.ud.ah)->lid;
+    }
+    if (request.is_inline) {
+        gather(work, request.data.data());
+    } else {
+        std::copy_n(work.sg_list, work.num_sge, request.sges.data());
+    }
+    return 0;
+}
+
+int post_one_send(const simulated_qp &qp, const ibv_send_wr &work)
+{
+    send_request request{};
+    if (const int error = describe_send(qp, work, request); error != 0) {
+        return error;
+    }
+    const locked_fabric shared;
+    queue_pair *pair = shared->queue_pairs.find_own(qp.qp_num);
+    if (pair == nullptr || pair->state < IBV_QPS_RTS) {
+        return EINVAL;
+    }
+    if (pair->sends.full()) {
+        return ENOMEM;
+    }
+    auto &timer = per_process<send_timer>();
+    request.due = timer.due_time();
+    pair->sends.push(request);
+    run_sends(*shared, *pair);
+    timer.watch(*pair);
+    return 0;
+}
+
+/// Leaves `work` at the request that failed.
+int post_receives(fabric &shared, uint32_t queue_id, ibv_recv_wr *&work)
+{
+    receive_queue *queue = shared.receive_queues.find_own(queue_id);
+    for (; work != nullptr; work = work->next) {
+        if (queue == nullptr ||
+            static_cast<uint32_t>(work->num_sge) > max_receive_sge) {
+            return EINVAL;
+        }
+        if (queue->requests.full()) {
+            return ENOMEM;
+        }
+        receive_request request{work->wr_id, work->num_sge, {}};
+        std::copy_n(work->sg_list, work->num_sge, request.sges.data());
+        queue->requests.push(request);
+    }
+    return 0;
+}
+
+int post_own_receives(const ibv_qp &qp, ibv_recv_wr *&work)
+{
+    const locked_fabric shared;
+    queue_pair *pair = shared->queue_pairs.find_own(qp.qp_num);
+    if (pair == nullptr || pair->shares_receives ||
+        pair->state == IBV_QPS_RESET) {
+        return EINVAL;
+    }
+    const int error = post_receives(*shared, pair->receives, work);
+    if (pair->state == IBV_QPS_ERR) {
+        fail_queue_pair(*shared, *pair);
+    }
+    retry_stalled_sends(*shared);
+    return error;
+}
+
+template <typename request>
+int finish_posting(int error, request *failed, request **bad)
+{
+    if (error == 0) {
+        return 0;
+    }
+    *bad = failed;
+    return fail_with_code(error);
+}
+
+} // namespace
+
+int post_send(ibv_qp *qp, ibv_send_wr *work, ibv_send_wr **bad)
+{
+    int error = enter_function("ibv_post_send");
+    while (error == 0 && work != nullptr) {
+        error = post_one_send(*static_cast<simulated_qp *>(qp), *work);
+        if (error == 0) {
+            work = work->next;
+        }
+    }
+    return finish_posting(error, work, bad);
+}
+
+int post_receive(ibv_qp *qp, ibv_recv_wr *work, ibv_recv_wr **bad)
+{
+    int error = enter_function("ibv_post_recv");
+    if (error == 0) {
+        error = post_own_receives(*qp, work);
+    }
+    return finish_posting(error, work, bad);
+}
+
+int post_shared_receive(ibv_srq *srq, ibv_recv_wr *work, ibv_recv_wr **bad)
+{
+    int error = enter_function("ibv_post_srq_recv");
+    if (error == 0) {
+        const locked_fabric shared;
+        error = post_receives(*shared, srq->handle, work);
+        retry_stalled_sends(*shared);
+    }
+    return finish_posting(error, work, bad);
+}
+
+} // namespace rocm_dmabuf::sim

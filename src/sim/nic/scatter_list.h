@@ -1,0 +1,42 @@
+// Memory of one process that a NIC has been allowed to touch.
+#pragma once
+
+#include "sim/nic/fabric.h"
+
+#include <sys/uio.h>
+
+namespace rocm_dmabuf::sim {
+
+class scatter_list {
+public:
+    /// An empty list that takes regions of one protection domain.
+    scatter_list(process_number owner, uint32_t protection_domain);
+    /// The NIC's own memory, which needs no key.
+    scatter_list(void *data, size_t size);
+
+    /// Checks the key, the domain, the bounds and that the region grants
+    /// `access`, which is 0 for a local read.
+    bool add(fabric &shared, uint32_t key, uint64_t iova, uint64_t size,
+             uint32_t access);
+    /// Adds `size` bytes of a work request's list, after the first `skip`.
+    bool add(fabric &shared, const ibv_sge *sges, int count, uint64_t skip,
+             uint64_t size, uint32_t access);
+
+    uint64_t size() const { return size_; }
+
+    /// One of the two lists must belong to the calling process.
+    bool copy_from(const scatter_list &source) const;
+
+private:
+    void count_bytes() const;
+
+    process_number owner_;
+    uint32_t protection_domain_ = 0;
+    bool registered_;
+    size_t count_ = 0;
+    uint64_t size_ = 0;
+    std::array<iovec, max_send_sge> parts_;
+    std::array<size_t, max_send_sge> byte_counters_;
+};
+
+} // namespace rocm_dmabuf::sim

@@ -1,0 +1,11 @@
+// Counting and failing ROCr's functions. ROCr offers its API table to the
+// simulator as to a profiler, which catches callers that use dlsym() too.
+#pragma once
+
+namespace rocm_dmabuf::sim {
+
+/// Wraps the functions that are traced or have a fault armed, and no others,
+/// so that benchmarks do not pay for it. Does nothing before hsa_init().
+void wrap_rocr_functions();
+
+} // namespace rocm_dmabuf::sim
