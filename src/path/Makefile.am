@@ -1,3 +1,8 @@
+include $(top_srcdir)/src/library.am
+
+AM_CPPFLAGS += $(VERBS_CPPFLAGS) $(ZLIB_CPPFLAGS) \
+	-DVERBS_LIBDIR='"$(VERBS_LIBDIR)"'
+
 noinst_LTLIBRARIES = libpath.la
 
 libpath_la_SOURCES = \
@@ -8,8 +13,4 @@ libpath_la_SOURCES = \
 	nic.cc nic.h \
 	survey.cc survey.h \
 	verbs_table.cc verbs_table.h
-libpath_la_CPPFLAGS = -I$(top_srcdir)/src $(VERBS_CPPFLAGS) $(ZLIB_CPPFLAGS) \
-	-DVERBS_LIBDIR='"$(VERBS_LIBDIR)"'
-libpath_la_CXXFLAGS = $(WARN_CXXFLAGS) -pthread -fvisibility=hidden \
-	-fvisibility-inlines-hidden
 libpath_la_LIBADD = $(ZLIB_LDFLAGS) -lz -ldl
