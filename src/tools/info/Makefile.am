@@ -1,0 +1,28 @@
+include $(top_srcdir)/src/library.am
+
+# UCX is loaded at run time, so that a missing or different one is reported.
+AM_CPPFLAGS += $(UCX_CPPFLAGS) -DUCX_SERIES='"$(UCX_SERIES)"' \
+	-DUCX_LIBDIR='"$(UCX_LIBDIR)"' -DPROGRAM_DIR='"$(bindir)"' \
+	-DPLUGIN_DIR='"$(libdir)/ucx"'
+
+bin_PROGRAMS = rocm-dmabuf-info
+rocm_dmabuf_info_SOURCES = main.cc
+rocm_dmabuf_info_LDADD = libinfo.la
+dist_man1_MANS = rocm-dmabuf-info.1
+
+noinst_LTLIBRARIES = libinfo.la
+libinfo_la_SOURCES = \
+	activation.cc activation.h \
+	child.cc child.h \
+	json_writer.cc json_writer.h \
+	pci.cc pci.h \
+	plugin_file.cc plugin_file.h \
+	print.h print_json.cc print_text.cc \
+	report.cc report.h \
+	self_test.cc self_test.h \
+	ucx_library.cc ucx_library.h \
+	ucx_probe.cc ucx_probe.h \
+	verdict.cc verdict.h \
+	words.cc words.h
+libinfo_la_LIBADD = $(top_builddir)/src/path/libpath.la \
+	$(top_builddir)/src/rocm/librocm.la

@@ -1,0 +1,219 @@
+#include "config.h"
+
+#include "tools/info/activation.h"
+
+#include "tools/info/plugin_file.h"
+
+#include <fnmatch.h>
+#include <strings.h>
+
+#include <algorithm>
+#include <functional>
+
+namespace rocm_dmabuf::info {
+
+namespace {
+
+/// UCX reads UCX_PLUGIN_PATH from 1.22 on. All series that the plugin supports
+/// have two digits after the point, so they compare as text.
+bool has_plugin_path(const ucx_facts &ucx)
+{
+    return ucx.series() >= "1.22";
+}
+
+std::string export_command(const std::string &name, const std::string &value)
+{
+    return "export " + name + "=" + shell_quote(value);
+}
+
+std::string prepended(const std::string &first, words list)
+{
+    list.erase(std::remove(list.begin(), list.end(), first), list.end());
+    list.insert(list.begin(), first);
+    return join(list, ":");
+}
+
+/// The least change that lets something through one of UCX's allow lists
+/// ("all", "a,b" or "^a,b"); nothing if it passes already.
+std::optional<std::string>
+widened(const std::string &list, const std::string &addition,
+        const std::function<bool(const std::string &)> &matches)
+{
+    words entries = split(list, "^,");
+    const auto first_match =
+        std::remove_if(entries.begin(), entries.end(), matches);
+    const bool listed = first_match != entries.end();
+    if (list.rfind('^', 0) != 0) {
+        if (listed || list == "all") {
+            return std::nullopt;
+        }
+        return list.empty() ? addition : list + "," + addition;
+    }
+    if (!listed) {
+        return std::nullopt;
+    }
+    entries.erase(first_match, entries.end());
+    return entries.empty() ? "all" : "^" + join(entries, ",");
+}
+
+/// Finds what no setting can cure.
+std::optional<problem> find_dead_end(const ucx_facts &ucx,
+                                     const std::string &plugin_file,
+                                     const std::string &built_for)
+{
+    if (ucx.version.empty()) {
+        return problem{"no-ucx", "UCX cannot be loaded: " + ucx.failure,
+                       "install UCX " + built_for +
+                           ", or add its lib folder to LD_LIBRARY_PATH"};
+    }
+    if (ucx.series() != built_for) {
+        return problem{"version-mismatch",
+                       "the plugin was built for UCX " + built_for + ", but " +
+                           ucx.library + " is UCX " + ucx.version,
+                       "put UCX " + built_for +
+                           " first in LD_LIBRARY_PATH, or rebuild the plugin "
+                           "with --with-ucx=DIR (UCX 1.16 to 1.23)"};
+    }
+    if (plugin_file.empty()) {
+        return problem{"not-installed",
+                       std::string(plugin_file_name) + " is not in " PLUGIN_DIR,
+                       "install the plugin again"};
+    }
+    if (!ucx.load_error.empty()) {
+        return problem{"load-failed",
+                       "the plugin cannot be loaded: " + ucx.load_error,
+                       "rebuild the plugin on this system"};
+    }
+    const char *separators = has_plugin_path(ucx) ? ":" : ": ";
+    if (plugin_file.find_first_of(separators) != std::string::npos) {
+        return problem{"bad-location",
+                       "a search path cannot name " + plugin_file,
+                       "install the plugin in a folder whose name has no colon "
+                       "or space"};
+    }
+    return std::nullopt;
+}
+
+/// Collects the settings that stand between UCX and the plugin.
+class settings_review {
+public:
+    settings_review(const ucx_facts &ucx, activation &result)
+        : ucx_(ucx), result_(result)
+    {
+    }
+
+    void run()
+    {
+        review_loading();
+        if (parse_ternary(ucx_.enable) == path::mode::no) {
+            change("disabled", "UCX_ROCM_DMABUF_ENABLE", ucx_.enable, "yes");
+        }
+        if (const auto tls = widened(ucx_.tls, "rocm", names_rocm_copy)) {
+            change("excluded-by-tls", "UCX_TLS", ucx_.tls, *tls);
+        }
+    }
+
+private:
+    static bool names_module(const std::string &pattern)
+    {
+        return ::fnmatch(pattern.c_str(), module_name, 0) == 0;
+    }
+
+    static bool names_rocm_copy(const std::string &entry)
+    {
+        return entry == "rocm" || entry == "rocm_copy" ||
+               entry == "\\rocm_copy";
+    }
+
+    void review_loading()
+    {
+        const std::string &file = result_.plugin_file;
+        const bool loaded = !ucx_.loaded_plugin.empty();
+        if (!has_plugin_path(ucx_)) {
+            point_ucx_at("LD_PRELOAD", file, split(ucx_.preload, ": "), loaded,
+                         "UCX " + ucx_.version +
+                             " does not search for plugins");
+            return;
+        }
+
+        const std::string folder = file.substr(0, file.rfind('/'));
+        const words folders = split(ucx_.plugin_path, ":");
+        const auto modules = widened(ucx_.modules, module_name, names_module);
+        point_ucx_at("UCX_PLUGIN_PATH", folder, folders,
+                     loaded || contains(folders, folder),
+                     "UCX does not look in " + folder);
+        if (modules.has_value() && !loaded) {
+            change("excluded-by-modules", "UCX_MODULES", ucx_.modules,
+                   *modules);
+        }
+    }
+
+    /// The command is given even if it is not needed now, so that the output
+    /// of --env can be saved for other shells.
+    void point_ucx_at(const char *variable, const std::string &entry,
+                      const words &entries, bool found,
+                      const std::string &cause)
+    {
+        const std::string command =
+            export_command(variable, prepended(entry, entries));
+        result_.exports.push_back(command);
+        if (!found) {
+            result_.problems.push_back({"not-loaded", cause, command});
+        }
+    }
+
+    void change(const char *code, const std::string &variable,
+                const std::string &from, const std::string &to)
+    {
+        const std::string command = export_command(variable, to);
+        result_.exports.push_back(command);
+        result_.problems.push_back(
+            {code, variable + "=" + from + " shuts the plugin out", command});
+    }
+
+    const ucx_facts &ucx_;
+    activation &result_;
+};
+
+} // namespace
+
+activation diagnose(const ucx_facts &ucx, const std::string &own_plugin,
+                    const std::string &built_for)
+{
+    activation result;
+    result.active = contains(ucx.plugin_transports, "rocm_copy");
+    result.plugin_file =
+        ucx.loaded_plugin.empty() ? own_plugin : ucx.loaded_plugin;
+
+    const auto dead_end = find_dead_end(ucx, result.plugin_file, built_for);
+    if (dead_end.has_value() && !result.active) {
+        result.problems.push_back(*dead_end);
+        return result;
+    }
+    settings_review(ucx, result).run();
+    if (!ucx.failure.empty()) {
+        result.problems.push_back({"ucx-failed",
+                                   "UCX does not start: " + ucx.failure,
+                                   "correct what UCX's messages name"});
+    }
+    return result;
+}
+
+std::optional<path::mode> parse_ternary(const std::string &text)
+{
+    const auto is = [&](const char *word) {
+        return ::strcasecmp(text.c_str(), word) == 0;
+    };
+    if (is("try") || is("maybe")) {
+        return path::mode::try_first;
+    }
+    if (is("y") || is("yes") || text == "on" || text == "1") {
+        return path::mode::yes;
+    }
+    if (is("n") || is("no") || text == "off" || text == "0") {
+        return path::mode::no;
+    }
+    return std::nullopt;
+}
+
+} // namespace rocm_dmabuf::info

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "path/decision.h"
+#include "tools/info/ucx_probe.h"
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace rocm_dmabuf::info {
+
+struct problem {
+    std::string code; ///< Stable, for scripts.
+    std::string cause;
+    std::string remedy;
+};
+
+/// Whether UCX uses the plugin, and what would make it.
+struct activation {
+    bool active = false;
+    std::string plugin_file; ///< The loaded one, else the one to load.
+    std::vector<problem> problems;
+    /// Shell commands that activate the plugin; none if no setting can.
+    words exports;
+};
+
+/// A pure function. `built_for` is the UCX series that `own_plugin` fits.
+activation diagnose(const ucx_facts &ucx, const std::string &own_plugin,
+                    const std::string &built_for);
+
+/// Reads a yes/no/try setting as UCX does.
+std::optional<path::mode> parse_ternary(const std::string &text);
+
+} // namespace rocm_dmabuf::info

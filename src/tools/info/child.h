@@ -1,0 +1,31 @@
+#pragma once
+
+#include "tools/info/words.h"
+
+#include <chrono>
+#include <functional>
+#include <map>
+#include <string>
+
+namespace rocm_dmabuf::info {
+
+/// Hands one result to the parent at once, so that it survives a later crash.
+using send_result =
+    std::function<void(const std::string &key, const std::string &value)>;
+
+struct child_outcome {
+    std::map<std::string, std::string> results;
+    std::string failure; ///< Its exception, signal or silence; empty if none.
+    words messages;      ///< The lines that it printed.
+
+    /// Empty if the child did not send it.
+    std::string result(const std::string &key) const;
+};
+
+/// Runs `job` in a forked process, and kills that if it sends nothing for
+/// `patience`. Call it before this process starts ROCr, which cannot be forked.
+child_outcome
+run_in_child(const std::function<void(const send_result &)> &job,
+             std::chrono::seconds patience = std::chrono::minutes(2));
+
+} // namespace rocm_dmabuf::info

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string>
+
+namespace rocm_dmabuf::info {
+
+/// A place in the PCI tree.
+struct pci_position {
+    std::string path; ///< Below /sys/devices, resolved; empty if not on PCI.
+    int numa_node = -1;
+
+    /// "0000:c1:00.0"; empty if not on PCI.
+    std::string address() const;
+};
+
+/// What two devices share, nearest first.
+enum class pci_distance { pci_switch, host_bridge, numa_node, system, unknown };
+
+/// "switch", "host-bridge", "numa-node", "system" or "unknown".
+const char *name_of(pci_distance distance);
+
+/// The PCI function that a sysfs device is, or belongs to.
+pci_position locate_pci(const std::string &sysfs_device);
+
+pci_distance distance_between(const pci_position &a, const pci_position &b);
+
+} // namespace rocm_dmabuf::info

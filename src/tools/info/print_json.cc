@@ -1,0 +1,133 @@
+#include "config.h"
+
+#include "tools/info/print.h"
+
+#include "tools/info/json_writer.h"
+
+namespace rocm_dmabuf::info {
+
+namespace {
+
+/// Raise it when a member goes or changes its meaning; not when one is added.
+constexpr unsigned schema_version = 1;
+
+void write_words(json_writer &json, const words &list)
+{
+    json.array(list, [&](const std::string &word) { json.string(word); });
+}
+
+void write_finding(json_writer &json, const path::finding &fact)
+{
+    json.object([&] {
+        json.key("answer").string(name_of(fact.value));
+        json.key("detail").string(fact.detail);
+    });
+}
+
+void write_software(json_writer &json, const report &found)
+{
+    json.key("ucx").object([&] {
+        json.key("version").string_or_null(found.ucx.version);
+        json.key("library").string_or_null(found.ucx.library);
+        write_words(json.key("messages"), found.ucx.messages);
+    });
+    json.key("plugin").object([&] {
+        json.key("version").string(PACKAGE_VERSION);
+        json.key("built_for_ucx").string(UCX_SERIES);
+        json.key("file").string_or_null(found.plugin.plugin_file);
+        json.key("loaded").boolean(!found.ucx.loaded_plugin.empty());
+        json.key("active").boolean(found.plugin.active);
+        write_words(json.key("transports"), found.ucx.plugin_transports);
+        json.key("dmabuf_mode").string(name_of(found.wanted));
+    });
+    json.key("rocr").object([&] {
+        json.key("version").string_or_null(found.rocr.version);
+        json.key("library").string_or_null(found.rocr.library);
+        json.key("exports_dmabuf").boolean(found.rocr.exports_dmabuf);
+    });
+    json.key("kernel").object([&] {
+        json.key("release").string(found.kernel_release);
+        write_finding(json.key("p2pdma"), found.kernel.p2pdma);
+        write_finding(json.key("move_notify"), found.kernel.move_notify);
+        write_finding(json.key("pins_in_vram"), found.kernel.pins_in_vram);
+    });
+}
+
+void write_gpu(json_writer &json, const gpu_report &gpu)
+{
+    json.object([&] {
+        json.key("index").number(gpu.index);
+        json.key("name").string(gpu.name);
+        json.key("uuid").string(gpu.uuid);
+        json.key("pci").string(gpu.pci_address);
+    });
+}
+
+void write_nic(json_writer &json, const nic_report &nic)
+{
+    json.object([&] {
+        json.key("name").string(nic.device.name);
+        json.key("driver").string_or_null(nic.device.driver);
+        json.key("pci").string_or_null(nic.position.address());
+        json.key("used_by_ucx").boolean(nic.used_by_ucx);
+        write_finding(json.key("dmabuf"), nic.abilities.dmabuf);
+        write_finding(json.key("pins"), nic.abilities.pins);
+        write_finding(json.key("peermem"), nic.peermem);
+        write_words(json.key("self_test_messages"), nic.test_messages);
+    });
+}
+
+void write_pair(json_writer &json, const nic_report &nic,
+                const pair_report &pair)
+{
+    json.object([&] {
+        json.key("gpu").number(pair.gpu);
+        json.key("nic").string(nic.device.name);
+        json.key("distance").string(name_of(pair.distance));
+        json.key("path").string(name_of(nic.decision.chosen));
+        json.key("reason").string(nic.decision.reason);
+        json.key("remedy").string_or_null(nic.decision.remedy);
+        json.key("self_test");
+        if (!pair.test.has_value()) {
+            json.null();
+            return;
+        }
+        json.object([&] {
+            json.key("passed").boolean(nic.passed(*pair.test));
+            json.key("path").string_or_null(pair.test->path);
+            json.key("bytes").number(self_test::transfer_size);
+            json.key("error").string_or_null(pair.test->failure);
+        });
+    });
+}
+
+} // namespace
+
+std::string as_json(const report &found, const verdict &result)
+{
+    json_writer json;
+    json.object([&] {
+        json.key("schema").number(schema_version);
+        json.key("status").string(name_of(result.status));
+        json.key("problems").array(result.problems, [&](const problem &item) {
+            json.object([&] {
+                json.key("code").string(item.code);
+                json.key("cause").string(item.cause);
+                json.key("remedy").string(item.remedy);
+            });
+        });
+        write_software(json, found);
+        json.key("gpus").array(
+            found.gpus, [&](const gpu_report &gpu) { write_gpu(json, gpu); });
+        json.key("nics").array(
+            found.nics, [&](const nic_report &nic) { write_nic(json, nic); });
+        json.key("pairs").array(found.nics, [&](const nic_report &nic) {
+            for (const pair_report &pair : nic.pairs) {
+                write_pair(json, nic, pair);
+            }
+        });
+    });
+    return json.text() + '\n';
+}
+
+} // namespace rocm_dmabuf::info

@@ -1,0 +1,156 @@
+#include "config.h"
+
+#include "tools/info/report.h"
+
+#include "rocm/handles.h"
+#include "tools/info/plugin_file.h"
+#include "util/error.h"
+
+#include <dlfcn.h>
+
+#include <filesystem>
+#include <map>
+#include <memory>
+
+namespace rocm_dmabuf::info {
+
+namespace {
+
+constexpr size_t trial_size = 4096;
+
+/// ROCr's interface version, which is not that of the ROCm release.
+std::string version_of(const rocm::api &hsa)
+{
+    uint16_t first = 0;
+    uint16_t second = 0;
+    hsa.hsa_system_get_info(HSA_SYSTEM_INFO_VERSION_MAJOR, &first);
+    hsa.hsa_system_get_info(HSA_SYSTEM_INFO_VERSION_MINOR, &second);
+    return std::to_string(first) + "." + std::to_string(second);
+}
+
+/// Returns null if there is no GPU.
+std::unique_ptr<rocm::system> examine_gpus(report &found)
+{
+    std::unique_ptr<rocm::system> rocr;
+    try {
+        rocr = std::make_unique<rocm::system>();
+    } catch (const error &problem) {
+        found.rocr.problem = problem.what();
+        return nullptr;
+    }
+
+    std::error_code ignored;
+    found.rocr.version = version_of(rocr->hsa);
+    found.rocr.library =
+        std::filesystem::canonical(rocr->hsa.library_path, ignored);
+    found.rocr.exports_dmabuf = rocr->exports_dmabuf;
+    for (const rocm::gpu &gpu : rocr->gpus) {
+        const std::string address = gpu.pci.name();
+        found.gpus.push_back({gpu.index, gpu.name, gpu.uuid, address,
+                              locate_pci("/sys/bus/pci/devices/" + address)});
+    }
+    return rocr;
+}
+
+path::gpu_runtime runtime_of(const rocm::system *rocr)
+{
+    if (rocr == nullptr) {
+        return {};
+    }
+    return {rocr->exports_dmabuf, [rocr](const auto &use) {
+                rocm::pool_buffer vram;
+                try {
+                    vram = rocm::allocate(rocr->hsa, rocr->default_gpu().pool,
+                                          trial_size);
+                } catch (const error &) {
+                    return false;
+                }
+                use(vram.get(), trial_size);
+                return true;
+            }};
+}
+
+/// Makes the survey find the same libibverbs, and so the same providers, as it
+/// would inside UCX. Should this fail, it uses the system's.
+void load_verbs_of(const ucx_facts &ucx)
+{
+    if (!ucx.verbs_library.empty()) {
+        ::dlopen(ucx.verbs_library.c_str(), RTLD_NOW | RTLD_LOCAL);
+    }
+}
+
+/// By NIC name. A NIC's ports share a PCI function, so one stands for all.
+std::map<std::string, self_test> run_self_tests(const ucx_facts &ucx)
+{
+    std::map<std::string, self_test> tests;
+    for (const path::nic &device : path::survey({}).nics().nics) {
+        const words ports = ucx.ports_of(device.name);
+        if (!ports.empty()) {
+            tests.emplace(device.name, self_test(ports.front()));
+        }
+    }
+    return tests;
+}
+
+nic_report examine_nic(const report &found, path::survey &survey,
+                       const path::nic &device, const self_test *test)
+{
+    nic_report nic;
+    nic.device = device;
+    nic.position = locate_pci(device.sysfs_path + "/device");
+    nic.used_by_ucx = !found.ucx.ports_of(device.name).empty();
+    nic.abilities = survey.abilities(device.name);
+    nic.peermem = survey.peermem(device.name);
+    nic.decision = survey.decide(device.name, found.wanted);
+    for (const gpu_report &gpu : found.gpus) {
+        nic.pairs.push_back(
+            {gpu.index, distance_between(gpu.position, nic.position),
+             test != nullptr ? std::optional(test->result_of(gpu.index))
+                             : std::nullopt});
+    }
+    if (test != nullptr) {
+        nic.test_messages = test->messages();
+    }
+    return nic;
+}
+
+} // namespace
+
+report examine_ucx()
+{
+    const std::string own_plugin = find_plugin_file();
+    report found;
+    found.ucx = probe_ucx(own_plugin);
+    found.plugin = diagnose(found.ucx, own_plugin, UCX_SERIES);
+    found.wanted = parse_ternary(found.ucx.dmabuf).value_or(found.wanted);
+    return found;
+}
+
+report examine_machine(bool run_self_test)
+{
+    // Child processes come first: ROCr does not survive a fork.
+    report found = examine_ucx();
+    found.self_test_wanted = run_self_test;
+    load_verbs_of(found.ucx);
+    std::map<std::string, self_test> tests;
+    if (run_self_test && found.plugin.active) {
+        tests = run_self_tests(found.ucx);
+    }
+
+    const std::unique_ptr<rocm::system> rocr = examine_gpus(found);
+    path::survey survey(runtime_of(rocr.get()));
+    found.kernel_release = path::running_kernel().release;
+    found.kernel = survey.kernel();
+
+    const path::nic_list listed = survey.nics();
+    found.nic_problem = listed.problem;
+    for (const path::nic &device : listed.nics) {
+        const auto test = tests.find(device.name);
+        found.nics.push_back(
+            examine_nic(found, survey, device,
+                        test != tests.end() ? &test->second : nullptr));
+    }
+    return found;
+}
+
+} // namespace rocm_dmabuf::info

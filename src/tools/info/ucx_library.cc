@@ -1,0 +1,97 @@
+#include "config.h"
+
+#include "tools/info/ucx_library.h"
+
+#include "tools/info/words.h"
+
+#include <dlfcn.h>
+#include <unistd.h>
+
+#include <stdexcept>
+
+namespace rocm_dmabuf::info {
+
+namespace {
+
+constexpr const char *soname = "libucp.so.0";
+
+std::string choose_library()
+{
+    words folders = split(environment("LD_LIBRARY_PATH"), ":;");
+    folders.emplace_back(UCX_LIBDIR);
+    for (const std::string &folder : folders) {
+        std::string file = folder + "/" + soname;
+        if (::access(file.c_str(), F_OK) == 0) {
+            return file;
+        }
+    }
+    return soname;
+}
+
+} // namespace
+
+template <typename Function>
+void ucx_library::resolve(const char *name, Function &function) const
+{
+    function = reinterpret_cast<Function>(::dlsym(handle_, name));
+    if (function == nullptr) {
+        throw std::runtime_error(file + " lacks " + name);
+    }
+}
+
+ucx_library::ucx_library() : file(choose_library())
+{
+    // Global, as in a program that is linked with UCX.
+    handle_ = ::dlopen(file.c_str(), RTLD_LAZY | RTLD_GLOBAL);
+    if (handle_ == nullptr) {
+        throw std::runtime_error(::dlerror());
+    }
+    decltype(&::ucp_get_version_string) get_version = nullptr;
+    resolve("ucp_get_version_string", get_version);
+    version = get_version();
+    Dl_info origin{};
+    if (::dladdr(reinterpret_cast<void *>(get_version), &origin) != 0) {
+        file = origin.dli_fname;
+    }
+}
+
+void ucx_library::bind()
+{
+#define UCX_RESOLVE(name) resolve(#name, name);
+    UCX_FUNCTIONS(UCX_RESOLVE)
+#undef UCX_RESOLVE
+}
+
+void ucx_library::check(ucs_status_t status, const std::string &what) const
+{
+    if (status != UCS_OK) {
+        throw std::runtime_error(what + ": " + ucs_status_string(status));
+    }
+}
+
+ucx_owner<ucp_config_t *> ucx_library::read_config(
+    const std::map<std::string, std::string> &replaced) const
+{
+    ucp_config_t *read = nullptr;
+    check(ucp_config_read(nullptr, nullptr, &read), "ucp_config_read");
+    ucx_owner<ucp_config_t *> config(read, ucp_config_release);
+    for (const auto &[name, value] : replaced) {
+        check(ucp_config_modify(read, name.c_str(), value.c_str()),
+              "cannot set UCX_" + name);
+    }
+    return config;
+}
+
+ucx_owner<ucp_context_h> ucx_library::start(const ucp_config_t *config) const
+{
+    ucp_params_t params{};
+    params.field_mask = UCP_PARAM_FIELD_FEATURES;
+    params.features = UCP_FEATURE_TAG;
+    ucp_context_h context = nullptr;
+    check(ucp_init_version(UCP_API_MAJOR, UCP_API_MINOR, &params, config,
+                           &context),
+          "ucp_init");
+    return {context, ucp_cleanup};
+}
+
+} // namespace rocm_dmabuf::info

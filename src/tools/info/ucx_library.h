@@ -1,0 +1,83 @@
+#pragma once
+
+#include <ucp/api/ucp.h>
+#include <ucs/config/global_opts.h>
+#include <ucs/vfs/base/vfs_obj.h>
+#include <uct/api/uct.h>
+
+#include <map>
+#include <memory>
+#include <string>
+
+#define UCX_FUNCTIONS(X)                                                       \
+    X(ucp_config_modify)                                                       \
+    X(ucp_config_print)                                                        \
+    X(ucp_config_read)                                                         \
+    X(ucp_config_release)                                                      \
+    X(ucp_init_version)                                                        \
+    X(ucp_cleanup)                                                             \
+    X(ucp_context_print_info)                                                  \
+    X(ucp_worker_create)                                                       \
+    X(ucp_worker_destroy)                                                      \
+    X(ucp_worker_get_address)                                                  \
+    X(ucp_worker_release_address)                                              \
+    X(ucp_worker_progress)                                                     \
+    X(ucp_ep_create)                                                           \
+    X(ucp_tag_send_nbx)                                                        \
+    X(ucp_tag_recv_nbx)                                                        \
+    X(ucp_request_check_status)                                                \
+    X(ucp_request_free)                                                        \
+    X(uct_query_components)                                                    \
+    X(uct_release_component_list)                                              \
+    X(uct_component_query)                                                     \
+    X(uct_md_config_read)                                                      \
+    X(uct_config_get)                                                          \
+    X(uct_config_release)                                                      \
+    X(ucs_global_opts_get_value)                                               \
+    X(ucs_status_string)                                                       \
+    X(ucs_string_buffer_init)                                                  \
+    X(ucs_string_buffer_cleanup)                                               \
+    X(ucs_string_buffer_cstr)                                                  \
+    X(ucs_vfs_path_read_file)
+
+namespace rocm_dmabuf::info {
+
+template <typename Handle>
+using ucx_owner =
+    std::unique_ptr<std::remove_pointer_t<Handle>, void (*)(Handle)>;
+
+/// The UCX in use: the first in LD_LIBRARY_PATH, else the one that this
+/// program was built for, else the system's. It stays loaded.
+class ucx_library {
+public:
+    /// Throws if there is none. Only `file` and `version` are then set.
+    ucx_library();
+
+    /// Fills in the functions. Throws if one is missing.
+    void bind();
+
+    /// Throws an error that says what failed and UCX's reason.
+    void check(ucs_status_t status, const std::string &what) const;
+
+    /// The user's UCP settings, with some replaced.
+    ucx_owner<ucp_config_t *>
+    read_config(const std::map<std::string, std::string> &replaced = {}) const;
+
+    ucx_owner<ucp_context_h> start(const ucp_config_t *config) const;
+
+    std::string file;
+    std::string version;
+
+// NOLINTNEXTLINE(bugprone-macro-parentheses): `name` is a declarator
+#define UCX_DECLARE(name) decltype(&::name) name = nullptr;
+    UCX_FUNCTIONS(UCX_DECLARE)
+#undef UCX_DECLARE
+
+private:
+    template <typename Function>
+    void resolve(const char *name, Function &function) const;
+
+    void *handle_ = nullptr;
+};
+
+} // namespace rocm_dmabuf::info

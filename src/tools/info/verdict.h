@@ -1,0 +1,23 @@
+#pragma once
+
+#include "tools/info/report.h"
+
+#include <vector>
+
+namespace rocm_dmabuf::info {
+
+/// The values are the program's exit codes.
+enum class health { zero_copy = 0, degraded = 1, broken = 2 };
+
+/// "zero-copy", "degraded" or "broken".
+const char *name_of(health status);
+
+struct verdict {
+    health status = health::zero_copy;
+    std::vector<problem> problems; ///< Empty only for zero-copy.
+};
+
+/// A pure function.
+verdict judge(const report &found);
+
+} // namespace rocm_dmabuf::info

@@ -1,0 +1,52 @@
+#include "config.h"
+
+#include "tools/info/words.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+namespace rocm_dmabuf::info {
+
+words split(const std::string &text, const char *separators)
+{
+    words pieces;
+    size_t start = text.find_first_not_of(separators);
+    while (start != std::string::npos) {
+        const size_t end = text.find_first_of(separators, start);
+        pieces.push_back(text.substr(start, end - start));
+        start = text.find_first_not_of(separators, end);
+    }
+    return pieces;
+}
+
+std::string join(const words &pieces, const char *separator)
+{
+    std::string text;
+    for (const std::string &piece : pieces) {
+        text += &piece == &pieces.front() ? "" : separator;
+        text += piece;
+    }
+    return text;
+}
+
+bool contains(const words &list, const std::string &word)
+{
+    return std::find(list.begin(), list.end(), word) != list.end();
+}
+
+std::string shell_quote(const std::string &text)
+{
+    std::string quoted = "'";
+    for (const char c : text) {
+        quoted += c == '\'' ? "'\\''" : std::string(1, c);
+    }
+    return quoted + "'";
+}
+
+std::string environment(const char *name)
+{
+    const char *value = std::getenv(name);
+    return value != nullptr ? value : "";
+}
+
+} // namespace rocm_dmabuf::info

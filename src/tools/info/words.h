@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace rocm_dmabuf::info {
+
+using words = std::vector<std::string>;
+
+/// Cuts at any of the separators, and leaves out empty pieces.
+words split(const std::string &text, const char *separators);
+
+std::string join(const words &pieces, const char *separator);
+
+bool contains(const words &list, const std::string &word);
+
+/// One word that a POSIX shell reads back as `text`.
+std::string shell_quote(const std::string &text);
+
+/// An environment variable's value; empty if it is not set.
+std::string environment(const char *name);
+
+} // namespace rocm_dmabuf::info
