@@ -8,6 +8,8 @@ AM_CPPFLAGS += $(UCX_CPPFLAGS) -DUCX_SERIES='"$(UCX_SERIES)"' \
 bin_PROGRAMS = rocm-dmabuf-info
 rocm_dmabuf_info_SOURCES = main.cc
 rocm_dmabuf_info_LDADD = libinfo.la
+# ROCr and UCX may need the newer libstdc++ that lies beside them.
+rocm_dmabuf_info_LDFLAGS = $(ROCM_LDFLAGS) $(UCX_LDFLAGS)
 dist_man1_MANS = rocm-dmabuf-info.1
 
 noinst_LTLIBRARIES = libinfo.la

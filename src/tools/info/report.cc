@@ -33,7 +33,7 @@ std::unique_ptr<rocm::system> examine_gpus(report &found)
 {
     std::unique_ptr<rocm::system> rocr;
     try {
-        rocr = std::make_unique<rocm::system>();
+        rocr = std::make_unique<rocm::system>(found.ucx.rocr_library);
     } catch (const error &problem) {
         found.rocr.problem = problem.what();
         return nullptr;
@@ -86,7 +86,8 @@ std::map<std::string, self_test> run_self_tests(const ucx_facts &ucx)
     for (const path::nic &device : path::survey({}).nics().nics) {
         const words ports = ucx.ports_of(device.name);
         if (!ports.empty()) {
-            tests.emplace(device.name, self_test(ports.front()));
+            tests.emplace(device.name,
+                          self_test(ports.front(), ucx.rocr_library));
         }
     }
     return tests;

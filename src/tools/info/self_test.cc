@@ -178,7 +178,7 @@ private:
 uint64_t read_counter(const ucx_library &ucx, const std::string &name)
 {
     const std::string file =
-        "/uct/component/rocm_dmabuf/rocm_dmabuf/counters/" + name;
+        "/uct/component/rocm_dmabuf/memory_domain/rocm_dmabuf/counters/" + name;
     ucs_string_buffer_t text;
     ucx.ucs_string_buffer_init(&text);
     const ucx_owner<ucs_string_buffer_t *> owner(&text,
@@ -241,11 +241,12 @@ path::route test_gpu(const ucx_library &ucx, loopback &link, unsigned seed,
     return route_between(before, after);
 }
 
-void test_port(const std::string &port, const send_result &send)
+void test_port(const std::string &port, const std::string &rocr_library,
+               const send_result &send)
 {
     ucx_library ucx;
     ucx.bind();
-    const rocm::system rocr;
+    const rocm::system rocr(rocr_library);
     // Calls through dlsym() escape UCX's allocation hooks, so the buffers come
     // first and outlive UCP.
     std::vector<std::pair<gpu_buffer, gpu_buffer>> buffers;
@@ -269,9 +270,10 @@ void test_port(const std::string &port, const send_result &send)
 
 } // namespace
 
-self_test::self_test(const std::string &port)
-    : outcome_(
-          run_in_child([&](const send_result &send) { test_port(port, send); }))
+self_test::self_test(const std::string &port, const std::string &rocr_library)
+    : outcome_(run_in_child([&](const send_result &send) {
+          test_port(port, rocr_library, send);
+      }))
 {
 }
 

@@ -16,7 +16,7 @@ struct transfer_result {
 class self_test {
 public:
     /// `port` is as in UCX_NET_DEVICES. Call it before starting ROCr.
-    explicit self_test(const std::string &port);
+    self_test(const std::string &port, const std::string &rocr_library);
 
     transfer_result result_of(unsigned gpu_index) const;
     const words &messages() const { return outcome_.messages; }

@@ -203,6 +203,7 @@ ucx_facts probe_ucx(const std::string &plugin_file)
     facts.tls = setting("TLS", facts.tls);
     facts.dmabuf = setting("DMABUF", environment("UCX_ROCM_COPY_DMABUF"));
     facts.enable = environment("UCX_ROCM_DMABUF_ENABLE");
+    facts.rocr_library = environment("UCX_ROCM_DMABUF_ROCR_LIBRARY");
     facts.preload = environment("LD_PRELOAD");
     facts.loaded_plugin = outcome.result("loaded_plugin");
     facts.plugin_transports = split(outcome.result("transports"), ",");

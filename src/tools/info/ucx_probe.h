@@ -20,6 +20,7 @@ struct ucx_facts {
     std::string tls = "all";
     std::string dmabuf;
     std::string enable;
+    std::string rocr_library;
     std::string preload;
 
     std::string loaded_plugin; ///< The file; empty if UCX did not load it.
