@@ -46,6 +46,10 @@ AS_IF([grep hsa_amd_vmem_retain_alloc_handle \
 RD_FIND_LIBDIR([ROCM], [hsa-runtime64])
 AC_DEFINE_UNQUOTED([ROCM_LIBDIR], ["$ROCM_LIBDIR"],
                    [Where to look for ROCr if the dynamic loader finds none.])
+dnl conda's ROCr needs the C++ library beside it, and is loaded too late to ask
+dnl for it. UCX's folder comes first because ROCr's may hold another UCX.
+AS_IF([test "$ROCM_PREFIX" != /usr && test -r "$ROCM_LIBDIR/libstdc++.so.6"],
+      [LDFLAGS="$LDFLAGS ${UCX_LDFLAGS#* } -Wl,-rpath,$ROCM_LIBDIR"])
 
 RD_FIND_PREFIX([VERBS], [verbs], [rdma-core], [infiniband/verbs.h],
                [$UCX_PREFIX])
@@ -69,6 +73,8 @@ AS_CASE([$GTEST_PREFIX], [/usr|""], [GTEST_LIBS=-lgtest],
     [GTEST_LIBS="-L$GTEST_PREFIX/lib -Wl,-rpath,$GTEST_PREFIX/lib -lgtest"])
 AC_SUBST([GTEST_LIBS])
 
+RD_CHOOSE_DESTINATION
+
 AC_CONFIG_FILES([
 Makefile
 src/Makefile
@@ -76,11 +82,14 @@ src/path/Makefile
 src/rocm/Makefile
 src/share/Makefile
 src/sim/Makefile
+src/tools/demo/Makefile
 src/tools/info/Makefile
 src/uct/Makefile
 test/Makefile
 test/info/Makefile
 test/path/Makefile
+test/scripts/Makefile
 test/sim/Makefile
 ])
 AC_OUTPUT
+RD_PRINT_SUMMARY

@@ -2,6 +2,7 @@
 #
 # Handles --with-OPTION=DIR. Sets VAR_PREFIX to the installation that holds the
 # header, and VAR_CPPFLAGS to match. A prefix that the user names must hold it.
+# DEPENDENCY_OPTIONS collects the options that find the same ones again.
 AC_DEFUN([RD_FIND_PREFIX], [
 AC_ARG_WITH([$2], [AS_HELP_STRING([--with-$2=DIR],
     [prefix of $3 (default: search)])], [], [with_$2=check])
@@ -17,13 +18,16 @@ for rd_dir in $rd_candidates; do
 done
 AC_MSG_RESULT([${$1_PREFIX:-no}])
 AS_IF([test -z "$$1_PREFIX"], [
-    rd_problem="$3 not found: no include/$4 under: $rd_candidates. Install its development files or pass --with-$2=DIR"
+    rd_problem="$3 not found: no include/$4 under: `echo $rd_candidates`. Install its development files or pass --with-$2=DIR"
+    AS_IF([test "$with_$2" = no], [rd_problem="$3 is needed: --without-$2 is not possible"])
     AS_CASE([$with_$2],
         [check|no], [m4_default([$6], [AC_MSG_ERROR([$rd_problem])])],
         [AC_MSG_ERROR([$rd_problem])])])
 dnl -isystem /usr/include would break the C++ library's #include_next.
 AS_CASE([$$1_PREFIX], [/usr|""], [$1_CPPFLAGS=],
         [$1_CPPFLAGS="-isystem $$1_PREFIX/include"])
+DEPENDENCY_OPTIONS="$DEPENDENCY_OPTIONS --with-$2=${$1_PREFIX:-no}"
+AC_SUBST([DEPENDENCY_OPTIONS])
 AC_SUBST([$1_PREFIX])
 AC_SUBST([$1_CPPFLAGS])
 ])

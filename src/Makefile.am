@@ -1,4 +1,4 @@
-SUBDIRS = rocm path share uct tools/info
+SUBDIRS = rocm path share uct tools/info tools/demo
 if HAVE_SIMULATOR
 SUBDIRS += sim
 endif

@@ -1,1 +1,17 @@
-SUBDIRS = sim path info
+SUBDIRS = sim path info scripts
+
+# For contrib/test. "make check" takes the folders one after another, which
+# leaves cores idle; check-suites runs it in all of them at once.
+suites = $(filter-out $(SKIP_SUITES),$(SUBDIRS))
+
+build-suites:
+	for suite in $(suites); do \
+	    $(MAKE) -C $$suite check TESTS= || exit; \
+	done
+
+check-suites: $(suites:%=check-suite-%)
+
+check-suite-%:
+	$(MAKE) -C $* check
+
+.PHONY: build-suites check-suites

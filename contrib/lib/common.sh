@@ -2,6 +2,7 @@
 # What every script in contrib/, buildlib/ and .ci/ starts with.
 
 set -euo pipefail
+shopt -s inherit_errexit
 
 source_dir=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 cache_dir=${XDG_CACHE_HOME:-$HOME/.cache}/ucx-rocm-dmabuf

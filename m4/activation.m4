@@ -1,0 +1,34 @@
+# RD_CHOOSE_DESTINATION
+#
+# UCX 1.22 and later load whatever is in their own module folder. So a UCX that
+# the user names is the default prefix, unless it is the system's. Sets
+# ACTIVATION to a sentence on how to switch the installed plugin on.
+AC_DEFUN([RD_CHOOSE_DESTINATION], [
+AS_CASE([$prefix:$with_ucx:$UCX_PREFIX],
+    [NONE:check:*|NONE:yes:*|NONE:*:/usr], [prefix=$ac_default_prefix],
+    [NONE:*], [prefix=$UCX_PREFIX])
+AS_IF([test "$prefix:$exec_prefix:$libdir" = "$UCX_PREFIX"':NONE:${exec_prefix}/lib'],
+      [libdir='${exec_prefix}'${UCX_LIBDIR#"$UCX_PREFIX"}])
+
+rd_modules=`test "$exec_prefix" = NONE && exec_prefix=$prefix
+            eval "eval echo \"$libdir/ucx\""`
+AS_CASE([$UCX_SERIES:$rd_modules],
+    [[1.1?:*|1.2[01]:*]],
+    [ACTIVATION="To activate the plugin: export LD_PRELOAD=$rd_modules/libuct_rocmdmabuf.so.0"],
+    [*:"$UCX_LIBDIR/ucx"],
+    [ACTIVATION="UCX loads the plugin from $rd_modules by itself: no setting is needed."],
+    [ACTIVATION="To activate the plugin: export UCX_PLUGIN_PATH=$rd_modules"])
+AC_SUBST([ACTIVATION])
+])
+
+# RD_PRINT_SUMMARY
+AC_DEFUN([RD_PRINT_SUMMARY], [
+AC_MSG_NOTICE([$PACKAGE_STRING
+    UCX:        $UCX_SERIES in $UCX_PREFIX
+    ROCm:       $ROCM_PREFIX
+    rdma-core:  $VERBS_PREFIX
+    libdrm:     ${DRM_PREFIX:-no, so no simulator}
+    GoogleTest: ${GTEST_PREFIX:-no, so no \"make check\"}
+    Prefix:     $prefix
+$ACTIVATION])
+])

@@ -1,0 +1,118 @@
+#include "config.h"
+
+#include "tools/demo/transfer.h"
+#include "util/error.h"
+
+#include <sched.h>
+#include <sys/mount.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <string_view>
+
+namespace rocm_dmabuf::demo {
+namespace {
+
+constexpr const char *help_text = R"(Usage: rocm-dmabuf-demo [--two-nodes]
+Read the scattered blocks of a KV cache from one process's GPU memory into
+another's through UCP, say which path they took, and check every byte.
+
+  --two-nodes  make the processes look like two nodes to UCX, so that it uses
+               the network. Needs "unshare --map-root-user" in front.
+  --help, --version
+
+The plugin must be active. Without an AMD GPU, run this under rocm-dmabuf-sim.
+)";
+
+/// UCX tells nodes apart by their boot id.
+void become_another_node()
+{
+    if (unshare(CLONE_NEWNS) != 0 ||
+        mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) != 0 ||
+        mount("/proc/sys/kernel/random/uuid", "/proc/sys/kernel/random/boot_id",
+              nullptr, MS_BIND, nullptr) != 0) {
+        throw errno_error("--two-nodes needs a mount namespace, which "
+                          "\"unshare --map-root-user\" allows");
+    }
+}
+
+/// Returns the exit status.
+int attempt(const std::function<void()> &work)
+{
+    try {
+        work();
+        return EXIT_SUCCESS;
+    } catch (const std::exception &failure) {
+        const auto *known = dynamic_cast<const error *>(&failure);
+        // The process that stopped first has said why.
+        if (known == nullptr || known->kind() != fault::peer_gone) {
+            std::fprintf(stderr, "rocm-dmabuf-demo: %s\n", failure.what());
+        }
+        return EXIT_FAILURE;
+    }
+}
+
+int run_both(bool two_nodes)
+{
+    auto ends = channel::create_pair();
+    const pid_t decode = fork();
+    if (decode < 0) {
+        throw errno_error("fork");
+    }
+    if (decode == 0) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        ends.first.close();
+        return attempt([&] {
+            if (two_nodes) {
+                become_another_node();
+            }
+            run_decode(ends.second);
+        });
+    }
+
+    ends.second.close();
+    const int prefill_status = attempt([&] { run_prefill(ends.first); });
+    ends.first.close();
+    int status = 0;
+    if (waitpid(decode, &status, 0) < 0) {
+        throw errno_error("waitpid");
+    }
+    if (WIFSIGNALED(status)) {
+        throw std::runtime_error("the decode process died of signal " +
+                                 std::to_string(WTERMSIG(status)));
+    }
+    return status == 0 ? prefill_status : EXIT_FAILURE;
+}
+
+} // namespace
+} // namespace rocm_dmabuf::demo
+
+int main(int argc, char **argv)
+{
+    using namespace rocm_dmabuf::demo;
+
+    bool two_nodes = false;
+    for (int index = 1; index < argc; ++index) {
+        const std::string_view option = argv[index];
+        if (option == "--two-nodes") {
+            two_nodes = true;
+        } else if (option == "--help") {
+            std::fputs(help_text, stdout);
+            return EXIT_SUCCESS;
+        } else if (option == "--version") {
+            std::puts("rocm-dmabuf-demo " PACKAGE_VERSION);
+            return EXIT_SUCCESS;
+        } else {
+            std::fprintf(stderr,
+                         "rocm-dmabuf-demo: unknown option %s; try --help\n",
+                         argv[index]);
+            return 2;
+        }
+    }
+    int status = EXIT_FAILURE;
+    attempt([&] { status = run_both(two_nodes); });
+    return status;
+}
