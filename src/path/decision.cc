@@ -27,10 +27,13 @@ std::optional<obstacle> hard_obstacle(mode wanted, const evidence &facts)
                         "interface 1.12 or later"};
     }
     if (facts.nic.dmabuf.value == answer::no) {
+        // Only for drivers that can import is it known whether they pin.
         return obstacle{facts.nic.dmabuf.detail,
-                        "use a NIC driver that registers dma-bufs (mlx5, "
-                        "bnxt_re, efa, irdma, ionic or mana) and rdma-core 34 "
-                        "or later"};
+                        facts.nic.pins.value != answer::unknown
+                            ? "update the NIC's kernel driver and rdma-core"
+                            : "use a NIC driver that registers dma-bufs (mlx5, "
+                              "bnxt_re, efa, irdma, ionic or mana) and "
+                              "rdma-core 34 or later"};
     }
     if (facts.nic.dmabuf.value == answer::unknown) {
         return obstacle{facts.nic.dmabuf.detail,
