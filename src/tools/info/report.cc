@@ -18,14 +18,13 @@ namespace {
 
 constexpr size_t trial_size = 4096;
 
-/// ROCr's interface version, which is not that of the ROCm release.
+/// ROCr's own version, which is not that of the ROCm release.
 std::string version_of(const rocm::api &hsa)
 {
-    uint16_t first = 0;
-    uint16_t second = 0;
-    hsa.hsa_system_get_info(HSA_SYSTEM_INFO_VERSION_MAJOR, &first);
-    hsa.hsa_system_get_info(HSA_SYSTEM_INFO_VERSION_MINOR, &second);
-    return std::to_string(first) + "." + std::to_string(second);
+    const char *build = nullptr;
+    hsa.hsa_system_get_info(HSA_AMD_SYSTEM_INFO_BUILD_VERSION, &build);
+    // Some releases put quotes around it.
+    return build != nullptr ? join(split(build, "\""), "") : "";
 }
 
 /// Returns null if there is no GPU.

@@ -14,6 +14,8 @@ namespace rocm_dmabuf::info {
 namespace {
 
 constexpr const char *soname = "libucp.so.0";
+// Asking for the headers' version would make an older UCX warn.
+constexpr unsigned oldest_api_minor = 16;
 
 std::string choose_library()
 {
@@ -88,7 +90,7 @@ ucx_owner<ucp_context_h> ucx_library::start(const ucp_config_t *config) const
     params.field_mask = UCP_PARAM_FIELD_FEATURES;
     params.features = UCP_FEATURE_TAG;
     ucp_context_h context = nullptr;
-    check(ucp_init_version(UCP_API_MAJOR, UCP_API_MINOR, &params, config,
+    check(ucp_init_version(UCP_API_MAJOR, oldest_api_minor, &params, config,
                            &context),
           "ucp_init");
     return {context, ucp_cleanup};
