@@ -1,5 +1,45 @@
 include $(top_srcdir)/src/library.am
 
 noinst_LTLIBRARIES = librocm.la
-librocm_la_SOURCES = api.cc api.h handles.h system.cc system.h
+librocm_la_SOURCES = \
+	access_cache.cc \
+	access_cache.h \
+	allocation.h \
+	allocation_index.cc \
+	allocation_index.h \
+	api.cc \
+	api.h \
+	classify.cc \
+	classify.h \
+	completion_event.cc \
+	completion_event.h \
+	copier.cc \
+	copier.h \
+	copy_command.cc \
+	copy_command.h \
+	copy_queue.cc \
+	copy_queue.h \
+	cpu_access.cc \
+	cpu_access.h \
+	dispatch_tables.cc \
+	dispatch_tables.h \
+	existing_memory.cc \
+	existing_memory.h \
+	export.cc \
+	export.h \
+	handles.h \
+	hooks.cc \
+	hooks.h \
+	host_pin.cc \
+	host_pin.h \
+	imported_buffer.cc \
+	imported_buffer.h \
+	process.cc \
+	process.h \
+	system.cc \
+	system.h \
+	topology.cc \
+	topology.h \
+	tracker.cc \
+	tracker.h
 librocm_la_LIBADD = -ldl -lpthread

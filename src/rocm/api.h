@@ -19,6 +19,7 @@
     X(hsa_signal_destroy)                                                      \
     X(hsa_signal_load_scacquire)                                               \
     X(hsa_signal_silent_store_screlease)                                       \
+    X(hsa_signal_store_screlease)                                              \
     X(hsa_signal_wait_scacquire)                                               \
     X(hsa_amd_signal_async_handler)                                            \
     X(hsa_amd_agent_iterate_memory_pools)                                      \

@@ -1,0 +1,109 @@
+#include "config.h"
+
+#include "rocm/allocation_index.h"
+
+#include <atomic>
+
+namespace rocm_dmabuf::rocm {
+
+uint64_t next_allocation_id()
+{
+    static std::atomic<uint64_t> last{0};
+    return ++last;
+}
+
+class allocation_index::write_lock {
+public:
+    explicit write_lock(const allocation_index &index) : index_(index)
+    {
+        for (reader_lock &lock : index_.locks_) {
+            lock.mutex.lock();
+        }
+    }
+    ~write_lock()
+    {
+        for (reader_lock &lock : index_.locks_) {
+            lock.mutex.unlock();
+        }
+    }
+
+private:
+    const allocation_index &index_;
+};
+
+std::mutex &allocation_index::my_lock() const
+{
+    static std::atomic<unsigned> threads{0};
+    thread_local unsigned number = 0;
+    if (number == 0) {
+        number = ++threads;
+    }
+    return locks_[number % locks_.size()].mutex;
+}
+
+const allocation *allocation_index::locate(uintptr_t address) const
+{
+    const auto found = by_last_byte_.lower_bound(address);
+    return found != by_last_byte_.end() && found->second.base <= address
+               ? &found->second
+               : nullptr;
+}
+
+std::optional<allocation> allocation_index::find(uintptr_t address) const
+{
+    const std::lock_guard lock(my_lock());
+    if (const allocation *found = locate(address)) {
+        return *found;
+    }
+    return std::nullopt;
+}
+
+std::vector<allocation> allocation_index::all() const
+{
+    const std::lock_guard lock(my_lock());
+    std::vector<allocation> list;
+    list.reserve(by_last_byte_.size());
+    for (const auto &entry : by_last_byte_) {
+        list.push_back(entry.second);
+    }
+    return list;
+}
+
+allocation allocation_index::insert(const allocation &added)
+{
+    const write_lock lock(*this);
+    if (const allocation *known = locate(added.base)) {
+        return *known;
+    }
+    return by_last_byte_[added.end() - 1] = added;
+}
+
+std::vector<allocation> allocation_index::remove(uintptr_t base, size_t size)
+{
+    const write_lock lock(*this);
+    std::vector<allocation> removed;
+    auto entry = by_last_byte_.lower_bound(base);
+    while (entry != by_last_byte_.end() && entry->second.base < base + size) {
+        removed.push_back(entry->second);
+        entry = by_last_byte_.erase(entry);
+    }
+    return removed;
+}
+
+bool allocation_index::set_mark(const allocation &which, allocation_mark mark,
+                                bool value)
+{
+    if (((which.marks & mark) != 0) == value) {
+        return false;
+    }
+    const write_lock lock(*this);
+    const auto entry = by_last_byte_.find(which.end() - 1);
+    if (entry == by_last_byte_.end() || entry->second.id != which.id) {
+        return false;
+    }
+    uint8_t &marks = entry->second.marks;
+    marks = value ? marks | mark : marks & ~mark;
+    return true;
+}
+
+} // namespace rocm_dmabuf::rocm

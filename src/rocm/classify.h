@@ -1,0 +1,24 @@
+#pragma once
+
+#include "rocm/allocation.h"
+#include "rocm/handles.h"
+
+#include <optional>
+
+namespace rocm_dmabuf::rocm {
+
+/// ROCr's own, uncached word on an address. It takes ROCr's global lock.
+hsa_amd_pointer_info_t pointer_info(const api &hsa, uintptr_t address);
+
+/// Asks ROCr what holds an address. Returns nothing for ordinary, pinned and
+/// managed host memory, freed memory, and holes in a reservation.
+std::optional<allocation> classify(const system &rocm, uintptr_t address);
+
+/// Describes a VMM mapping of `handle`.
+allocation describe_mapping(const system &rocm, uintptr_t base, size_t size,
+                            hsa_amd_vmem_alloc_handle_t handle);
+
+/// The handle that is mapped at exactly `base`, if any. Needs vmm_lock.
+vmm_handle retain_mapping(const api &hsa, uintptr_t base);
+
+} // namespace rocm_dmabuf::rocm

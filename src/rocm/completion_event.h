@@ -1,0 +1,30 @@
+#pragma once
+
+#include "rocm/api.h"
+
+#include <memory>
+
+namespace rocm_dmabuf::rocm {
+
+/// A descriptor that becomes readable when a copy finishes.
+class completion_event {
+public:
+    explicit completion_event(const api &hsa);
+
+    int fd() const;
+    /// Makes it unreadable again.
+    void clear();
+    /// Makes it readable now.
+    void raise();
+    /// Makes it readable once `done` has finished, or sooner.
+    void raise_after(hsa_signal_t done);
+
+private:
+    struct state;
+
+    const api &hsa_;
+    /// Shared with ROCr's handler, which cannot be cancelled.
+    std::shared_ptr<state> state_;
+};
+
+} // namespace rocm_dmabuf::rocm

@@ -1,0 +1,210 @@
+#include "config.h"
+
+#include "rocm/copy_queue.h"
+
+#include "rocm/process.h"
+#include "util/error.h"
+
+namespace rocm_dmabuf::rocm {
+namespace {
+
+// From 1 MiB, ROCr copies within a GPU by kernel, not by copy engine, and a
+// command's fixed cost has long ceased to matter.
+constexpr size_t largest_merged = (1 << 20) - 1;
+constexpr std::chrono::microseconds helper_period{200};
+
+bool continues(const copy_command &held, const copy_command &next)
+{
+    return held.to_id != 0 && held.from_id != 0 && next.to_id == held.to_id &&
+           next.from_id == held.from_id && next.to == held.to + held.length &&
+           next.from == held.from + held.length &&
+           held.length + next.length <= largest_merged;
+}
+
+} // namespace
+
+copy_queue::copy_queue(const api &hsa, size_t max_signals)
+    : hsa_(hsa), max_signals_(max_signals)
+{
+    // With one signal in hand, failing to create more is only back-pressure.
+    signals_.push_back(create_signal(hsa_));
+    free_signals_.push_back(signals_.back().get());
+}
+
+copy_queue::~copy_queue()
+{
+    {
+        const std::lock_guard lock(mutex_);
+        closing_ = true;
+    }
+    helper_wakeup_.notify_one();
+    if (helper_.joinable()) {
+        helper_.join();
+    }
+    for (; finished_ != submitted_; ++finished_) {
+        wait_for_copy(hsa_, commands_.at(finished_).signal);
+    }
+}
+
+bool copy_queue::has_room()
+{
+    const std::lock_guard lock(mutex_);
+    return commands_.end_position() - submitted_ <= 1;
+}
+
+uint64_t copy_queue::post(copy_command &&command)
+{
+    const std::lock_guard lock(mutex_);
+    if (submitted_ != last_ticket() &&
+        continues(commands_.back().command, command)) {
+        commands_.back().command.length += command.length;
+        return last_ticket();
+    }
+    const bool worth_holding = command.length <= largest_merged / 2 &&
+                               command.to_id != 0 && command.from_id != 0;
+    commands_.push({std::move(command)});
+    submit_up_to(last_ticket() - 1);
+    if (!(worth_holding && engine_busy() && wake_helper())) {
+        submit_up_to(last_ticket());
+        if (submitted_ != last_ticket()) {
+            wake_helper();
+        }
+    }
+    return last_ticket();
+}
+
+void copy_queue::submit()
+{
+    const std::lock_guard lock(mutex_);
+    submit_up_to(last_ticket());
+}
+
+void copy_queue::wait_for(uint64_t ticket)
+{
+    const std::lock_guard lock(mutex_);
+    while (finished_ < ticket) {
+        submit_up_to(last_ticket());
+        if (finished_ != submitted_) {
+            wait_for_copy(hsa_, commands_.at(finished_).signal);
+        }
+        collect_finished();
+    }
+}
+
+std::optional<bool> copy_queue::retire()
+{
+    entry retired; // its keepalives are dropped after the lock
+    const std::lock_guard lock(mutex_);
+    if (last_retired() == finished_) {
+        collect_finished();
+    }
+    if (last_retired() == finished_) {
+        return std::nullopt;
+    }
+    retired = commands_.pop();
+    return retired.worked;
+}
+
+std::optional<hsa_signal_t> copy_queue::awaited_signal()
+{
+    const std::lock_guard lock(mutex_);
+    submit_up_to(last_ticket());
+    collect_finished();
+    if (commands_.empty() || last_retired() != finished_) {
+        return std::nullopt;
+    }
+    return commands_.front().signal;
+}
+
+void copy_queue::collect_finished()
+{
+    for (; finished_ != submitted_; ++finished_) {
+        entry &oldest = commands_.at(finished_);
+        const hsa_signal_value_t value =
+            hsa_.hsa_signal_load_scacquire(oldest.signal);
+        if (value > 0) {
+            return;
+        }
+        oldest.worked = value == 0;
+        free_signals_.push_back(oldest.signal);
+    }
+}
+
+bool copy_queue::take_signal(hsa_signal_t &taken)
+{
+    if (free_signals_.empty()) {
+        collect_finished();
+    }
+    if (!free_signals_.empty()) {
+        taken = free_signals_.back();
+        free_signals_.pop_back();
+        return true;
+    }
+    if (signals_.size() >= max_signals_) {
+        return false;
+    }
+    try {
+        // So that giving a signal back never allocates.
+        free_signals_.reserve(2 * signals_.capacity());
+        signals_.push_back(create_signal(hsa_));
+    } catch (const std::exception &) {
+        return false;
+    }
+    taken = signals_.back().get();
+    return true;
+}
+
+void copy_queue::submit_up_to(uint64_t end)
+{
+    while (submitted_ < end && take_signal(commands_.at(submitted_).signal)) {
+        const entry &next = commands_.at(submitted_++);
+        next.command.submit(hsa_, next.signal);
+    }
+}
+
+bool copy_queue::engine_busy()
+{
+    return finished_ != submitted_ &&
+           hsa_.hsa_signal_load_scacquire(commands_.at(submitted_ - 1).signal) >
+               0;
+}
+
+bool copy_queue::wake_helper()
+{
+    if (!helper_.joinable()) {
+        try {
+            helper_ = start_thread("rocm_copy_queue", [this] { run_helper(); });
+        } catch (const std::exception &) {
+            return false;
+        }
+    }
+    if (std::exchange(helper_asleep_, false)) {
+        helper_wakeup_.notify_one();
+    }
+    return true;
+}
+
+// It looks in at intervals, since being woken for each held command would cost
+// the poster a system call.
+void copy_queue::run_helper()
+{
+    for (uint64_t ticket_seen = 0;;) {
+        std::this_thread::sleep_for(helper_period);
+        {
+            const exit_guard guard;
+            const std::lock_guard lock(mutex_);
+            if (guard.exiting() || closing_) {
+                return;
+            }
+            if (submitted_ != last_ticket()) {
+                submit_up_to(last_ticket() - (engine_busy() ? 1 : 0));
+            }
+        }
+        std::unique_lock lock(mutex_);
+        helper_asleep_ = submitted_ == last_ticket() &&
+                         std::exchange(ticket_seen, submitted_) == submitted_;
+        helper_wakeup_.wait(lock, [&] { return !helper_asleep_ || closing_; });
+    }
+}
+
+} // namespace rocm_dmabuf::rocm

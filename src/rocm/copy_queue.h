@@ -1,0 +1,81 @@
+#pragma once
+
+#include "rocm/copy_command.h"
+#include "rocm/handles.h"
+#include "util/ring.h"
+
+#include <condition_variable>
+#include <mutex>
+#include <optional>
+#include <thread>
+
+namespace rocm_dmabuf::rocm {
+
+/// Asynchronous copies, reported in the order they were posted. Each has a
+/// ticket, counted from 1. For one calling thread at a time.
+///
+/// While the engine is busy, the newest command is held back so that adjacent
+/// ones can join it. It goes out with the next command that cannot, at the
+/// next `submit`, or from a helper thread soon after the engine falls idle.
+class copy_queue {
+public:
+    copy_queue(const api &hsa, size_t max_signals);
+    copy_queue(const copy_queue &) = delete;
+    copy_queue &operator=(const copy_queue &) = delete;
+    /// Waits for the engine, which may still be using our signals and pins.
+    ~copy_queue();
+
+    /// False while commands wait for a signal. `post` takes more all the same,
+    /// so that one operation can always be posted whole.
+    bool has_room();
+
+    /// Returns the ticket of the command that carries the copy.
+    uint64_t post(copy_command &&command);
+    uint64_t last_ticket() const { return commands_.end_position(); }
+    uint64_t last_retired() const { return commands_.begin_position(); }
+
+    /// Sends all that signals allow.
+    void submit();
+    /// Blocks until every command up to `ticket` has finished.
+    void wait_for(uint64_t ticket);
+    /// Retires the oldest command if it has finished: whether it worked.
+    std::optional<bool> retire();
+
+    /// The signal that the oldest command waits on; nothing if it is finished
+    /// or there is no command.
+    std::optional<hsa_signal_t> awaited_signal();
+
+private:
+    struct entry {
+        copy_command command;
+        hsa_signal_t signal{};
+        bool worked = false;
+    };
+
+    // These need the mutex.
+    void collect_finished();
+    void submit_up_to(uint64_t end);
+    bool engine_busy();
+    bool take_signal(hsa_signal_t &taken);
+    bool wake_helper();
+
+    void run_helper();
+
+    const api &hsa_;
+    const size_t max_signals_;
+    std::vector<signal> signals_;
+    std::vector<hsa_signal_t> free_signals_;
+
+    std::mutex mutex_;
+    ring<entry> commands_;
+    // Positions in commands_: begin <= finished_ <= submitted_ <= end.
+    uint64_t finished_ = 0;
+    uint64_t submitted_ = 0;
+
+    std::thread helper_;
+    std::condition_variable helper_wakeup_;
+    bool helper_asleep_ = false;
+    bool closing_ = false;
+};
+
+} // namespace rocm_dmabuf::rocm

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "rocm/tracker.h"
+
+#include <functional>
+
+namespace rocm_dmabuf::rocm {
+
+/// Reports ranges that between them hold all GPU memory that exists now, and
+/// perhaps some that is not. ROCr cannot list what predates the hooks, so that
+/// is found in /proc/self/maps; throws, after reporting the rest, if it cannot
+/// be read.
+void report_existing_memory(
+    const tracker &memory,
+    const std::function<void(uintptr_t base, size_t size)> &report);
+
+} // namespace rocm_dmabuf::rocm

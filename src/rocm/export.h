@@ -1,0 +1,23 @@
+#pragma once
+
+#include "rocm/allocation.h"
+#include "util/unique_fd.h"
+
+namespace rocm_dmabuf::rocm {
+
+/// A descriptor of a whole buffer object. It keeps the memory alive.
+struct dmabuf {
+    unique_fd fd;
+    uint64_t offset = 0; ///< of the allocation's base
+};
+
+/// Attached memory is not: ROCr crashes if asked to export it.
+inline bool is_exportable(const allocation &memory)
+{
+    return memory.kind == memory_kind::pool || memory.kind == memory_kind::vmm;
+}
+
+/// Returns a fresh, close-on-exec descriptor, or throws.
+dmabuf export_dmabuf(const api &hsa, const allocation &memory);
+
+} // namespace rocm_dmabuf::rocm

@@ -1,0 +1,206 @@
+#include "config.h"
+
+#include "rocm/hooks.h"
+
+#include "rocm/classify.h"
+#include "rocm/dispatch_tables.h"
+#include "rocm/process.h"
+
+namespace rocm_dmabuf::rocm {
+namespace {
+
+tracker *memory;
+
+const api &next()
+{
+    return memory->rocm().hsa;
+}
+
+// The application's call goes ahead whatever happens to our books.
+template <typename Update>
+void record(Update update) noexcept
+{
+    if (in_forked_child()) {
+        return;
+    }
+    try {
+        update();
+    } catch (const std::exception &) {
+        // The next query of that address asks ROCr again.
+    }
+}
+
+hsa_status_t after_allocate(hsa_status_t status, hsa_amd_memory_pool_t pool,
+                            size_t size, void *const *address) noexcept
+{
+    const gpu *owner = memory->rocm().gpu_of(pool);
+    if (status == HSA_STATUS_SUCCESS && owner != nullptr) {
+        record([&] {
+            memory->pool_allocated(address_of(*address), size, *owner);
+        });
+    }
+    return status;
+}
+
+hsa_status_t on_pool_allocate(hsa_amd_memory_pool_t pool, size_t size,
+                              uint32_t flags, void **address) noexcept
+{
+    return after_allocate(
+        next().hsa_amd_memory_pool_allocate(pool, size, flags, address), pool,
+        size, address);
+}
+
+// A region is a pool under its older name.
+hsa_status_t on_region_allocate(hsa_region_t region, size_t size,
+                                void **address) noexcept
+{
+    return after_allocate(next().hsa_memory_allocate(region, size, address),
+                          {region.handle}, size, address);
+}
+
+template <auto Free>
+hsa_status_t on_free(void *address) noexcept
+{
+    record([&] { memory->releasing(address_of(address)); });
+    const hsa_status_t status = (next().*Free)(address);
+    if (status != HSA_STATUS_SUCCESS) {
+        record([&] { memory->rediscover(address_of(address)); });
+    }
+    return status;
+}
+
+// Attachments are counted, so the memory may outlive a successful call.
+template <auto Detach>
+hsa_status_t on_detach(void *address) noexcept
+{
+    record([&] { memory->releasing(address_of(address)); });
+    const hsa_status_t status = (next().*Detach)(address);
+    record([&] { memory->rediscover(address_of(address)); });
+    return status;
+}
+
+hsa_status_t after_attach(hsa_status_t status, void *const *address) noexcept
+{
+    if (status == HSA_STATUS_SUCCESS) {
+        memory->access_changed();
+        record([&] { memory->rediscover(address_of(*address)); });
+    }
+    return status;
+}
+
+hsa_status_t on_ipc_attach(const hsa_amd_ipc_memory_t *handle, size_t size,
+                           uint32_t count, const hsa_agent_t *agents,
+                           void **address) noexcept
+{
+    return after_attach(
+        next().hsa_amd_ipc_memory_attach(handle, size, count, agents, address),
+        address);
+}
+
+hsa_status_t on_interop_map(uint32_t count, hsa_agent_t *agents, int fd,
+                            uint32_t flags, size_t *size, void **address,
+                            size_t *metadata_size,
+                            const void **metadata) noexcept
+{
+    return after_attach(
+        next().hsa_amd_interop_map_buffer(count, agents, fd, flags, size,
+                                          address, metadata_size, metadata),
+        address);
+}
+
+template <auto Function, typename... Args>
+hsa_status_t serialised(Args... args) noexcept
+{
+    const auto lock = vmm_lock();
+    return (next().*Function)(args...);
+}
+
+template <auto Function, typename... Args>
+hsa_status_t on_access_change(Args... args) noexcept
+{
+    const hsa_status_t status = serialised<Function>(args...);
+    memory->access_changed();
+    return status;
+}
+
+// The mapping is recorded from the arguments: some ROCm 7 releases crash when
+// asked about an imported one.
+hsa_status_t on_map(void *address, size_t size, size_t offset,
+                    hsa_amd_vmem_alloc_handle_t handle, uint64_t flags) noexcept
+{
+    allocation mapping;
+    {
+        const auto lock = vmm_lock();
+        const hsa_status_t status =
+            next().hsa_amd_vmem_map(address, size, offset, handle, flags);
+        if (status != HSA_STATUS_SUCCESS) {
+            return status;
+        }
+        mapping =
+            describe_mapping(memory->rocm(), address_of(address), size, handle);
+    }
+    record([&] { memory->mapped(mapping); });
+    return HSA_STATUS_SUCCESS;
+}
+
+hsa_status_t on_unmap(void *address, size_t size) noexcept
+{
+    std::vector<allocation> forgotten;
+    record([&] { forgotten = memory->unmapping(address_of(address), size); });
+    const hsa_status_t status =
+        serialised<&api::hsa_amd_vmem_unmap>(address, size);
+    if (status != HSA_STATUS_SUCCESS) {
+        for (const allocation &mapping : forgotten) {
+            record([&] { memory->rediscover(mapping.base); });
+        }
+    }
+    return status;
+}
+
+// The parameter types make the compiler check each signature.
+template <typename Function>
+hook make_hook(const char *name, Function &entry,
+               std::common_type_t<Function> replacement, hook::table_type table,
+               size_t offset)
+{
+    return {name, reinterpret_cast<void *>(replacement),
+            reinterpret_cast<void **>(&entry), table, offset};
+}
+
+} // namespace
+
+#define CORE_HOOK(name, ...)                                                   \
+    make_hook(#name, hsa.name, __VA_ARGS__, hook::core_table,                  \
+              offsetof(CoreApiTable, name##_fn))
+#define AMD_HOOK(name, ...)                                                    \
+    make_hook(#name, hsa.name, __VA_ARGS__, hook::amd_table,                   \
+              offsetof(AmdExtTable, name##_fn))
+#define GENERIC_AMD_HOOK(name, kind) AMD_HOOK(name, kind<&api::name>)
+
+std::vector<hook> make_hooks(api &hsa, tracker &target)
+{
+    memory = &target;
+    return {
+        CORE_HOOK(hsa_memory_allocate, on_region_allocate),
+        CORE_HOOK(hsa_memory_free, on_free<&api::hsa_memory_free>),
+        AMD_HOOK(hsa_amd_memory_pool_allocate, on_pool_allocate),
+        GENERIC_AMD_HOOK(hsa_amd_memory_pool_free, on_free),
+        AMD_HOOK(hsa_amd_ipc_memory_attach, on_ipc_attach),
+        GENERIC_AMD_HOOK(hsa_amd_ipc_memory_detach, on_detach),
+        AMD_HOOK(hsa_amd_interop_map_buffer, on_interop_map),
+        GENERIC_AMD_HOOK(hsa_amd_interop_unmap_buffer, on_detach),
+        AMD_HOOK(hsa_amd_vmem_map, on_map),
+        AMD_HOOK(hsa_amd_vmem_unmap, on_unmap),
+        GENERIC_AMD_HOOK(hsa_amd_agents_allow_access, on_access_change),
+        GENERIC_AMD_HOOK(hsa_amd_vmem_set_access, on_access_change),
+        GENERIC_AMD_HOOK(hsa_amd_vmem_handle_create, serialised),
+        GENERIC_AMD_HOOK(hsa_amd_vmem_handle_release, serialised),
+        GENERIC_AMD_HOOK(hsa_amd_vmem_retain_alloc_handle, serialised),
+        GENERIC_AMD_HOOK(hsa_amd_vmem_export_shareable_handle, serialised),
+        GENERIC_AMD_HOOK(hsa_amd_vmem_import_shareable_handle, serialised),
+        GENERIC_AMD_HOOK(hsa_amd_vmem_get_alloc_properties_from_handle,
+                         serialised),
+    };
+}
+
+} // namespace rocm_dmabuf::rocm

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "rocm/tracker.h"
+
+#include <vector>
+
+namespace rocm_dmabuf::rocm {
+
+/// A function of ours that is to be called in place of one of ROCr's.
+struct hook {
+    enum table_type { core_table, amd_table };
+
+    const char *name;
+    void *replacement;
+    void **next; ///< the entry of our api through which it calls on
+    table_type table;
+    size_t offset; ///< in that table of ROCr's
+};
+
+/// The hooks that keep `target` up to date, for someone to install. A process
+/// has one set of them.
+std::vector<hook> make_hooks(api &hsa, tracker &target);
+
+/// Installs them in the tables that ROCr's exported functions jump through,
+/// which catches every caller. Returns false, having changed nothing, if this
+/// build of ROCr is not laid out as expected.
+bool patch_dispatch_tables(const api &hsa, const std::vector<hook> &hooks);
+
+} // namespace rocm_dmabuf::rocm

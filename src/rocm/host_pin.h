@@ -1,0 +1,53 @@
+#pragma once
+
+#include "rocm/allocation.h"
+#include "rocm/handles.h"
+
+#include <memory>
+#include <mutex>
+
+namespace rocm_dmabuf::rocm {
+
+/// Host memory that the GPUs can reach while this lives.
+class host_pin {
+public:
+    /// Returns null if ROCr refuses, as it does for memory that it allocated.
+    static std::shared_ptr<const host_pin> lock(const api &hsa, uintptr_t base,
+                                                size_t size);
+
+    host_pin(host_lock lock, uintptr_t displacement)
+        : lock_(std::move(lock)), displacement_(displacement)
+    {
+    }
+
+    uintptr_t gpu_address(uintptr_t host_address) const
+    {
+        return host_address + displacement_;
+    }
+
+private:
+    host_lock lock_;
+    uintptr_t displacement_;
+};
+
+/// Registered host memory, which is pinned only once a copy needs that.
+class host_region {
+public:
+    host_region(uintptr_t base, size_t size) : base_(base), size_(size) {}
+
+    bool contains(uintptr_t address, size_t length) const
+    {
+        return address - base_ <= size_ && length <= size_ - (address - base_);
+    }
+
+    /// May return null, as host_pin::lock does.
+    const std::shared_ptr<const host_pin> &pin(const api &hsa);
+
+private:
+    uintptr_t base_;
+    size_t size_;
+    std::once_flag once_;
+    std::shared_ptr<const host_pin> pin_;
+};
+
+} // namespace rocm_dmabuf::rocm

@@ -1,0 +1,151 @@
+#include "config.h"
+
+#include "rocm/topology.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <fstream>
+
+namespace rocm_dmabuf::rocm {
+namespace {
+
+using properties = std::map<std::string, uint64_t>;
+
+// For links whose rate KFD does not state: PCIe 4.0 x16 and one xGMI link.
+constexpr double pcie_bandwidth = 32e9;
+constexpr double xgmi_bandwidth = 50e9;
+// What is left of the signalling rate after packet headers.
+constexpr double link_efficiency = 0.8;
+
+std::string node_folder(unsigned number)
+{
+    return "/sys/devices/virtual/kfd/kfd/topology/nodes/" +
+           std::to_string(number);
+}
+
+properties read_properties(const std::string &folder)
+{
+    std::ifstream file(folder + "/properties");
+    properties values;
+    std::string key;
+    for (uint64_t value = 0; file >> key >> value;) {
+        values[key] = value;
+    }
+    return values;
+}
+
+double bandwidth_of(properties &link)
+{
+    constexpr uint64_t xgmi = 11;
+    if (link["max_bandwidth"] != 0) {
+        return 1e6 * static_cast<double>(link["max_bandwidth"]);
+    }
+    return link["type"] == xgmi ? xgmi_bandwidth : pcie_bandwidth;
+}
+
+} // namespace
+
+std::optional<unsigned> topology::number_of(gpu_location location)
+{
+    const auto search = [&]() -> std::optional<unsigned> {
+        for (const auto &[number, candidate] : nodes_) {
+            if (candidate.location == location) {
+                return number;
+            }
+        }
+        return std::nullopt;
+    };
+    if (const std::optional<unsigned> known = search()) {
+        return known;
+    }
+    for (unsigned number = 0; access(node_folder(number).c_str(), F_OK) == 0;
+         ++number) {
+        if (nodes_.count(number) != 0) {
+            continue;
+        }
+        // A container may see a GPU's folder but not be allowed to use it.
+        properties values = read_properties(node_folder(number));
+        const std::string device =
+            "/dev/dri/renderD" + std::to_string(values["drm_render_minor"]);
+        if (values["cpu_cores_count"] != 0 && values["simd_count"] == 0) {
+            nodes_[number] = {};
+        } else if (access(device.c_str(), R_OK | W_OK) == 0) {
+            nodes_[number].location =
+                values["domain"] << 32 | values["location_id"];
+        }
+    }
+    return search();
+}
+
+const std::vector<topology::link> &topology::links_from(unsigned number)
+{
+    std::vector<link> &links = nodes_[number].links;
+    if (!links.empty()) {
+        return links;
+    }
+    for (const char *kind : {"/io_links/", "/p2p_links/"}) {
+        for (unsigned index = 0;; ++index) {
+            const std::string folder =
+                node_folder(number) + kind + std::to_string(index);
+            if (access(folder.c_str(), F_OK) != 0) {
+                break;
+            }
+            properties values = read_properties(folder);
+            if (!values.empty()) {
+                links.push_back({static_cast<unsigned>(values["node_to"]),
+                                 bandwidth_of(values)});
+            }
+        }
+    }
+    return links;
+}
+
+bool topology::can_map(gpu_location accessor, gpu_location owner)
+{
+    if (accessor == owner) {
+        return true;
+    }
+    const std::lock_guard lock(mutex_);
+    const std::optional<unsigned> from = number_of(accessor);
+    const std::optional<unsigned> to = number_of(owner);
+    if (!from || !to) {
+        return false;
+    }
+    const std::vector<link> &links = links_from(*from);
+    return std::any_of(links.begin(), links.end(),
+                       [&](const link &each) { return each.to == *to; });
+}
+
+std::optional<double> topology::best_bandwidth(gpu_location from, bool to_gpu)
+{
+    const std::lock_guard lock(mutex_);
+    const std::optional<unsigned> number = number_of(from);
+    std::optional<double> best;
+    if (!number) {
+        return best;
+    }
+    for (const link &each : links_from(*number)) {
+        const auto other = nodes_.find(each.to);
+        if (other != nodes_.end() &&
+            other->second.location.has_value() == to_gpu) {
+            best = std::max(best.value_or(0), each.bandwidth);
+        }
+    }
+    return best;
+}
+
+double topology::host_bandwidth(gpu_location from)
+{
+    return link_efficiency *
+           best_bandwidth(from, false).value_or(pcie_bandwidth);
+}
+
+// With no linked peer, ranks share one GPU, whose engines set the pace.
+double topology::peer_bandwidth(gpu_location from)
+{
+    return link_efficiency *
+           best_bandwidth(from, true).value_or(xgmi_bandwidth);
+}
+
+} // namespace rocm_dmabuf::rocm

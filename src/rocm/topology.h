@@ -1,0 +1,40 @@
+#pragma once
+
+#include "rocm/system.h"
+
+#include <map>
+#include <mutex>
+#include <optional>
+
+namespace rocm_dmabuf::rocm {
+
+/// The links between the node's GPUs, from KFD's files. Unlike ROCr, those
+/// also describe the GPUs that a visibility mask hides. Read on first use.
+class topology {
+public:
+    /// Whether `accessor` can map memory of `owner`, which may be hidden.
+    bool can_map(gpu_location accessor, gpu_location owner);
+
+    /// In bytes per second, as far as a copy engine can use the link.
+    double host_bandwidth(gpu_location from);
+    double peer_bandwidth(gpu_location from);
+
+private:
+    struct link {
+        unsigned to;
+        double bandwidth;
+    };
+    struct node {
+        std::optional<gpu_location> location; ///< a CPU has none
+        std::vector<link> links;              ///< empty until needed
+    };
+
+    std::optional<unsigned> number_of(gpu_location location);
+    const std::vector<link> &links_from(unsigned number);
+    std::optional<double> best_bandwidth(gpu_location from, bool to_gpu);
+
+    std::mutex mutex_;
+    std::map<unsigned, node> nodes_;
+};
+
+} // namespace rocm_dmabuf::rocm

@@ -1,0 +1,172 @@
+#include "config.h"
+
+#include "rocm/tracker.h"
+
+#include "rocm/classify.h"
+#include "rocm/process.h"
+#include "util/error.h"
+
+#include <algorithm>
+
+namespace rocm_dmabuf::rocm {
+namespace {
+
+std::optional<allocation> if_on_gpu(const std::optional<allocation> &found)
+{
+    return found && found->on_gpu() ? found : std::nullopt;
+}
+
+void on_deallocation(void *base, void *owner) noexcept
+{
+    if (in_forked_child()) {
+        return;
+    }
+    try {
+        static_cast<tracker *>(owner)->releasing(address_of(base));
+    } catch (const std::bad_alloc &) {
+        // ROCr's caller must not see an exception, and nothing else can fail.
+    }
+}
+
+} // namespace
+
+std::optional<allocation> tracker::find(uintptr_t address)
+{
+    const std::optional<allocation> known = index_.find(address);
+    return if_on_gpu(known ? known : discover(address));
+}
+
+std::optional<allocation> tracker::find_known(uintptr_t address) const
+{
+    return if_on_gpu(index_.find(address));
+}
+
+std::optional<allocation> tracker::discover(uintptr_t address)
+{
+    // UCX takes any failure to mean host memory, so do not give up at once.
+    for (int attempts_left = 2;; --attempts_left) {
+        try {
+            const std::optional<allocation> found = classify(rocm_, address);
+            return found ? std::optional(remember(*found)) : std::nullopt;
+        } catch (const error &) {
+            if (attempts_left == 0) {
+                throw;
+            }
+        }
+    }
+}
+
+allocation tracker::remember(allocation added)
+{
+    // The callback sees frees that bypass the hooks. ROCr refuses it for what
+    // only looks like pool memory, as where an interop mapping once was, and
+    // would crash if that were exported.
+    if (added.kind == memory_kind::pool &&
+        rocm_.hsa.hsa_amd_register_deallocation_callback(
+            pointer_to(added.base), on_deallocation, this) ==
+            HSA_STATUS_ERROR_INVALID_ALLOCATION) {
+        added.kind = memory_kind::attached;
+    }
+    return index_.insert(added);
+}
+
+std::optional<coverage> tracker::cover(uintptr_t address, size_t length)
+{
+    const std::optional<allocation> first = find(address);
+    if (!first) {
+        return std::nullopt;
+    }
+    coverage range{*first, first->end(), coverage::one_buffer};
+    allocation last = *first;
+    while (length > page_ceil(last.end()) - address) {
+        const std::optional<allocation> next = find(last.end());
+        if (!next) {
+            range.shape = coverage::overrun;
+            break;
+        }
+        last = *next;
+        range.end = last.end();
+        range.shape = coverage::several_buffers;
+    }
+    return range;
+}
+
+std::vector<allocation> tracker::members(const coverage &range)
+{
+    std::vector<allocation> list{range.first};
+    while (list.back().end() < range.end) {
+        const std::optional<allocation> next = find(list.back().end());
+        if (!next) {
+            throw error(fault::invalid_address,
+                        "GPU memory was freed while it was being registered");
+        }
+        list.push_back(*next);
+    }
+    return list;
+}
+
+void tracker::subscribe(observer &added)
+{
+    const std::lock_guard lock(observers_mutex_);
+    observers_.push_back(&added);
+}
+
+void tracker::unsubscribe(observer &removed)
+{
+    const std::lock_guard lock(observers_mutex_);
+    observers_.erase(
+        std::remove(observers_.begin(), observers_.end(), &removed),
+        observers_.end());
+}
+
+void tracker::announce(const allocation &added)
+{
+    if (!added.on_gpu()) {
+        return;
+    }
+    const std::shared_lock lock(observers_mutex_);
+    for (observer *each : observers_) {
+        each->on_appeared(added.base, added.size);
+    }
+}
+
+void tracker::pool_allocated(uintptr_t base, size_t size, const gpu &owner)
+{
+    mapped({base, size, next_allocation_id(), &owner, memory_kind::pool});
+}
+
+void tracker::mapped(const allocation &mapping)
+{
+    // Whatever the index still holds there went away unseen.
+    unmapping(mapping.base, mapping.size);
+    announce(remember(mapping));
+}
+
+void tracker::rediscover(uintptr_t address)
+{
+    if (const std::optional<allocation> found = find(address)) {
+        announce(*found);
+    }
+}
+
+void tracker::releasing(uintptr_t base)
+{
+    const std::optional<allocation> known = index_.find(base);
+    if (known && known->base == base) {
+        unmapping(base, known->size);
+    }
+}
+
+std::vector<allocation> tracker::unmapping(uintptr_t base, size_t size)
+{
+    std::vector<allocation> removed = index_.remove(base, size);
+    for (const allocation &gone : removed) {
+        const std::shared_lock lock(observers_mutex_);
+        for (observer *each : observers_) {
+            each->on_vanishing(gone);
+        }
+    }
+    return removed;
+}
+
+} // namespace rocm_dmabuf::rocm

@@ -1,0 +1,86 @@
+#pragma once
+
+#include "rocm/allocation_index.h"
+
+#include <atomic>
+#include <shared_mutex>
+
+namespace rocm_dmabuf::rocm {
+
+/// How a range of addresses lies among the allocations.
+struct coverage {
+    enum shape_type {
+        one_buffer,
+        several_buffers, ///< side by side, without a gap
+        overrun,         ///< runs on into something that is not GPU memory
+    };
+
+    allocation first;
+    uintptr_t end; ///< of the last allocation that the range reaches
+    shape_type shape;
+};
+
+/// Knows this process's GPU memory, and tells observers when it changes.
+/// It must outlive every allocation, since ROCr calls back into it.
+class tracker {
+public:
+    class observer {
+    public:
+        virtual void on_appeared(uintptr_t /*base*/, size_t /*size*/) noexcept
+        {
+        }
+        /// Called while the memory is still there.
+        virtual void on_vanishing(const allocation &gone) noexcept = 0;
+
+    protected:
+        ~observer() = default;
+    };
+
+    explicit tracker(const system &rocm) : rocm_(rocm) {}
+
+    const system &rocm() const { return rocm_; }
+
+    /// The GPU allocation that holds `address`. Asks ROCr only on a miss.
+    std::optional<allocation> find(uintptr_t address);
+    /// The same without asking ROCr, for what is expected to be host memory.
+    std::optional<allocation> find_known(uintptr_t address) const;
+    /// Nothing unless the range starts in GPU memory.
+    std::optional<coverage> cover(uintptr_t address, size_t length);
+    /// Every allocation under a range that `cover` has described.
+    std::vector<allocation> members(const coverage &range);
+    std::vector<allocation> all() const { return index_.all(); }
+
+    bool set_mark(const allocation &which, allocation_mark mark, bool value)
+    {
+        return index_.set_mark(which, mark, value);
+    }
+
+    /// Changes whenever the GPUs that may access some allocation do.
+    uint64_t access_epoch() const { return access_epoch_; }
+
+    void subscribe(observer &added);
+    void unsubscribe(observer &removed);
+
+    // What the hooks report.
+    void pool_allocated(uintptr_t base, size_t size, const gpu &owner);
+    void mapped(const allocation &mapping);
+    /// Memory may have appeared at `address`; ROCr knows the rest.
+    void rediscover(uintptr_t address);
+    void releasing(uintptr_t base);
+    /// Returns what was there.
+    std::vector<allocation> unmapping(uintptr_t base, size_t size);
+    void access_changed() { ++access_epoch_; }
+
+private:
+    allocation remember(allocation added);
+    std::optional<allocation> discover(uintptr_t address);
+    void announce(const allocation &added);
+
+    const system &rocm_;
+    allocation_index index_;
+    std::atomic<uint64_t> access_epoch_{0};
+    std::shared_mutex observers_mutex_;
+    std::vector<observer *> observers_;
+};
+
+} // namespace rocm_dmabuf::rocm
