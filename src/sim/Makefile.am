@@ -8,7 +8,7 @@ AM_CXXFLAGS = $(WARN_CXXFLAGS) -fPIC -pthread
 # and realpath() would clash with the inline ones of _FORTIFY_SOURCE.
 override CXXFLAGS += -fno-sanitize=all -Wp,-U_FORTIFY_SOURCE
 override LDFLAGS += -fno-sanitize=all
-SELF_CONTAINED_LINK = $(AM_V_CXXLD)$(CXX) $(AM_CXXFLAGS) $(CXXFLAGS) \
+SELF_CONTAINED_LINK = $(CXX) $(AM_CXXFLAGS) $(CXXFLAGS) \
 	$(LDFLAGS) -static-libstdc++ -static-libgcc -o $@
 
 include_HEADERS = rocm_dmabuf_sim.h
@@ -22,6 +22,7 @@ rocr_functions.inc: rocr_functions.awk Makefile
 	$(AM_V_GEN)$(AWK) -f $(srcdir)/rocr_functions.awk \
 		$(ROCM_PREFIX)/include/hsa/hsa_api_trace.h >$@.tmp && mv $@.tmp $@
 
+ARFLAGS = cr
 noinst_LIBRARIES = libmachine.a
 libmachine_a_SOURCES = \
 	machine/buffer_store.cc \

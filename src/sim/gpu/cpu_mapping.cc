@@ -25,7 +25,10 @@ void *runtime_mmap(void *address, size_t size, int protection, int flags,
                    int fd, off_t offset)
 {
     if (!is_kfd(fd) && !render_node_agent(fd).has_value()) {
-        return mmap(address, size, protection, flags, fd, offset);
+        // Up to ROCr 6.3 a VMM reservation is writable host memory, and the
+        // host may have far less of that than a GPU server.
+        return mmap(address, size, protection, flags | MAP_NORESERVE, fd,
+                    offset);
     }
     const uint64_t handle = static_cast<uint64_t>(offset) >> mmap_offset_shift;
     if (handle == 0) {
