@@ -1,0 +1,22 @@
+if HAVE_SIMULATOR
+if HAVE_GTEST
+check_PROGRAMS = sim_test
+TESTS = sim_test
+endif
+endif
+
+sim_test_SOURCES = \
+	gpu.h \
+	gpu_test.cc \
+	harness.cc \
+	harness.h \
+	launcher_test.cc \
+	loopback.h \
+	runtime_test.cc \
+	sharing_test.cc \
+	verbs_test.cc
+AM_CPPFLAGS = -I$(top_srcdir)/src $(ROCM_CPPFLAGS) $(VERBS_CPPFLAGS) \
+	$(GTEST_CPPFLAGS) -DSIM_BUILD_DIR='"$(abs_top_builddir)/src/sim"'
+AM_CXXFLAGS = $(WARN_CXXFLAGS) -pthread
+AM_LDFLAGS = $(ROCM_LDFLAGS) $(VERBS_LDFLAGS)
+LDADD = $(GTEST_LIBS) -lhsa-runtime64 -libverbs -ldl
