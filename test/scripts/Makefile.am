@@ -1,3 +1,3 @@
-dist_check_SCRIPTS = counting
+dist_check_SCRIPTS = counting package-versions
 TESTS = $(dist_check_SCRIPTS)
-AM_TESTS_ENVIRONMENT = export top_srcdir=$(top_srcdir);
+AM_TESTS_ENVIRONMENT = export top_srcdir=$(top_srcdir) version=$(VERSION);

@@ -1,5 +1,6 @@
 # An ordinary client of UCX and ROCr: it links nothing of the plugin.
 bin_PROGRAMS = rocm-dmabuf-demo
+dist_man1_MANS = rocm-dmabuf-demo.1
 rocm_dmabuf_demo_SOURCES = \
 	channel.cc channel.h \
 	gpu_buffer.cc gpu_buffer.h \

@@ -1,0 +1,72 @@
+recipe:
+  name: ucx-rocm-dmabuf
+  version: 0.1.0
+
+source:
+  path: ../..
+
+about:
+  license: BSD-3-Clause
+  license_file: LICENSE
+
+outputs:
+  - package:
+      name: ucx-rocm-dmabuf
+    build:
+      string: ucx${{ ucx | replace(".", "") }}_h${{ hash }}_0
+      script:
+        - ./autogen.sh
+        - ./configure --prefix="$PREFIX" --with-ucx="$PREFIX"
+          --with-rocm="$PREFIX" --with-verbs="$PREFIX" --without-libdrm
+        - make -C src -j "$CPU_COUNT" install
+        - rm "$PREFIX"/lib/ucx/*rocm*.la
+    requirements:
+      build: &tools
+        - ${{ compiler("c") }}
+        - ${{ compiler("cxx") }}
+        - ${{ stdlib("c") }}
+        - autoconf
+        - automake
+        - libtool
+        - make
+      host:
+        - rdma-core
+        - rocr-runtime >=6.1
+        - ucx ${{ ucx }}.*
+        - zlib
+      run:
+        # The plugin uses UCX's private ABI, which changes with each minor
+        # version.
+        - ucx ${{ ucx }}.*
+        - rocr-runtime >=6.1
+    tests:
+      - script:
+          - rocm-dmabuf-info --version
+          - test -e "$PREFIX/lib/ucx/libuct_rocmdmabuf.so.0"
+    about:
+      summary: UCX plugin for zero-copy access to AMD GPU memory
+
+  - package:
+      name: ucx-rocm-dmabuf-sim
+    build:
+      script:
+        - ./autogen.sh
+        - ./configure --prefix="$PREFIX" --with-ucx="$PREFIX"
+          --with-rocm="$PREFIX" --with-verbs="$PREFIX" --with-libdrm="$PREFIX"
+        - make -C src/sim -j "$CPU_COUNT" install
+    requirements:
+      build: *tools
+      host:
+        - libdrm
+        - rdma-core
+        - rocr-runtime >=6.1
+        - ucx >=1.16,<1.24
+        - zlib
+      # Only their headers are used.
+      ignore_run_exports:
+        from_package: [libdrm, rdma-core, rocr-runtime, ucx, zlib]
+    tests:
+      - script:
+          - rocm-dmabuf-sim -- test -e /dev/kfd
+    about:
+      summary: Simulated AMD GPUs and RDMA NICs for testing

@@ -1,0 +1,65 @@
+# rpmbuild -tb [--define 'configure_options ...'] ucx-rocm-dmabuf-VERSION.tar.gz
+
+# The plugin uses UCX's private ABI, which changes with each minor version.
+%global ucx_minor %((pkg-config --modversion ucx || echo 1.16) | cut -d . -f 2)
+%global ucx_next_minor %(expr %{ucx_minor} + 1)
+
+# Modules, not libraries to link against.
+%global __provides_exclude_from ^%{_libdir}/(ucx|%{name})/
+
+Name:           ucx-rocm-dmabuf
+Version:        0.1.0
+Release:        1.ucx1.%{ucx_minor}%{?dist}
+Summary:        UCX plugin for zero-copy access to AMD GPU memory
+License:        BSD-3-Clause
+Source0:        %{name}-%{version}.tar.gz
+ExclusiveArch:  x86_64
+
+BuildRequires:  gcc-c++
+BuildRequires:  make
+BuildRequires:  pkgconfig(libdrm_amdgpu)
+BuildRequires:  pkgconfig(libibverbs)
+BuildRequires:  pkgconfig(ucx) >= 1.16
+BuildRequires:  pkgconfig(zlib)
+BuildRequires:  (rocm-runtime-devel or hsa-rocr-devel)
+Requires:       ucx >= 1.%{ucx_minor}~
+Requires:       ucx < 1.%{ucx_next_minor}~
+
+%description
+Lets an installed UCX register AMD GPU memory with RDMA NICs through dma-buf,
+and share it between the processes of a node. Includes rocm-dmabuf-info, which
+shows the path that transfers take, and why.
+
+%package sim
+Summary:        Simulated AMD GPUs and RDMA NICs for testing
+
+%description sim
+Runs unmodified ROCm communication programs on a machine that has no AMD GPU
+and no RDMA NIC. It does not need the plugin.
+
+%prep
+%setup -q
+
+%build
+%configure %{?configure_options}
+%make_build
+
+%install
+%make_install
+rm -f %{buildroot}%{_libdir}/ucx/*.la %{buildroot}%{_libdir}/ucx/*.so
+
+%files
+%license LICENSE
+%doc docs/*.md
+%{_bindir}/rocm-dmabuf-demo
+%{_bindir}/rocm-dmabuf-info
+%{_libdir}/ucx/*.so.*
+%{_mandir}/man1/rocm-dmabuf-demo.1*
+%{_mandir}/man1/rocm-dmabuf-info.1*
+
+%files sim
+%license LICENSE
+%{_bindir}/rocm-dmabuf-sim
+%{_includedir}/rocm_dmabuf_sim.h
+%{_libdir}/%{name}/
+%{_mandir}/man1/rocm-dmabuf-sim.1*
