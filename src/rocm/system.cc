@@ -160,6 +160,9 @@ void system::discover()
     hsa.check(hsa.hsa_system_get_info(HSA_AMD_SYSTEM_INFO_DMABUF_SUPPORTED,
                                       &exports_dmabuf),
               "cannot ask ROCr about dma-buf");
+    hsa.check(hsa.hsa_system_get_info(
+                  HSA_AMD_SYSTEM_INFO_VIRTUAL_MEM_API_SUPPORTED, &has_vmm),
+              "cannot ask ROCr about VMM");
 }
 
 void system::add_cpu(hsa_agent_t agent)

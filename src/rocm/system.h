@@ -54,6 +54,7 @@ public:
     hsa_amd_memory_pool_t host_pool{}; ///< fine-grained, pinned
     /// ROCr's own answer, which says nothing of NICs or peer-to-peer.
     bool exports_dmabuf = false;
+    bool has_vmm = false;
     /// The application started ROCr first, so it may already own memory.
     bool started_earlier = false;
 

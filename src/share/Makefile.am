@@ -1,0 +1,20 @@
+include $(top_srcdir)/src/library.am
+
+noinst_LTLIBRARIES = libshare.la
+libshare_la_SOURCES = \
+	exporter.cc \
+	exporter.h \
+	import_cache.cc \
+	import_cache.h \
+	importer.cc \
+	importer.h \
+	ledger.cc \
+	ledger.h \
+	peer.cc \
+	peer.h \
+	protocol.cc \
+	protocol.h \
+	server.cc \
+	server.h \
+	socket.cc \
+	socket.h

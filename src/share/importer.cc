@@ -1,0 +1,66 @@
+#include "config.h"
+
+#include "share/importer.h"
+
+#include "share/socket.h"
+#include "util/error.h"
+
+#include <algorithm>
+
+namespace rocm_dmabuf::share {
+
+std::string importer::obstacle_to(const random_id &exporter)
+{
+    {
+        const std::lock_guard lock(mutex_);
+        const auto known = obstacles_.find(exporter);
+        if (known != obstacles_.end()) {
+            return known->second;
+        }
+    }
+    std::string obstacle = find_obstacle(exporter);
+    const std::lock_guard lock(mutex_);
+    return obstacles_.emplace(exporter, std::move(obstacle)).first->second;
+}
+
+std::string importer::find_obstacle(const random_id &exporter)
+{
+    reply greeting;
+    try {
+        greeting = call(exporter, request{}).message;
+    } catch (const error &failure) {
+        return failure.what();
+    }
+    for (size_t i = 0; i < greeting.gpu_count; ++i) {
+        const rocm::gpu_location theirs = greeting.gpus[i];
+        if (rocm_.gpu_at(theirs) == nullptr &&
+            std::none_of(rocm_.gpus.begin(), rocm_.gpus.end(),
+                         [&](const rocm::gpu &ours) {
+                             return links_.can_map(ours.location, theirs);
+                         })) {
+            return "the peer uses a GPU that none of ours can reach";
+        }
+    }
+    return {};
+}
+
+std::shared_ptr<peer> importer::connect(const random_id &exporter)
+{
+    const std::lock_guard lock(mutex_);
+    std::weak_ptr<peer> &known = peers_[exporter];
+    std::shared_ptr<peer> found = known.lock();
+    if (found == nullptr) {
+        found = std::make_shared<peer>(rocm_, links_, cache_, exporter);
+        known = found;
+    }
+    return found;
+}
+
+std::shared_ptr<peer> importer::connected(const random_id &exporter)
+{
+    const std::lock_guard lock(mutex_);
+    const auto known = peers_.find(exporter);
+    return known != peers_.end() ? known->second.lock() : nullptr;
+}
+
+} // namespace rocm_dmabuf::share

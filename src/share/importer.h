@@ -1,0 +1,39 @@
+#pragma once
+
+#include "share/peer.h"
+
+namespace rocm_dmabuf::share {
+
+/// This process's peers. Every worker shares them, and so their mappings.
+/// It must outlive them. Thread-safe.
+class importer {
+public:
+    importer(const rocm::system &rocm, rocm::topology &links)
+        : rocm_(rocm), links_(links)
+    {
+    }
+
+    import_cache &cache() { return cache_; }
+
+    /// Empty if this process can use that exporter's memory, else the reason.
+    /// The exporter is asked once: UCP cannot cope with a change of mind.
+    std::string obstacle_to(const random_id &exporter);
+
+    /// The peer's buffers stay mapped while somebody holds the pointer.
+    std::shared_ptr<peer> connect(const random_id &exporter);
+    /// Null if nobody holds that peer.
+    std::shared_ptr<peer> connected(const random_id &exporter);
+
+private:
+    std::string find_obstacle(const random_id &exporter);
+
+    const rocm::system &rocm_;
+    rocm::topology &links_;
+    import_cache cache_;
+
+    std::mutex mutex_;
+    std::map<random_id, std::string> obstacles_;
+    std::map<random_id, std::weak_ptr<peer>> peers_;
+};
+
+} // namespace rocm_dmabuf::share

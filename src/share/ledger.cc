@@ -1,0 +1,165 @@
+#include "config.h"
+
+#include "share/ledger.h"
+
+#include "util/error.h"
+
+#include <fcntl.h>
+#include <linux/futex.h>
+#include <pthread.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include <atomic>
+#include <climits>
+
+#ifndef F_SEAL_FUTURE_WRITE
+#define F_SEAL_FUTURE_WRITE 0x0010
+#endif
+
+namespace rocm_dmabuf::share {
+
+// Sparse: only the slots in use take memory.
+struct ledger_page {
+    /// Robust, so the kernel clears its owner when the exporter dies.
+    alignas(64) pthread_mutex_t life;
+    alignas(64) std::atomic<uint32_t> epoch;
+    alignas(64) std::array<std::atomic<uint64_t>, 1 << 22> slots;
+};
+static_assert(offsetof(ledger_page, slots) == 128);
+
+namespace {
+
+ledger_page *map_page(int fd, int protection)
+{
+    void *page =
+        mmap(nullptr, sizeof(ledger_page), protection, MAP_SHARED, fd, 0);
+    if (page == MAP_FAILED) {
+        throw errno_error("cannot map the sharing ledger");
+    }
+    return static_cast<ledger_page *>(page);
+}
+
+void wake_all(const ledger_page &page)
+{
+    syscall(SYS_futex, &page.epoch, FUTEX_WAKE, INT_MAX);
+}
+
+} // namespace
+
+void ledger_unmapper::operator()(ledger_page *page) const noexcept
+{
+    munmap(page, sizeof(*page));
+}
+
+ledger::ledger()
+    : fd_(memfd_create("ucx-rocm-dmabuf", MFD_CLOEXEC | MFD_ALLOW_SEALING))
+{
+    if (!fd_.valid() || ftruncate(fd(), sizeof(ledger_page)) != 0 ||
+        fcntl(fd(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW) != 0) {
+        throw errno_error("cannot create the sharing ledger");
+    }
+    page_.reset(map_page(fd(), PROT_READ | PROT_WRITE));
+    // Before Linux 5.1 this fails, and importers are trusted not to write.
+    fcntl(fd(), F_ADD_SEALS, F_SEAL_FUTURE_WRITE);
+
+    pthread_mutexattr_t attributes;
+    pthread_mutexattr_init(&attributes);
+    pthread_mutexattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
+    pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST);
+    const int code = pthread_mutex_init(&page_->life, &attributes);
+    pthread_mutexattr_destroy(&attributes);
+    if (code != 0) {
+        throw errno_error("cannot create a robust mutex", code);
+    }
+}
+
+lease ledger::open_lease()
+{
+    if (free_slots_.empty()) {
+        if (slots_used_ == page_->slots.size()) {
+            throw error(fault::no_memory, "more than " +
+                                              std::to_string(slots_used_) +
+                                              " registrations are shared");
+        }
+        // So that revoking never allocates.
+        if (free_slots_.capacity() == slots_used_) {
+            free_slots_.reserve(2 * slots_used_ + 64);
+        }
+        free_slots_.push_back(slots_used_++);
+    }
+    const lease opened{++last_serial_, free_slots_.back()};
+    free_slots_.pop_back();
+    page_->slots[opened.slot].store(opened.serial, std::memory_order_release);
+    return opened;
+}
+
+void ledger::revoke(const lease &ended) noexcept
+{
+    if (page_->slots[ended.slot] == ended.serial) {
+        page_->slots[ended.slot] = 0;
+        free_slots_.push_back(ended.slot);
+    }
+}
+
+void ledger::announce() noexcept
+{
+    ++page_->epoch;
+    wake_all(*page_);
+}
+
+void ledger::begin_life() noexcept
+{
+    pthread_mutex_lock(&page_->life);
+}
+
+void ledger::end_life() noexcept
+{
+    pthread_mutex_unlock(&page_->life);
+    announce();
+}
+
+ledger_view::ledger_view(int fd)
+{
+    // A file that could shrink would turn our loads into SIGBUS.
+    struct stat file {};
+    const int seals = fcntl(fd, F_GET_SEALS);
+    if (fstat(fd, &file) != 0 || file.st_size != sizeof(ledger_page) ||
+        seals < 0 || (seals & F_SEAL_SHRINK) == 0) {
+        throw error(fault::io, "the peer sent something other than a ledger");
+    }
+    page_.reset(map_page(fd, PROT_READ));
+}
+
+bool ledger_view::exporter_alive() const
+{
+    // The mutex's futex word, whose format is the kernel's.
+    return (__atomic_load_n(&page_->life.__data.__lock, __ATOMIC_ACQUIRE) &
+            FUTEX_TID_MASK) != 0;
+}
+
+bool ledger_view::holds(const lease &claimed) const
+{
+    return claimed.serial != 0 && claimed.slot < page_->slots.size() &&
+           page_->slots[claimed.slot] == claimed.serial;
+}
+
+uint32_t ledger_view::epoch() const
+{
+    return page_->epoch;
+}
+
+void ledger_view::wait(uint32_t seen, std::chrono::milliseconds timeout) const
+{
+    const timespec limit{timeout.count() / 1000,
+                         timeout.count() % 1000 * 1000000};
+    syscall(SYS_futex, &page_->epoch, FUTEX_WAIT, seen, &limit);
+}
+
+void ledger_view::wake() const
+{
+    wake_all(*page_);
+}
+
+} // namespace rocm_dmabuf::share

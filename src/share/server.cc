@@ -1,0 +1,136 @@
+#include "config.h"
+
+#include "share/server.h"
+
+#include "rocm/process.h"
+#include "util/counters.h"
+#include "util/error.h"
+
+#include <poll.h>
+
+namespace rocm_dmabuf::share {
+namespace {
+
+using steady_clock = std::chrono::steady_clock;
+
+void refuse(int socket, const char *reason)
+{
+    count(counter::ipc_refusals);
+    send_reply(socket, refusal(verdict::refused, reason), -1, -1);
+}
+
+} // namespace
+
+server::server(const random_id &name, ledger &book, handler answer)
+    : ledger_(book), answer_(std::move(answer)), listener_(open_socket())
+{
+    const socket_address address(name);
+    if (bind(listener_.get(), address.get(), address.length) != 0 ||
+        listen(listener_.get(), SOMAXCONN) != 0) {
+        throw errno_error("cannot listen for importers");
+    }
+    thread_ = rocm::start_thread("rocm_ipc_server", [this] { run(); });
+}
+
+server::~server()
+{
+    shutdown(listener_.get(), SHUT_RDWR);
+    thread_.join();
+}
+
+void server::run()
+{
+    ledger_.begin_life();
+    for (bool open = true; open;) {
+        try {
+            open = serve_round();
+        } catch (const std::bad_alloc &) {
+            // Those clients try again.
+            waiting_.clear();
+        }
+    }
+    ledger_.end_life();
+}
+
+bool server::serve_round()
+{
+    std::array<pollfd, 1 + most_waiting> wanted{};
+    wanted[0] = {listener_.get(), POLLIN, 0};
+    for (size_t i = 0; i < waiting_.size(); ++i) {
+        wanted[1 + i] = {waiting_[i].socket.get(), POLLIN, 0};
+    }
+    constexpr int deadline_check_ms = 100;
+    poll(wanted.data(), 1 + waiting_.size(),
+         waiting_.empty() ? -1 : deadline_check_ms);
+    if ((wanted[0].revents & (POLLHUP | POLLNVAL)) != 0) {
+        return false;
+    }
+    const auto now = steady_clock::now();
+    for (size_t i = waiting_.size(); i-- > 0;) {
+        const client &each = waiting_[i];
+        if ((wanted[1 + i].revents != 0 && serve(each.socket.get())) ||
+            now > each.deadline) {
+            waiting_.erase(waiting_.begin() + static_cast<ptrdiff_t>(i));
+        }
+    }
+    if (wanted[0].revents != 0) {
+        admit();
+    }
+    return true;
+}
+
+void server::admit()
+{
+    unique_fd socket(accept4(listener_.get(), nullptr, nullptr,
+                             SOCK_NONBLOCK | SOCK_CLOEXEC));
+    if (!socket.valid()) {
+        if (errno != EAGAIN) {
+            // Out of descriptors, most likely, and the listener stays ready.
+            waiting_.clear();
+            std::this_thread::sleep_for(std::chrono::milliseconds(10));
+        }
+        return;
+    }
+    if (!peer_is_our_user(socket.get())) {
+        refuse(socket.get(), "it shares only with its own user");
+    } else if (!serve(socket.get())) {
+        // A true importer that is pushed out connects again.
+        if (waiting_.size() == most_waiting) {
+            waiting_.pop_front();
+        }
+        waiting_.push_back({std::move(socket), steady_clock::now() + patience});
+    }
+}
+
+bool server::serve(int socket)
+{
+    // With no room for control data, the kernel discards any descriptors sent.
+    std::array<char, sizeof(request) + 1> bytes{};
+    const ssize_t size = recv(socket, bytes.data(), bytes.size(), 0);
+    if (size < 0) {
+        return errno != EAGAIN;
+    }
+    const std::optional<request> question = parse_request(bytes.data(), size);
+    if (!question) {
+        refuse(socket, "the request is malformed or of another version");
+        return true;
+    }
+    unique_fd dmabuf;
+    const reply message = answer_(*question, dmabuf);
+    const bool granted = message.result == verdict::granted;
+    if (!granted) {
+        count(counter::ipc_refusals);
+    }
+    const bool with_ledger = granted && question->wants_ledger != 0 &&
+                             question->type != request_type::hello;
+    if (!send_reply(socket, message, with_ledger ? ledger_.fd() : -1,
+                    dmabuf.get())) {
+        send_reply(socket,
+                   refusal(verdict::failed,
+                           errno_error("cannot pass a descriptor").what()),
+                   -1, -1);
+    }
+    return true;
+}
+
+} // namespace rocm_dmabuf::share

@@ -1,0 +1,47 @@
+#pragma once
+
+#include "share/ledger.h"
+#include "share/socket.h"
+
+#include <deque>
+#include <functional>
+#include <thread>
+
+namespace rocm_dmabuf::share {
+
+/// Answers importers from a thread of its own, one request to a connection, so
+/// that the application need not call progress and no descriptor is held.
+class server {
+public:
+    /// Returns the reply, and the dma-buf to send with it if there is one.
+    using handler = std::function<reply(const request &, unique_fd &dmabuf)>;
+
+    /// How many clients may be silent at once, and for how long.
+    static constexpr size_t most_waiting = 16;
+    static constexpr std::chrono::seconds patience{1};
+
+    server(const random_id &name, ledger &book, handler answer);
+    server(const server &) = delete;
+    server &operator=(const server &) = delete;
+    ~server();
+
+private:
+    struct client {
+        unique_fd socket;
+        std::chrono::steady_clock::time_point deadline;
+    };
+
+    void run();
+    bool serve_round();
+    void admit();
+    /// Returns false if the client has not spoken yet.
+    bool serve(int socket);
+
+    ledger &ledger_;
+    const handler answer_;
+    const unique_fd listener_;
+    std::deque<client> waiting_;
+    std::thread thread_;
+};
+
+} // namespace rocm_dmabuf::share

@@ -1,0 +1,214 @@
+#include "config.h"
+
+#include "share/socket.h"
+
+#include "util/error.h"
+
+#include <poll.h>
+
+#include <cstring>
+#include <fstream>
+#include <thread>
+#include <vector>
+
+namespace rocm_dmabuf::share {
+namespace {
+
+using steady_clock = std::chrono::steady_clock;
+
+constexpr size_t most_descriptors = 2;
+
+struct envelope {
+    envelope(void *bytes, size_t size) : data{bytes, size}
+    {
+        header.msg_iov = &data;
+        header.msg_iovlen = 1;
+        header.msg_control = control.data();
+        header.msg_controllen = control.size();
+    }
+    envelope(const envelope &) = delete;
+
+    iovec data;
+    alignas(cmsghdr)
+        std::array<char, CMSG_SPACE(most_descriptors * sizeof(int))> control{};
+    msghdr header{};
+};
+
+// Every user that our namespace does not map appears under this one id.
+bool may_stand_for_strangers(uid_t user)
+{
+    static const std::optional<uid_t> ambiguous = []() -> std::optional<uid_t> {
+        uint64_t inside = 0;
+        uint64_t outside = 0;
+        uint64_t mapped = 0;
+        std::ifstream("/proc/self/uid_map") >> inside >> outside >> mapped;
+        if (mapped == UINT32_MAX) {
+            return std::nullopt;
+        }
+        uid_t overflow = 65534;
+        std::ifstream("/proc/sys/kernel/overflowuid") >> overflow;
+        return overflow;
+    }();
+    return user == ambiguous;
+}
+
+std::vector<unique_fd> take_descriptors(msghdr &header)
+{
+    std::vector<unique_fd> taken;
+    const cmsghdr *part = CMSG_FIRSTHDR(&header);
+    if (part != nullptr && part->cmsg_level == SOL_SOCKET &&
+        part->cmsg_type == SCM_RIGHTS) {
+        std::array<int, most_descriptors> numbers{};
+        const size_t size = part->cmsg_len - CMSG_LEN(0);
+        std::memcpy(numbers.data(), CMSG_DATA(part), size);
+        for (size_t i = 0; i < size / sizeof(int); ++i) {
+            taken.emplace_back(numbers[i]);
+        }
+    }
+    return taken;
+}
+
+bool wait_readable(int socket, steady_clock::time_point deadline)
+{
+    const auto left = std::chrono::ceil<std::chrono::milliseconds>(
+        deadline - steady_clock::now());
+    pollfd wanted{socket, POLLIN, 0};
+    return left.count() > 0 &&
+           (poll(&wanted, 1, static_cast<int>(left.count())) > 0 ||
+            steady_clock::now() < deadline);
+}
+
+// Returns nothing if the exporter hung up or stayed silent.
+std::optional<parcel> receive_reply(int socket,
+                                    steady_clock::time_point deadline)
+{
+    std::array<char, sizeof(reply) + 1> bytes{};
+    envelope received(bytes.data(), bytes.size());
+    ssize_t size = -1;
+    do {
+        if (!wait_readable(socket, deadline)) {
+            return std::nullopt;
+        }
+        size = recvmsg(socket, &received.header, MSG_CMSG_CLOEXEC);
+        // A reset comes first if our request went unread; a refusal may follow.
+    } while (size < 0 &&
+             (errno == EAGAIN || errno == EINTR || errno == ECONNRESET));
+    if (size <= 0) {
+        return std::nullopt;
+    }
+    std::vector<unique_fd> descriptors = take_descriptors(received.header);
+    if ((received.header.msg_flags & MSG_CTRUNC) != 0) {
+        throw errno_error("cannot receive a peer's dma-buf", EMFILE);
+    }
+    const std::optional<reply> message = parse_reply(bytes.data(), size);
+    if (!message || descriptors.size() !=
+                        size_t{message->has_ledger} + message->has_dmabuf) {
+        throw error(fault::io, "the peer's reply is malformed");
+    }
+    parcel result{*message, {}, {}};
+    if (message->has_ledger != 0) {
+        result.ledger = std::move(descriptors.front());
+    }
+    if (message->has_dmabuf != 0) {
+        result.dmabuf = std::move(descriptors.back());
+    }
+    return result;
+}
+
+// Returns nothing if the exporter is too busy for now.
+std::optional<parcel> try_call(const socket_address &address,
+                               const request &question,
+                               steady_clock::time_point deadline)
+{
+    const unique_fd socket = open_socket();
+    if (connect(socket.get(), address.get(), address.length) != 0) {
+        if (errno == EAGAIN) {
+            return std::nullopt;
+        }
+        if (errno == ECONNREFUSED) {
+            throw error(fault::peer_gone, "the peer has exited, or is in "
+                                          "another network namespace");
+        }
+        throw errno_error("cannot connect to the peer");
+    }
+    if (!peer_is_our_user(socket.get())) {
+        throw error(fault::unsupported, "the peer runs as another user");
+    }
+    // If this fails, the reply or its absence says why.
+    send(socket.get(), &question, sizeof(question), MSG_NOSIGNAL);
+    return receive_reply(socket.get(), deadline);
+}
+
+} // namespace
+
+socket_address::socket_address(const random_id &exporter)
+{
+    std::string text("\0ucx-rocm-dmabuf.", 17);
+    for (const uint8_t byte : exporter) {
+        text += "0123456789abcdef"[byte >> 4];
+        text += "0123456789abcdef"[byte & 15];
+    }
+    name.sun_family = AF_UNIX;
+    length = offsetof(sockaddr_un, sun_path) +
+             text.copy(name.sun_path, sizeof(name.sun_path));
+}
+
+unique_fd open_socket()
+{
+    unique_fd opened(
+        socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+    if (!opened.valid()) {
+        throw errno_error("cannot create a socket");
+    }
+    return opened;
+}
+
+bool peer_is_our_user(int socket)
+{
+    ucred peer{};
+    socklen_t size = sizeof(peer);
+    return getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
+           peer.uid == geteuid() && !may_stand_for_strangers(peer.uid);
+}
+
+bool send_reply(int socket, reply message, int ledger, int dmabuf)
+{
+    message.has_ledger = ledger >= 0 ? 1 : 0;
+    message.has_dmabuf = dmabuf >= 0 ? 1 : 0;
+    const std::array<int, most_descriptors> numbers{
+        ledger >= 0 ? ledger : dmabuf, dmabuf};
+    const size_t size = (message.has_ledger + message.has_dmabuf) * sizeof(int);
+
+    envelope sent(&message, message.wire_size());
+    cmsghdr *part = CMSG_FIRSTHDR(&sent.header);
+    part->cmsg_level = SOL_SOCKET;
+    part->cmsg_type = SCM_RIGHTS;
+    part->cmsg_len = CMSG_LEN(size);
+    std::memcpy(CMSG_DATA(part), numbers.data(), size);
+    sent.header.msg_controllen = size == 0 ? 0 : CMSG_SPACE(size);
+    return sendmsg(socket, &sent.header, MSG_NOSIGNAL | MSG_DONTWAIT) >= 0;
+}
+
+parcel call(const random_id &exporter, const request &question)
+{
+    const socket_address address(exporter);
+    const auto deadline = steady_clock::now() + reply_timeout;
+    std::optional<parcel> answer;
+    while (!(answer = try_call(address, question, deadline))) {
+        if (steady_clock::now() >= deadline) {
+            throw error(fault::timed_out,
+                        "the peer did not answer within " +
+                            std::to_string(reply_timeout.count()) + " s");
+        }
+        std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    }
+    const reply &message = answer->message;
+    if (message.result != verdict::granted) {
+        throw error(message.result == verdict::stale ? fault::stale_key
+                                                     : fault::io,
+                    std::string("the peer says: ") + message.reason.data());
+    }
+    return std::move(*answer);
+}
+
+} // namespace rocm_dmabuf::share

@@ -1,0 +1,299 @@
+#pragma once
+
+// The private layouts of UCX that a memory domain needs, for the minor version
+// whose public headers are installed. Members have UCX's names, so that a test
+// can compare them with the debug information of the installed libraries.
+
+#include <ucm/api/ucm.h>
+#include <ucs/config/parser.h>
+#include <ucs/datastruct/list.h>
+#include <ucs/type/class.h>
+#include <uct/api/uct.h>
+
+#define UCX_MINOR UCT_VERNO_MINOR
+#if UCT_VERNO_MAJOR != 1 || UCX_MINOR < 16 || UCX_MINOR > 23
+#error "UCX 1.16 to 1.23 is needed"
+#endif
+
+namespace rocm_dmabuf::uct::abi {
+
+/// An operation that we only ever refuse, whatever its arguments.
+using refused_op = ucs_status_t (*)();
+
+struct component;
+struct md_ops;
+
+/// struct uct_md
+struct md {
+    md_ops *ops;
+    struct component *component;
+};
+
+/// uct_md_attr_v2_t
+struct md_attr {
+    uint64_t field_mask;
+    uint64_t max_alloc;
+    size_t max_reg;
+    uint64_t flags;
+    uint64_t reg_mem_types;
+    uint64_t reg_nonblock_mem_types;
+    uint64_t cache_mem_types;
+#if UCX_MINOR >= 18
+    uint64_t gva_mem_types;
+#endif
+    uint64_t detect_mem_types;
+    uint64_t alloc_mem_types;
+    uint64_t access_mem_types;
+    uint64_t dmabuf_mem_types;
+    ucs_linear_func_t reg_cost;
+    char component_name[UCT_COMPONENT_NAME_MAX];
+    size_t rkey_packed_size;
+    ucs_cpu_set_t local_cpus;
+    size_t exported_mkey_packed_size;
+    char global_id[UCT_MD_GLOBAL_ID_MAX];
+    size_t reg_alignment;
+#if UCX_MINOR >= 22
+    uint8_t required_mem_flags;
+#endif
+};
+inline constexpr uint64_t md_flag_invalidate_rma = 1 << 11;
+inline constexpr uint64_t md_flag_invalidate_amo = 1 << 12;
+
+#if UCX_MINOR >= 22
+/// uct_md_mem_attr_v2_t
+struct mem_attr {
+    uint64_t field_mask;
+    ucs_memory_type_t mem_type;
+    ucs_sys_device_t sys_dev;
+    void *base_address;
+    size_t alloc_length;
+    int dmabuf_fd;
+    size_t dmabuf_offset;
+    uint8_t mem_flags;
+};
+inline constexpr uint64_t mem_attr_field_mem_flags = 1 << 6;
+#else
+using mem_attr = uct_md_mem_attr_t;
+#endif
+
+/// uct_md_mem_reg_params_t
+struct reg_params {
+    uint64_t field_mask;
+    uint64_t flags;
+    int dmabuf_fd;
+    size_t dmabuf_offset;
+#if UCX_MINOR >= 22
+    ucs_memory_type_t mem_type;
+#endif
+};
+inline constexpr uint64_t reg_field_flags = 1 << 0;
+inline constexpr uint64_t reg_field_dmabuf_fd = 1 << 1;
+inline constexpr uint64_t reg_field_dmabuf_offset = 1 << 2;
+
+/// uct_md_mem_dereg_params_t
+struct dereg_params {
+    uint64_t field_mask;
+    unsigned flags;
+    uct_mem_h memh;
+    uct_completion_t *comp;
+};
+inline constexpr uint64_t dereg_field_flags = 1 << 1;
+inline constexpr uint64_t dereg_field_completion = 1 << 2;
+inline constexpr unsigned dereg_flag_invalidate = 1 << 0;
+
+/// uct_md_ops_t
+struct md_ops {
+    void (*close)(md *);
+    ucs_status_t (*query)(md *, md_attr *);
+    ucs_status_t (*mem_alloc)(md *, size_t *, void **, ucs_memory_type_t,
+#if UCX_MINOR >= 19
+                              ucs_sys_device_t,
+#endif
+                              unsigned, const char *, uct_mem_h *);
+    ucs_status_t (*mem_free)(md *, uct_mem_h);
+    refused_op mem_advise;
+    ucs_status_t (*mem_reg)(md *, void *, size_t, const reg_params *,
+                            uct_mem_h *);
+    ucs_status_t (*mem_dereg)(md *, const dereg_params *);
+    ucs_status_t (*mem_query)(md *, const void *, size_t, mem_attr *);
+    ucs_status_t (*mkey_pack)(md *, uct_mem_h, void *, size_t, const void *,
+                              void *);
+    refused_op mem_attach;
+    ucs_status_t (*detect_memory_type)(md *, const void *, size_t,
+                                       ucs_memory_type_t *);
+#if UCX_MINOR >= 21
+    refused_op mem_elem_pack;
+#endif
+#if UCX_MINOR >= 23
+    refused_op mem_elem_release;
+#endif
+};
+
+/// uct_component_t
+struct component {
+    char name[UCT_COMPONENT_NAME_MAX];
+    ucs_status_t (*query_md_resources)(component *, uct_md_resource_desc_t **,
+                                       unsigned *);
+    ucs_status_t (*md_open)(component *, const char *, const void *, md **);
+    refused_op cm_open;
+    ucs_status_t (*rkey_unpack)(component *, const void *,
+#if UCX_MINOR >= 19
+                                const void *,
+#endif
+                                uct_rkey_t *, void **);
+    refused_op rkey_ptr;
+    ucs_status_t (*rkey_release)(component *, uct_rkey_t, void *);
+    ucs_status_t (*rkey_compare)(component *, uct_rkey_t, uct_rkey_t,
+                                 const void *, int *);
+    ucs_config_global_list_entry_t md_config;
+    ucs_config_global_list_entry_t cm_config;
+    ucs_list_link_t tl_list;
+    ucs_list_link_t list;
+    uint64_t flags;
+    void (*md_vfs_init)(md *);
+};
+
+/// uct_tl_device_resource_t
+struct tl_device {
+    char name[UCT_DEVICE_NAME_MAX];
+    uct_device_type_t type;
+    ucs_sys_device_t sys_device;
+};
+
+/// uct_tl_t
+struct tl {
+    char name[UCT_TL_NAME_MAX];
+    ucs_status_t (*query_devices)(md *, tl_device **, unsigned *);
+    ucs_status_t (*iface_open)(md *, uct_worker_h, const uct_iface_params_t *,
+                               const void *, uct_iface_h *);
+    ucs_config_global_list_entry_t config;
+    ucs_list_link_t list;
+};
+
+/// struct uct_iface_config: the settings that every transport has
+struct iface_config {
+    struct {
+        uct_alloc_method_t *methods;
+        unsigned count;
+    } alloc_methods;
+    int failure;
+    size_t max_num_eps;
+};
+
+/// uct_ep_operation_t
+enum class ep_operation : unsigned {
+    put_short = 3,
+    put_zcopy = 5,
+    get_short = 6,
+    get_zcopy = 8,
+};
+
+/// uct_perf_attr_t
+struct perf_attr {
+    uint64_t field_mask;
+    ep_operation operation;
+    ucs_memory_type_t local_memory_type;
+    ucs_memory_type_t remote_memory_type;
+    ucs_sys_device_t local_sys_device;
+    ucs_sys_device_t remote_sys_device;
+    double send_pre_overhead;
+    double send_post_overhead;
+    double recv_overhead;
+    uct_ppn_bandwidth_t bandwidth;
+#if UCX_MINOR >= 19
+    uct_ppn_bandwidth_t path_bandwidth;
+#endif
+    ucs_linear_func_t latency;
+    size_t max_inflight_eps;
+#if UCX_MINOR >= 17
+    uint64_t flags;
+#endif
+};
+inline constexpr uint64_t perf_field_operation = 1 << 0;
+inline constexpr uint64_t perf_field_local_memory_type = 1 << 1;
+inline constexpr uint64_t perf_field_remote_memory_type = 1 << 2;
+
+/// The head of uct_iface_is_reachable_params_t
+struct reachable_params {
+    uint64_t field_mask;
+    const uct_device_addr_t *device_addr;
+    const uct_iface_addr_t *iface_addr;
+    char *info_string;
+    size_t info_string_length;
+};
+inline constexpr uint64_t reachable_field_device_addr = 1 << 0;
+inline constexpr uint64_t reachable_field_iface_addr = 1 << 1;
+inline constexpr uint64_t reachable_field_info_string = 1 << 2;
+inline constexpr uint64_t reachable_field_info_string_length = 1 << 3;
+
+/// The head of uct_ep_is_connected_params_t
+struct connected_params {
+    uint64_t field_mask;
+    const uct_device_addr_t *device_addr;
+    const uct_iface_addr_t *iface_addr;
+};
+inline constexpr uint64_t connected_field_device_addr = 1 << 0;
+inline constexpr uint64_t connected_field_iface_addr = 1 << 1;
+
+/// uct_iface_internal_ops_t
+struct internal_ops {
+#if UCX_MINOR == 20 || UCX_MINOR >= 22
+    ucs_status_t (*iface_query_v2)(uct_iface_h, void *);
+#endif
+    ucs_status_t (*iface_estimate_perf)(uct_iface_h, perf_attr *);
+    void (*iface_vfs_refresh)(uct_iface_h);
+#if UCX_MINOR == 20
+    refused_op iface_mem_element_pack;
+#endif
+    refused_op ep_query;
+    refused_op ep_invalidate;
+    refused_op ep_connect_to_ep_v2;
+    int (*iface_is_reachable_v2)(uct_iface_h, const reachable_params *);
+    int (*ep_is_connected)(uct_ep_h, const connected_params *);
+#if UCX_MINOR >= 20
+    refused_op ep_get_device_ep;
+#endif
+#if UCX_MINOR >= 22
+    refused_op ep_put_sgl_zcopy;
+#endif
+#if UCX_MINOR >= 23
+    refused_op ep_get_sgl_zcopy;
+    refused_op ep_outstanding_purge;
+#endif
+};
+
+/// uct_base_iface_t. Past its head it varies with UCX's build options, and a
+/// transport without active messages may leave it zeroed.
+struct base_iface {
+    uct_iface_t super;
+    struct internal_ops *internal_ops;
+    struct md *md;
+    char rest[1536];
+};
+
+/// ucm_event_handler_t
+struct event_handler {
+    ucs_list_link_t list;
+    int events;
+    int priority;
+    ucm_event_callback_t cb;
+    void *arg;
+};
+
+/// ucm_event_installer_t
+struct event_installer {
+    ucs_status_t (*install)(int);
+    void (*get_existing_alloc)(event_handler *);
+    ucs_list_link_t list;
+};
+
+/// ucm_reloc_patch_t
+struct reloc_patch {
+    const char *symbol;
+    void *value;
+    void *prev_value;
+    ucs_list_link_t list;
+    char **blacklist;
+};
+
+} // namespace rocm_dmabuf::uct::abi

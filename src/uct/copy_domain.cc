@@ -1,0 +1,301 @@
+#include "config.h"
+
+// The memory domain rocm_dmabuf.
+
+#include "rocm/process.h"
+#include "uct/abi/symbols.h"
+#include "uct/copy_interface.h"
+#include "uct/domain.h"
+#include "uct/plugin.h"
+#include "uct/status.h"
+#include "util/counters.h"
+
+#include <ucs/vfs/base/vfs_obj.h>
+
+#include <cinttypes>
+
+namespace rocm_dmabuf::uct {
+namespace {
+
+struct copy_domain : abi::md {
+    plugin &shared;
+    bool offers_dmabuf;
+};
+
+copy_domain &domain_of(abi::md *md)
+{
+    return *static_cast<copy_domain *>(md);
+}
+
+void close(abi::md *md) noexcept
+{
+    for (size_t i = 0; i < counter_names.size(); ++i) {
+        PLUGIN_LOG(UCS_LOG_LEVEL_DEBUG, "%s: %" PRIu64, counter_names[i],
+                   counter_values[i].load());
+    }
+    if (!rocm::in_forked_child()) {
+        domain_of(md).shared.nics.domain_closed();
+    }
+    delete &domain_of(md);
+}
+
+ucs_status_t query(abi::md *md, abi::md_attr *attr) noexcept
+{
+    set_default_attributes(*attr);
+    attr->flags = UCT_MD_FLAG_REG | UCT_MD_FLAG_ALLOC;
+    attr->max_alloc = SIZE_MAX;
+    // Without host memory, UCP finds no lane for its staging endpoint.
+    attr->reg_mem_types = rocm_memory | host_memory;
+    attr->cache_mem_types = rocm_memory | host_memory;
+    attr->access_mem_types = rocm_memory | host_memory;
+    attr->alloc_mem_types = rocm_memory;
+    attr->detect_mem_types = rocm_memory;
+    attr->dmabuf_mem_types = domain_of(md).offers_dmabuf ? rocm_memory : 0;
+    return UCS_OK;
+}
+
+void answer_dmabuf(copy_domain &domain, const rocm::coverage &range,
+                   uintptr_t address, abi::mem_attr &attr)
+{
+    rocm::dmabuf exported;
+    if (domain.offers_dmabuf && range.shape == rocm::coverage::one_buffer) {
+        exported = domain.shared.nics.try_export(range.first);
+    }
+    if ((attr.field_mask & UCT_MD_MEM_ATTR_FIELD_DMABUF_OFFSET) != 0) {
+        attr.dmabuf_offset = exported.fd.valid()
+                                 ? exported.offset + address - range.first.base
+                                 : 0;
+    }
+    if ((attr.field_mask & UCT_MD_MEM_ATTR_FIELD_DMABUF_FD) != 0) {
+        attr.dmabuf_fd = exported.fd.release();
+    }
+}
+
+// Any range that starts in GPU memory gets an answer, even a bad one: UCP
+// takes an error to mean host memory, and would read it with the CPU.
+ucs_status_t answer(copy_domain &domain, uintptr_t address, size_t length,
+                    abi::mem_attr &attr)
+{
+    plugin &shared = domain.shared;
+    const std::optional<rocm::coverage> range =
+        shared.memory.cover(address, length);
+    if (!range) {
+        return UCS_ERR_INVALID_ADDR;
+    }
+    shared.nics.announce();
+    const uint64_t wanted = attr.field_mask;
+    if ((wanted & UCT_MD_MEM_ATTR_FIELD_MEM_TYPE) != 0) {
+        attr.mem_type = UCS_MEMORY_TYPE_ROCM;
+    }
+    if ((wanted & UCT_MD_MEM_ATTR_FIELD_SYS_DEV) != 0) {
+        attr.sys_dev = shared.sys_device(range->first.owner);
+    }
+    if ((wanted & UCT_MD_MEM_ATTR_FIELD_BASE_ADDRESS) != 0) {
+        attr.base_address = rocm::pointer_to(range->first.base);
+    }
+    if ((wanted & UCT_MD_MEM_ATTR_FIELD_ALLOC_LENGTH) != 0) {
+        attr.alloc_length = range->end - range->first.base;
+    }
+#if UCX_MINOR >= 22
+    if ((wanted & abi::mem_attr_field_mem_flags) != 0) {
+        attr.mem_flags =
+            shared.nics.registrable(*range) ? UCS_MEM_FLAG_REGISTRABLE : 0;
+    }
+#endif
+    if ((wanted & (UCT_MD_MEM_ATTR_FIELD_DMABUF_FD |
+                   UCT_MD_MEM_ATTR_FIELD_DMABUF_OFFSET)) != 0) {
+        answer_dmabuf(domain, *range, address, attr);
+    }
+    return UCS_OK;
+}
+
+ucs_status_t mem_query(abi::md *md, const void *address, size_t length,
+                       abi::mem_attr *attr) noexcept
+{
+    return guarded("mem_query", [&] {
+        return answer(domain_of(md), rocm::address_of(address), length, *attr);
+    });
+}
+
+ucs_status_t detect_memory_type(abi::md *md, const void *address, size_t length,
+                                ucs_memory_type_t *type) noexcept
+{
+    abi::mem_attr attr{};
+    attr.field_mask = UCT_MD_MEM_ATTR_FIELD_MEM_TYPE;
+    const ucs_status_t status = mem_query(md, address, length, &attr);
+    if (status == UCS_OK) {
+        *type = attr.mem_type;
+    }
+    return status;
+}
+
+ucs_status_t allocate(plugin &shared, size_t length, void *&address,
+                      ucs_sys_device_t device, unsigned flags, uct_mem_h &memh)
+{
+    if ((flags & UCT_MD_MEM_FLAG_FIXED) != 0) {
+        throw error(fault::unsupported, "GPU memory has no fixed addresses");
+    }
+    const rocm::gpu &owner = shared.gpu_of(device);
+    auto handle = std::make_unique<copy_memh>();
+    handle->owned = rocm::allocate(shared.system.hsa, owner.pool, length);
+    // Our own calls bypass the hooks. The deallocation callback sees the free.
+    shared.memory.pool_allocated(rocm::address_of(handle->owned.get()), length,
+                                 owner);
+    address = handle->owned.get();
+    memh = handle.release();
+    return UCS_OK;
+}
+
+ucs_status_t mem_alloc(abi::md *md, size_t *length, void **address,
+                       ucs_memory_type_t type,
+#if UCX_MINOR >= 19
+                       ucs_sys_device_t device,
+#endif
+                       unsigned flags, const char * /*name*/,
+                       uct_mem_h *memh) noexcept
+{
+#if UCX_MINOR < 19
+    const ucs_sys_device_t device = UCS_SYS_DEVICE_ID_UNKNOWN;
+#endif
+    if (type != UCS_MEMORY_TYPE_ROCM) {
+        return UCS_ERR_UNSUPPORTED;
+    }
+    return guarded(
+        "mem_alloc",
+        [&] {
+            return allocate(domain_of(md).shared, *length, *address, device,
+                            flags, *memh);
+        },
+        failure_level(flags));
+}
+
+ucs_status_t mem_free(abi::md *md, uct_mem_h memh) noexcept
+{
+    if (rocm::in_forked_child()) {
+        return UCS_OK;
+    }
+    const std::unique_ptr<copy_memh> handle(static_cast<copy_memh *>(memh));
+    return guarded("mem_free", [&] {
+        if (handle->owned.valid()) {
+            domain_of(md).shared.memory.releasing(
+                rocm::address_of(handle->owned.get()));
+        }
+        return UCS_OK;
+    });
+}
+
+ucs_status_t mem_reg(abi::md *md, void *pointer, size_t length,
+                     const abi::reg_params *params, uct_mem_h *memh) noexcept
+{
+    const auto body = [&] {
+        const uintptr_t address = rocm::address_of(pointer);
+        require_range(address, length);
+        auto handle = std::make_unique<copy_memh>();
+        if (const auto range =
+                domain_of(md).shared.memory.cover(address, length)) {
+            require_within(*range, address, length);
+        } else {
+            handle->host.emplace(address, length);
+        }
+        *memh = handle.release();
+        return UCS_OK;
+    };
+    return guarded("mem_reg", body, failure_level(flags_of(*params)));
+}
+
+ucs_status_t mem_dereg(abi::md *md, const abi::dereg_params *params) noexcept
+{
+    return mem_free(md, params->memh);
+}
+
+// Both ends of a copy are in this process, so a key has nothing to carry.
+ucs_status_t mkey_pack(abi::md * /*md*/, uct_mem_h /*memh*/, void * /*address*/,
+                       size_t /*length*/, const void * /*params*/,
+                       void * /*key*/) noexcept
+{
+    return UCS_OK;
+}
+
+ucs_status_t rkey_unpack(abi::component * /*component*/, const void * /*key*/,
+#if UCX_MINOR >= 19
+                         const void * /*params*/,
+#endif
+                         uct_rkey_t *rkey, void **handle) noexcept
+{
+    *rkey = 0;
+    *handle = nullptr;
+    return UCS_OK;
+}
+
+abi::md_ops make_ops()
+{
+    auto ops = abi::refusing_table<abi::md_ops>();
+    ops.close = close;
+    ops.query = query;
+    ops.mem_alloc = mem_alloc;
+    ops.mem_free = mem_free;
+    ops.mem_reg = mem_reg;
+    ops.mem_dereg = mem_dereg;
+    ops.mem_query = mem_query;
+    ops.mkey_pack = mkey_pack;
+    ops.detect_memory_type = detect_memory_type;
+    return ops;
+}
+
+path::mode mode_of(ucs_ternary_auto_value_t setting)
+{
+    if (setting == UCS_YES) {
+        return path::mode::yes;
+    }
+    return setting == UCS_NO ? path::mode::no : path::mode::try_first;
+}
+
+ucs_status_t md_open(abi::component *component, const char * /*name*/,
+                     const void *config, abi::md **opened) noexcept
+{
+    return guarded("cannot open the memory domain", [&] {
+        static abi::md_ops ops = make_ops();
+        plugin &shared = plugin::get();
+        const path::mode mode =
+            mode_of(static_cast<const domain_settings *>(config)->dmabuf);
+        if (mode == path::mode::yes && !shared.system.exports_dmabuf) {
+            throw error(fault::unsupported,
+                        "UCX_ROCM_COPY_DMABUF=yes, but ROCr cannot export "
+                        "dma-bufs with this amdkfd driver (interface 1.12 or "
+                        "later is needed)");
+        }
+        *opened = new copy_domain{{&ops, component},
+                                  shared,
+                                  mode != path::mode::no &&
+                                      shared.system.exports_dmabuf};
+        shared.nics.domain_opened(mode);
+        return UCS_OK;
+    });
+}
+
+void publish_counters(abi::md *md) noexcept
+{
+    const auto read = [](void * /*md*/, ucs_string_buffer_t *text,
+                         void * /*argument*/, uint64_t index) {
+        ucs_string_buffer_appendf(text, "%" PRIu64 "\n",
+                                  counter_values[index].load());
+    };
+    for (size_t i = 0; i < counter_names.size(); ++i) {
+        ucs_vfs_obj_add_ro_file(md, read, nullptr, i, "counters/%s",
+                                counter_names[i]);
+    }
+}
+
+} // namespace
+
+void define_copy_component(abi::component &component, abi::tl &transport)
+{
+    component.md_open = md_open;
+    component.rkey_unpack = rkey_unpack;
+    component.md_config = domain_table();
+    component.md_vfs_init = publish_counters;
+    transport.iface_open = open_interface<copy_interface, copy_settings>;
+    transport.config = copy_table();
+}
+
+} // namespace rocm_dmabuf::uct

@@ -1,0 +1,177 @@
+#include "config.h"
+
+#include "uct/copy_interface.h"
+
+#include <climits>
+#include <cstring>
+
+namespace rocm_dmabuf::uct {
+namespace {
+
+// Orders of magnitude for current servers; the links' rates come from KFD.
+constexpr double submit_time = 1e-6;
+constexpr double bar_round_trip = 1e-6;
+constexpr double cpu_bandwidth = 8e9;
+constexpr double vram_bandwidth = 200e9;
+// UCP stages through short operations of about this size.
+constexpr double bcopy_size = 8192;
+
+template <direction Way, typename Buffer>
+ucs_status_t ep_short(uct_ep_h ep, Buffer *buffer, unsigned length,
+                      uint64_t remote, uct_rkey_t rkey) noexcept
+{
+    return guarded("a copy failed", [&] {
+        static_cast<copy_interface &>(interface::of(ep->iface))
+            .copy_short({Way, rocm::address_of(buffer), remote, length,
+                         UCT_MEM_HANDLE_NULL, rkey});
+        return UCS_OK;
+    });
+}
+
+rocm::place host_place(const transfer &wanted, size_t done)
+{
+    rocm::place host;
+    host.address = wanted.local + done;
+    host.length = wanted.length - done;
+    return host;
+}
+
+} // namespace
+
+copy_interface::copy_interface(abi::md *domain, uct_worker_h worker,
+                               const uct_iface_params_t &params,
+                               const copy_settings &settings)
+    : interface(domain, worker, params, settings.transport,
+                {settings.d2h_thresh, settings.h2d_thresh}),
+      cpu_limits_{settings.d2h_thresh, settings.h2d_thresh}
+{
+    // UCP's staging protocols take UCS_ERR_NO_RESOURCE for a failure.
+    waiting_ =
+        settings.enable_async_zcopy != 0 ? waiting::queues : waiting::blocks;
+    share::fill_random(&address_, sizeof(address_));
+    super.ops.ep_put_short = ep_short<direction::put, const void>;
+    super.ops.ep_get_short = ep_short<direction::get, void>;
+}
+
+void copy_interface::query(uct_iface_attr_t &attr) const
+{
+    interface::query(attr);
+    attr.cap.flags |= UCT_IFACE_FLAG_PUT_SHORT | UCT_IFACE_FLAG_GET_SHORT;
+    attr.cap.put.max_short = UINT_MAX;
+    attr.cap.get.max_short = UINT_MAX;
+    attr.iface_addr_len = sizeof(address_);
+    attr.overhead = submit_time;
+    attr.latency.c = latency_;
+    attr.bandwidth.dedicated = cpu_bandwidth;
+}
+
+cost copy_interface::estimate(const abi::perf_attr &operation)
+{
+    const auto on_gpu = [&](uint64_t field, ucs_memory_type_t type) {
+        return (operation.field_mask & field) != 0 &&
+               type == UCS_MEMORY_TYPE_ROCM;
+    };
+    const auto is = [&](abi::ep_operation which) {
+        return (operation.field_mask & abi::perf_field_operation) != 0 &&
+               operation.operation == which;
+    };
+    if (on_gpu(abi::perf_field_local_memory_type,
+               operation.local_memory_type) &&
+        on_gpu(abi::perf_field_remote_memory_type,
+               operation.remote_memory_type) &&
+        !is(abi::ep_operation::put_short) &&
+        !is(abi::ep_operation::get_short)) {
+        return {submit_time, latency_, vram_bandwidth};
+    }
+    const rocm::gpu &device = shared_.system.default_gpu();
+    const double engine_time = submit_time + latency_;
+    if (is(abi::ep_operation::put_short)) {
+        const bool by_cpu = device.large_bar && cpu_limits_.cpu_write != 0;
+        return by_cpu ? cost{bar_round_trip, 0, cpu_bandwidth}
+                      : cost{engine_time, 0, bcopy_size / engine_time};
+    }
+    if (is(abi::ep_operation::get_short)) {
+        const bool by_cpu = device.large_bar && cpu_limits_.cpu_read != 0;
+        return {by_cpu ? bar_round_trip : engine_time, 0,
+                bcopy_size / engine_time};
+    }
+    return {submit_time, latency_,
+            shared_.links.host_bandwidth(device.location)};
+}
+
+void copy_interface::get_address(void *address) const
+{
+    std::memcpy(address, &address_, sizeof(address_));
+}
+
+std::string copy_interface::obstacle_to(const void * /*device*/,
+                                        const void *iface)
+{
+    const bool is_self = iface != nullptr &&
+                         std::memcmp(iface, &address_, sizeof(address_)) == 0;
+    return is_self ? "" : "another worker";
+}
+
+bool copy_interface::leads_to(const endpoint & /*ep*/,
+                              const void * /*iface*/) const
+{
+    return true;
+}
+
+rocm::place copy_interface::locate_local(const transfer &wanted, size_t done)
+{
+    auto *handle = static_cast<copy_memh *>(wanted.memh);
+    if (handle == nullptr || !handle->host) {
+        return interface::locate_local(wanted, done);
+    }
+    rocm::place host = host_place(wanted, done);
+    host.region = &*handle->host;
+    return host;
+}
+
+rocm::place copy_interface::locate_remote(endpoint & /*ep*/,
+                                          const transfer &wanted, size_t done)
+{
+    return locate(wanted.remote, wanted.length, done);
+}
+
+void copy_interface::copy_once(const transfer &wanted)
+{
+    // The local buffer is nearly always host memory, which only ROCr, under
+    // its global lock, could confirm.
+    const bool local_is_host =
+        wanted.local != 0 && !shared_.memory.find_known(wanted.local);
+    for (size_t done = 0; done < wanted.length;) {
+        const rocm::place local = local_is_host ? host_place(wanted, done)
+                                                : locate_local(wanted, done);
+        const rocm::place remote = locate(wanted.remote, wanted.length, done);
+        const size_t length = std::min(local.length, remote.length);
+        if (wanted.way == direction::put) {
+            copier_.copy(remote, local, length);
+        } else {
+            copier_.copy(local, remote, length);
+        }
+        done += length;
+    }
+}
+
+// UCP aborts the process if a short operation fails, and a copy can safely be
+// made again.
+void copy_interface::copy_short(const transfer &wanted)
+{
+    wait_for_fence();
+    for (int attempts_left = 7;; --attempts_left) {
+        try {
+            copy_once(wanted);
+            return;
+        } catch (const error &failure) {
+            if (attempts_left == 0 ||
+                failure.kind() == fault::invalid_address) {
+                throw;
+            }
+            report_exception("repeating a copy", UCS_LOG_LEVEL_DIAG);
+        }
+    }
+}
+
+} // namespace rocm_dmabuf::uct

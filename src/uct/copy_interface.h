@@ -1,0 +1,41 @@
+#pragma once
+
+#include "uct/interface.h"
+
+namespace rocm_dmabuf::uct {
+
+/// A memory handle of the rocm_dmabuf domain.
+struct copy_memh {
+    std::optional<rocm::host_region> host; ///< if it is host memory
+    rocm::pool_buffer owned;               ///< if mem_alloc made it
+};
+
+/// The transport rocm_copy: copies within this process.
+class copy_interface final : public interface {
+public:
+    copy_interface(abi::md *domain, uct_worker_h worker,
+                   const uct_iface_params_t &params,
+                   const copy_settings &settings);
+
+    void query(uct_iface_attr_t &attr) const override;
+    cost estimate(const abi::perf_attr &operation) override;
+    void get_device_address(void * /*address*/) const override {}
+    void get_address(void *address) const override;
+    std::string obstacle_to(const void *device, const void *iface) override;
+    bool leads_to(const endpoint &ep, const void *iface) const override;
+
+    /// Returns when the bytes are there.
+    void copy_short(const transfer &wanted);
+
+private:
+    void connect(endpoint & /*ep*/, const void * /*iface*/) override {}
+    rocm::place locate_local(const transfer &wanted, size_t done) override;
+    rocm::place locate_remote(endpoint &ep, const transfer &wanted,
+                              size_t done) override;
+    void copy_once(const transfer &wanted);
+
+    const rocm::copier::limits cpu_limits_;
+    uint64_t address_ = 0;
+};
+
+} // namespace rocm_dmabuf::uct

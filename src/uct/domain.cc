@@ -1,0 +1,51 @@
+#include "config.h"
+
+#include "uct/domain.h"
+
+#include "util/error.h"
+#include "util/format.h"
+
+#include <cstring>
+
+namespace rocm_dmabuf::uct {
+
+void set_default_attributes(abi::md_attr &attr)
+{
+    // UCX has zeroed it.
+    attr.max_reg = SIZE_MAX;
+    attr.reg_alignment = 1;
+    std::memset(&attr.local_cpus, 0xff, sizeof(attr.local_cpus));
+}
+
+void require_range(uintptr_t address, size_t length)
+{
+    if (address == 0 || length == 0 || length > UINTPTR_MAX - address) {
+        throw error(fault::invalid_argument,
+                    describe_range(address, length) + " are not a valid range");
+    }
+}
+
+void require_within(const rocm::coverage &range, uintptr_t address,
+                    size_t length)
+{
+    if (range.shape == rocm::coverage::overrun) {
+        throw error(
+            fault::out_of_range,
+            describe_range(address, length) +
+                " run past the end of the GPU allocation of " +
+                describe_range(range.first.base, range.end - range.first.base));
+    }
+}
+
+void complete(uct_completion_t *completion, ucs_status_t status)
+{
+    if (completion == nullptr) {
+        return;
+    }
+    uct_completion_update_status(completion, status);
+    if (--completion->count == 0) {
+        completion->func(completion);
+    }
+}
+
+} // namespace rocm_dmabuf::uct

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "share/peer.h"
+
+#include <uct/api/uct.h>
+
+namespace rocm_dmabuf::uct {
+
+/// The state of one endpoint. Its interface does all the work.
+struct endpoint : uct_ep {
+    std::shared_ptr<share::peer> peer; ///< null for rocm_copy
+    size_t outstanding = 0;            ///< operations and flushes
+    size_t pending = 0;
+    /// A failure that no flush has reported yet.
+    ucs_status_t unflushed_failure = UCS_OK;
+    /// Once the peer is gone, why every operation fails.
+    ucs_status_t broken = UCS_OK;
+    bool handler_due = false;
+};
+
+} // namespace rocm_dmabuf::uct

@@ -1,0 +1,162 @@
+#pragma once
+
+#include "rocm/completion_event.h"
+#include "rocm/copier.h"
+#include "uct/pending_queue.h"
+#include "uct/plugin.h"
+#include "uct/status.h"
+
+#include <unordered_map>
+
+namespace rocm_dmabuf::uct {
+
+enum class direction { put, get };
+
+/// One put or get, of contiguous memory at both ends.
+struct transfer {
+    direction way;
+    uintptr_t local;
+    uintptr_t remote;
+    size_t length;
+    uct_mem_h memh;
+    uct_rkey_t rkey;
+};
+
+/// What an operation costs, for UCP's choice of protocol.
+struct cost {
+    double overhead; ///< seconds of the calling thread's time
+    double latency;
+    double bandwidth;
+};
+
+/// What rocm_copy and rocm_ipc share: zero-copy operations on a copy queue,
+/// their completions, flush, fence, pending requests and wake-up.
+class interface : public abi::base_iface {
+public:
+    interface(abi::md *domain, uct_worker_h worker,
+              const uct_iface_params_t &params,
+              const transport_settings &settings, rocm::copier::limits cpu);
+    interface(const interface &) = delete;
+    interface &operator=(const interface &) = delete;
+    virtual ~interface();
+
+    static interface &of(uct_iface_h iface)
+    {
+        return *static_cast<interface *>(
+            reinterpret_cast<abi::base_iface *>(iface));
+    }
+
+    virtual void query(uct_iface_attr_t &attr) const;
+    virtual cost estimate(const abi::perf_attr &operation) = 0;
+    virtual void get_device_address(void *address) const = 0;
+    virtual void get_address(void *address) const = 0;
+    /// Empty if the peer is reachable, else the reason.
+    virtual std::string obstacle_to(const void *device, const void *iface) = 0;
+    virtual bool leads_to(const endpoint &ep, const void *iface) const = 0;
+
+    endpoint *create_endpoint(const void *iface);
+    void destroy_endpoint(endpoint &ep);
+
+    ucs_status_t start(endpoint &ep, const transfer &wanted,
+                       uct_completion_t *completion);
+    ucs_status_t flush(endpoint &ep, unsigned flags,
+                       uct_completion_t *completion);
+    ucs_status_t flush_all();
+    void fence() { fence_ticket_ = queue_.last_ticket(); }
+    ucs_status_t add_pending(endpoint &ep, uct_pending_req_t &request);
+    pending_queue &pending() { return pending_; }
+
+    unsigned progress();
+    int event_fd() const { return event_.fd(); }
+    ucs_status_t arm();
+
+protected:
+    /// An operation, or a flush, that has not been reported yet.
+    struct operation {
+        endpoint *ep; ///< null once the endpoint is destroyed
+        uct_completion_t *completion;
+        uint64_t first_ticket; ///< above last_ticket for a flush
+        uint64_t last_ticket;
+        share::lease read_from; ///< the registration behind a get, or zeros
+        ucs_status_t status;
+    };
+
+    /// How an interface deals with an operation that has to wait.
+    enum class waiting {
+        refuses, ///< with UCS_ERR_NO_RESOURCE
+        queues,  ///< and blocks only at a fence
+        blocks,  ///< until the operation is complete
+    };
+
+    virtual void connect(endpoint &ep, const void *iface) = 0;
+    /// Where the bytes from `done` on lie, at each end.
+    virtual rocm::place locate_local(const transfer &wanted, size_t done);
+    virtual rocm::place locate_remote(endpoint &ep, const transfer &wanted,
+                                      size_t done) = 0;
+    /// Called before an operation's first copy, and after its last; either
+    /// may fail it by throwing.
+    virtual void admit(const transfer & /*wanted*/, operation & /*started*/) {}
+    virtual void verify(const operation & /*finished*/) {}
+    /// Called when the last outstanding copy has been retired.
+    virtual void on_idle() {}
+
+    /// GPU memory, or host memory at the start of a transfer.
+    rocm::place locate(uintptr_t start, size_t length, size_t done);
+    void wait_for_fence();
+
+    plugin &shared_;
+    const double latency_;
+    rocm::copier copier_;
+    waiting waiting_ = waiting::refuses;
+
+private:
+    bool can_start();
+    void post_copies(endpoint &ep, const transfer &wanted, operation &started);
+    ucs_status_t fail(endpoint &ep);
+    ucs_status_t settle(const operation &finished);
+    ucs_status_t take_failure(endpoint &ep);
+    void track(const operation &started);
+    void fail_operations_of(uint64_t ticket);
+    unsigned report_finished();
+    unsigned call_error_handlers();
+    void request_progress();
+
+    uct_worker_h worker_;
+    uct_error_handler_t error_handler_ = nullptr;
+    void *error_argument_ = nullptr;
+    const size_t max_endpoints_;
+    const ucs_log_level_t peer_failure_level_;
+
+    std::unordered_map<endpoint *, std::unique_ptr<endpoint>> endpoints_;
+    rocm::copy_queue queue_;
+    rocm::completion_event event_;
+    ring<operation> operations_;
+    pending_queue pending_;
+    uint64_t fence_ticket_ = 0;
+    size_t unflushed_failures_ = 0;
+    bool handlers_due_ = false;
+    bool armed_ = false;
+
+    /// Progress is registered only while there is work, so that an idle
+    /// interface costs a host-only program nothing.
+    uct_worker_cb_id_t progress_id_;
+    unsigned idle_polls_ = 0;
+};
+
+/// Fills in the tables through which UCX calls an interface.
+void install_operations(interface &target);
+
+template <typename Interface, typename Settings>
+ucs_status_t open_interface(abi::md *domain, uct_worker_h worker,
+                            const uct_iface_params_t *params,
+                            const void *config, uct_iface_h *opened) noexcept
+{
+    return guarded("cannot open an interface", [&] {
+        interface *created = new Interface(
+            domain, worker, *params, *static_cast<const Settings *>(config));
+        *opened = &created->super;
+        return UCS_OK;
+    });
+}
+
+} // namespace rocm_dmabuf::uct

@@ -1,0 +1,233 @@
+#include "config.h"
+
+// The callbacks through which UCX reaches an interface. They only translate.
+
+#include "rocm/process.h"
+#include "uct/abi/symbols.h"
+#include "uct/interface.h"
+
+#include <cstdio>
+
+namespace rocm_dmabuf::uct {
+namespace {
+
+interface &owner_of(uct_ep_h ep)
+{
+    return interface::of(ep->iface);
+}
+
+endpoint &state_of(uct_ep_h ep)
+{
+    return *static_cast<endpoint *>(ep);
+}
+
+bool has_all(uint64_t mask, uint64_t fields)
+{
+    return (mask & fields) == fields;
+}
+
+template <direction Way>
+ucs_status_t ep_zcopy(uct_ep_h ep, const uct_iov_t *iov, size_t count,
+                      uint64_t remote, uct_rkey_t rkey,
+                      uct_completion_t *completion) noexcept
+{
+    return guarded("a transfer failed", [&] {
+        transfer wanted{Way, 0, remote, 0, UCT_MEM_HANDLE_NULL, rkey};
+        if (count > 1 ||
+            (count == 1 && iov->count > 1 && iov->stride != iov->length)) {
+            throw error(fault::invalid_argument, "the data is not contiguous");
+        }
+        if (count == 1) {
+            wanted.local = rocm::address_of(iov->buffer);
+            wanted.length = iov->length * iov->count;
+            wanted.memh = iov->memh;
+        }
+        return owner_of(ep).start(state_of(ep), wanted, completion);
+    });
+}
+
+ucs_status_t ep_create(const uct_ep_params_t *params, uct_ep_h *ep) noexcept
+{
+    return guarded("cannot create an endpoint", [&] {
+        if (!has_all(params->field_mask, UCT_EP_PARAM_FIELD_IFACE_ADDR) ||
+            params->iface_addr == nullptr) {
+            throw error(fault::invalid_argument, "no interface address");
+        }
+        *ep = interface::of(params->iface).create_endpoint(params->iface_addr);
+        return UCS_OK;
+    });
+}
+
+// A forked child leaves everything as it is: its parent is still using it.
+void ep_destroy(uct_ep_h ep) noexcept
+{
+    if (!rocm::in_forked_child()) {
+        owner_of(ep).destroy_endpoint(state_of(ep));
+    }
+}
+
+void iface_close(uct_iface_h iface) noexcept
+{
+    if (!rocm::in_forked_child()) {
+        delete &interface::of(iface);
+    }
+}
+
+ucs_status_t ep_flush(uct_ep_h ep, unsigned flags,
+                      uct_completion_t *completion) noexcept
+{
+    return guarded("cannot flush", [&] {
+        return owner_of(ep).flush(state_of(ep), flags, completion);
+    });
+}
+
+ucs_status_t iface_flush(uct_iface_h iface, unsigned /*flags*/,
+                         uct_completion_t *completion) noexcept
+{
+    // No transport of UCX's takes a completion here either.
+    return completion != nullptr ? UCS_ERR_UNSUPPORTED
+                                 : interface::of(iface).flush_all();
+}
+
+ucs_status_t iface_fence(uct_iface_h iface, unsigned /*flags*/) noexcept
+{
+    interface::of(iface).fence();
+    return UCS_OK;
+}
+
+int iface_is_reachable(uct_iface_h iface,
+                       const abi::reachable_params *params) noexcept
+{
+    const auto body = [&] {
+        const bool has_device =
+            has_all(params->field_mask, abi::reachable_field_device_addr);
+        const bool has_iface =
+            has_all(params->field_mask, abi::reachable_field_iface_addr);
+        const std::string obstacle = interface::of(iface).obstacle_to(
+            has_device ? params->device_addr : nullptr,
+            has_iface ? params->iface_addr : nullptr);
+        if (has_all(params->field_mask,
+                    abi::reachable_field_info_string |
+                        abi::reachable_field_info_string_length) &&
+            params->info_string != nullptr) {
+            std::snprintf(params->info_string, params->info_string_length, "%s",
+                          obstacle.c_str());
+        }
+        return obstacle.empty() ? UCS_OK : UCS_ERR_UNREACHABLE;
+    };
+    return guarded("cannot tell whether a peer is reachable", body) == UCS_OK;
+}
+
+int ep_is_connected(uct_ep_h ep, const abi::connected_params *params) noexcept
+{
+    const uint64_t address_fields =
+        abi::connected_field_device_addr | abi::connected_field_iface_addr;
+    const abi::reachable_params peer{params->field_mask & address_fields,
+                                     params->device_addr, params->iface_addr,
+                                     nullptr, 0};
+    return iface_is_reachable(ep->iface, &peer) != 0 &&
+           owner_of(ep).leads_to(state_of(ep), params->iface_addr);
+}
+
+// UCX's structure always has every field, so the mask need not be obeyed.
+ucs_status_t estimate_perf(uct_iface_h iface, abi::perf_attr *attr) noexcept
+{
+    return guarded("cannot estimate performance", [&] {
+        const cost expected = interface::of(iface).estimate(*attr);
+        attr->send_pre_overhead = expected.overhead;
+        attr->send_post_overhead = 0;
+        attr->recv_overhead = 0;
+        attr->latency = {expected.latency, 0};
+        attr->bandwidth = {expected.bandwidth, 0};
+#if UCX_MINOR >= 19
+        attr->path_bandwidth = attr->bandwidth;
+#endif
+        attr->max_inflight_eps = SIZE_MAX;
+#if UCX_MINOR >= 17
+        attr->flags = 0;
+#endif
+        return UCS_OK;
+    });
+}
+
+abi::internal_ops make_internal_ops()
+{
+    auto ops = abi::refusing_table<abi::internal_ops>();
+#if UCX_MINOR == 20 || UCX_MINOR >= 22
+    ops.iface_query_v2 = abi::uct_iface_base_query_v2;
+#endif
+    ops.iface_estimate_perf = estimate_perf;
+    ops.iface_vfs_refresh = [](uct_iface_h) noexcept {};
+    ops.iface_is_reachable_v2 = iface_is_reachable;
+    ops.ep_is_connected = ep_is_connected;
+    return ops;
+}
+
+void install_endpoint_operations(uct_iface_ops_t &ops)
+{
+    ops.ep_create = ep_create;
+    ops.ep_destroy = ep_destroy;
+    ops.ep_put_zcopy = ep_zcopy<direction::put>;
+    ops.ep_get_zcopy = ep_zcopy<direction::get>;
+    ops.ep_flush = ep_flush;
+    ops.ep_fence = [](uct_ep_h ep, unsigned flags) noexcept {
+        return iface_fence(ep->iface, flags);
+    };
+    ops.ep_pending_add = [](uct_ep_h ep, uct_pending_req_t *request,
+                            unsigned) noexcept {
+        return owner_of(ep).add_pending(state_of(ep), *request);
+    };
+    ops.ep_pending_purge = [](uct_ep_h ep,
+                              uct_pending_purge_callback_t callback,
+                              void *argument) noexcept {
+        owner_of(ep).pending().purge(state_of(ep), callback, argument);
+    };
+}
+
+void install_interface_operations(uct_iface_ops_t &ops)
+{
+    ops.iface_close = iface_close;
+    ops.iface_flush = iface_flush;
+    ops.iface_fence = iface_fence;
+    ops.iface_is_reachable = abi::uct_base_iface_is_reachable;
+    // The interface asks for progress itself whenever it has work.
+    ops.iface_progress_enable = [](uct_iface_h, unsigned) noexcept {};
+    ops.iface_progress_disable = ops.iface_progress_enable;
+    ops.iface_progress = [](uct_iface_h iface) noexcept {
+        return interface::of(iface).progress();
+    };
+    ops.iface_event_fd_get = [](uct_iface_h iface, int *fd) noexcept {
+        *fd = interface::of(iface).event_fd();
+        return UCS_OK;
+    };
+    ops.iface_event_arm = [](uct_iface_h iface, unsigned) noexcept {
+        return interface::of(iface).arm();
+    };
+    ops.iface_query = [](uct_iface_h iface, uct_iface_attr_t *attr) noexcept {
+        interface::of(iface).query(*attr);
+        return UCS_OK;
+    };
+    ops.iface_get_device_address = [](uct_iface_h iface,
+                                      uct_device_addr_t *address) noexcept {
+        interface::of(iface).get_device_address(address);
+        return UCS_OK;
+    };
+    ops.iface_get_address = [](uct_iface_h iface,
+                               uct_iface_addr_t *address) noexcept {
+        interface::of(iface).get_address(address);
+        return UCS_OK;
+    };
+}
+
+} // namespace
+
+void install_operations(interface &target)
+{
+    static abi::internal_ops internal = make_internal_ops();
+    target.internal_ops = &internal;
+    target.super.ops = abi::refusing_table<uct_iface_ops_t>();
+    install_endpoint_operations(target.super.ops);
+    install_interface_operations(target.super.ops);
+}
+
+} // namespace rocm_dmabuf::uct

@@ -1,0 +1,204 @@
+#include "config.h"
+
+#include "uct/ipc_domain.h"
+
+#include "rocm/process.h"
+#include "uct/abi/symbols.h"
+#include "uct/domain.h"
+#include "uct/ipc_interface.h"
+#include "uct/plugin.h"
+#include "uct/status.h"
+#include "util/format.h"
+
+#include <cstring>
+
+namespace rocm_dmabuf::uct {
+namespace {
+
+share::exporter &exporter_of(abi::md *md)
+{
+    return *static_cast<ipc_domain *>(md)->exporter;
+}
+
+std::shared_ptr<share::exporter> shared_exporter()
+{
+    struct registry {
+        std::mutex mutex;
+        std::weak_ptr<share::exporter> current;
+    };
+    // Never destroyed: a domain may be opened or closed during exit.
+    static auto *const known = new registry;
+    const std::lock_guard lock(known->mutex);
+    std::shared_ptr<share::exporter> exporter = known->current.lock();
+    if (exporter == nullptr) {
+        exporter = std::make_shared<share::exporter>(plugin::get().memory);
+        known->current = exporter;
+    }
+    return exporter;
+}
+
+void close(abi::md *md) noexcept
+{
+    if (!rocm::in_forked_child()) {
+        delete static_cast<ipc_domain *>(md);
+    }
+}
+
+ucs_status_t query(abi::md * /*md*/, abi::md_attr *attr) noexcept
+{
+    set_default_attributes(*attr);
+    attr->flags = UCT_MD_FLAG_REG | UCT_MD_FLAG_NEED_RKEY |
+                  UCT_MD_FLAG_INVALIDATE | abi::md_flag_invalidate_rma |
+                  abi::md_flag_invalidate_amo;
+    attr->reg_mem_types = rocm_memory;
+    attr->cache_mem_types = rocm_memory;
+    attr->access_mem_types = rocm_memory;
+    attr->rkey_packed_size = sizeof(share::remote_key);
+    return UCS_OK;
+}
+
+ucs_status_t mem_reg(abi::md *md, void *pointer, size_t length,
+                     const abi::reg_params *params, uct_mem_h *memh) noexcept
+{
+    const auto body = [&] {
+        const uintptr_t address = rocm::address_of(pointer);
+        require_range(address, length);
+        const auto range = plugin::get().memory.cover(address, length);
+        if (!range) {
+            throw error(fault::invalid_address,
+                        describe_range(address, length) +
+                            " are not GPU memory, or have been freed");
+        }
+        require_within(*range, address, length);
+        *memh = const_cast<share::remote_key *>(
+            &exporter_of(md).offer(address, length, *range));
+        return UCS_OK;
+    };
+    return guarded("mem_reg", body, failure_level(flags_of(*params)));
+}
+
+// Every deregistration invalidates the key, and does so at once.
+ucs_status_t mem_dereg(abi::md *md, const abi::dereg_params *params) noexcept
+{
+    if (!rocm::in_forked_child()) {
+        exporter_of(md).withdraw(
+            *static_cast<const share::remote_key *>(params->memh));
+    }
+    if ((params->field_mask & abi::dereg_field_flags) != 0 &&
+        (params->field_mask & abi::dereg_field_completion) != 0 &&
+        (params->flags & abi::dereg_flag_invalidate) != 0) {
+        complete(params->comp, UCS_OK);
+    }
+    return UCS_OK;
+}
+
+ucs_status_t mkey_pack(abi::md * /*md*/, uct_mem_h memh, void * /*address*/,
+                       size_t /*length*/, const void * /*params*/,
+                       void *key) noexcept
+{
+    std::memcpy(key, memh, sizeof(share::remote_key));
+    return UCS_OK;
+}
+
+// Unpacking is UCP's last chance to choose another lane, so the first buffer
+// is mapped now. A stale key must not be sent there, though: the peer would
+// then serve the request from whatever has taken the memory's place.
+bool is_usable(const share::remote_key &key)
+{
+    if (key.shareable == 0) {
+        return false;
+    }
+    const std::shared_ptr<share::peer> owner =
+        plugin::get().importer.connected(key.exporter);
+    try {
+        if (owner != nullptr) {
+            owner->locate(key, key.address, key.length);
+        }
+    } catch (const error &failure) {
+        if (failure.kind() != fault::stale_key &&
+            failure.kind() != fault::peer_gone) {
+            static std::atomic<bool> warned{false};
+            report_exception("rocm_ipc leaves a buffer to a slower transport",
+                             warned.exchange(true) ? UCS_LOG_LEVEL_DIAG
+                                                   : UCS_LOG_LEVEL_WARN);
+            return false;
+        }
+    }
+    return true;
+}
+
+ucs_status_t rkey_unpack(abi::component * /*component*/, const void *packed,
+#if UCX_MINOR >= 19
+                         const void * /*params*/,
+#endif
+                         uct_rkey_t *rkey, void **handle) noexcept
+{
+    return guarded("cannot unpack a remote key", [&] {
+        if (*static_cast<const uint8_t *>(packed) != share::protocol_version) {
+            return UCS_ERR_UNREACHABLE;
+        }
+        const std::optional<share::remote_key> key =
+            share::parse_key(packed, sizeof(share::remote_key));
+        if (!key) {
+            throw error(fault::invalid_argument, "it is malformed");
+        }
+        if (!is_usable(*key)) {
+            return UCS_ERR_UNREACHABLE;
+        }
+        *rkey = rocm::address_of(new share::remote_key(*key));
+        *handle = nullptr;
+        return UCS_OK;
+    });
+}
+
+ucs_status_t rkey_release(abi::component * /*component*/, uct_rkey_t rkey,
+                          void * /*handle*/) noexcept
+{
+    delete &key_of(rkey);
+    return UCS_OK;
+}
+
+ucs_status_t rkey_compare(abi::component * /*component*/, uct_rkey_t left,
+                          uct_rkey_t right, const void * /*params*/,
+                          int *order) noexcept
+{
+    *order =
+        std::memcmp(&key_of(left), &key_of(right), sizeof(share::remote_key));
+    return UCS_OK;
+}
+
+abi::md_ops make_ops()
+{
+    auto ops = abi::refusing_table<abi::md_ops>();
+    ops.close = close;
+    ops.query = query;
+    ops.mem_reg = mem_reg;
+    ops.mem_dereg = mem_dereg;
+    ops.mkey_pack = mkey_pack;
+    return ops;
+}
+
+ucs_status_t md_open(abi::component *component, const char * /*name*/,
+                     const void * /*config*/, abi::md **opened) noexcept
+{
+    return guarded("cannot open rocm_ipc's memory domain", [&] {
+        static abi::md_ops ops = make_ops();
+        *opened = new ipc_domain{{&ops, component}, shared_exporter()};
+        return UCS_OK;
+    });
+}
+
+} // namespace
+
+void define_ipc_component(abi::component &component, abi::tl &transport)
+{
+    component.md_open = md_open;
+    component.rkey_unpack = rkey_unpack;
+    component.rkey_release = rkey_release;
+    component.rkey_compare = rkey_compare;
+    component.md_config = ipc_domain_table();
+    transport.iface_open = open_interface<ipc_interface, ipc_settings>;
+    transport.config = ipc_table();
+}
+
+} // namespace rocm_dmabuf::uct

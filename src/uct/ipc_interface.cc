@@ -1,0 +1,166 @@
+#include "config.h"
+
+#include "uct/ipc_interface.h"
+
+#include "uct/ipc_domain.h"
+#include "util/counters.h"
+
+#include <sys/resource.h>
+#include <ucs/sys/string.h>
+#include <ucs/sys/uid.h>
+
+#include <cstring>
+
+namespace rocm_dmabuf::uct {
+namespace {
+
+// Posting is cheap: most gets of a batch only lengthen a command.
+constexpr double submit_time = 0.5e-6;
+
+// UCX's own rocm_ipc accepts any peer whose device address is the bare system
+// id. Ours differs from that and from every other version's.
+uint64_t device_address()
+{
+    return ucs_get_system_id() ^
+           (uint64_t{share::message_magic} << 8 | share::protocol_version);
+}
+
+share::import_cache::limits cache_limits(const ipc_settings &settings)
+{
+    if (settings.cache_handles == 0) {
+        return {0, 0};
+    }
+    size_t buffers = settings.cache_max_regions;
+    if (buffers == UCS_ULUNITS_AUTO) {
+        rlimit files{};
+        getrlimit(RLIMIT_NOFILE, &files);
+        buffers = files.rlim_cur / 4;
+    }
+    return {settings.cache_max_size, buffers};
+}
+
+} // namespace
+
+ipc_interface::ipc_interface(abi::md *domain, uct_worker_h worker,
+                             const uct_iface_params_t &params,
+                             const ipc_settings &settings)
+    : interface(domain, worker, params, settings.transport, {0, 0}),
+      min_zcopy_(settings.min_zcopy)
+{
+    static std::atomic<uint64_t> opened{0};
+    share::exporter &exporter = *static_cast<ipc_domain *>(domain)->exporter;
+    exporter.start_serving();
+    address_ = {exporter.name(), ++opened};
+    shared_.importer.cache().set_limits(cache_limits(settings));
+}
+
+void ipc_interface::query(uct_iface_attr_t &attr) const
+{
+    interface::query(attr);
+    attr.cap.put.min_zcopy = min_zcopy_;
+    attr.cap.get.min_zcopy = min_zcopy_;
+    attr.device_addr_len = sizeof(uint64_t);
+    attr.iface_addr_len = sizeof(iface_address);
+    // These only rank the lanes of an endpoint, where this one must not lose
+    // its place to NICs in loopback. They are those of all of a GPU's links
+    // together; protocols are chosen by `estimate`.
+    attr.overhead = submit_time;
+    attr.latency.c = 1e-6;
+    attr.bandwidth.dedicated = 200e9;
+}
+
+cost ipc_interface::estimate(const abi::perf_attr & /*operation*/)
+{
+    return {
+        submit_time, latency_,
+        shared_.links.peer_bandwidth(shared_.system.default_gpu().location)};
+}
+
+void ipc_interface::get_device_address(void *address) const
+{
+    const uint64_t ours = device_address();
+    std::memcpy(address, &ours, sizeof(ours));
+}
+
+void ipc_interface::get_address(void *address) const
+{
+    std::memcpy(address, &address_, sizeof(address_));
+}
+
+ipc_interface::iface_address ipc_interface::read_address(const void *iface)
+{
+    iface_address address{};
+    std::memcpy(&address, iface, sizeof(address));
+    return address;
+}
+
+std::string ipc_interface::obstacle_to(const void *device, const void *iface)
+{
+    const uint64_t ours = device_address();
+    if (device == nullptr || iface == nullptr ||
+        std::memcmp(device, &ours, sizeof(ours)) != 0) {
+        return "another machine, or another implementation of rocm_ipc";
+    }
+    const iface_address theirs = read_address(iface);
+    if (theirs.exporter == address_.exporter &&
+        theirs.number == address_.number) {
+        return "the same worker, which rocm_copy serves";
+    }
+    std::string obstacle = shared_.importer.obstacle_to(theirs.exporter);
+    static std::atomic<bool> reported{false};
+    if (!obstacle.empty() && !reported.exchange(true)) {
+        PLUGIN_LOG(UCS_LOG_LEVEL_INFO,
+                   "rocm_ipc cannot reach a process of this machine: %s",
+                   obstacle.c_str());
+    }
+    return obstacle;
+}
+
+bool ipc_interface::leads_to(const endpoint &ep, const void *iface) const
+{
+    return ep.peer->name() == read_address(iface).exporter;
+}
+
+void ipc_interface::connect(endpoint &ep, const void *iface)
+{
+    ep.peer = shared_.importer.connect(read_address(iface).exporter);
+}
+
+void ipc_interface::admit(const transfer &wanted, operation &started)
+{
+    if (wanted.length == 0) {
+        return;
+    }
+    if (wanted.rkey == UCT_INVALID_RKEY || wanted.rkey == 0) {
+        throw error(fault::invalid_argument, "there is no remote key");
+    }
+    if (wanted.way == direction::get) {
+        started.read_from = key_of(wanted.rkey).registration;
+    }
+    count(counter::ipc_bytes, static_cast<int64_t>(wanted.length));
+}
+
+rocm::place ipc_interface::locate_remote(endpoint &ep, const transfer &wanted,
+                                         size_t done)
+{
+    return ep.peer->locate(key_of(wanted.rkey), wanted.remote + done,
+                           wanted.length - done);
+}
+
+// If the memory was freed under a get, the bytes may be somebody else's. The
+// target of a put may rightly free it as soon as it sees the data.
+void ipc_interface::verify(const operation &finished)
+{
+    if (finished.read_from.serial != 0) {
+        finished.ep->peer->check_registered(finished.read_from);
+    } else {
+        finished.ep->peer->check_alive();
+    }
+}
+
+void ipc_interface::on_idle()
+{
+    shared_.importer.cache().trim();
+}
+
+} // namespace rocm_dmabuf::uct

@@ -1,0 +1,41 @@
+#pragma once
+
+#include "share/exporter.h"
+#include "uct/interface.h"
+
+namespace rocm_dmabuf::uct {
+
+/// The transport rocm_ipc: copies to and from other processes of this node.
+class ipc_interface final : public interface {
+public:
+    ipc_interface(abi::md *domain, uct_worker_h worker,
+                  const uct_iface_params_t &params,
+                  const ipc_settings &settings);
+
+    void query(uct_iface_attr_t &attr) const override;
+    cost estimate(const abi::perf_attr &operation) override;
+    void get_device_address(void *address) const override;
+    void get_address(void *address) const override;
+    std::string obstacle_to(const void *device, const void *iface) override;
+    bool leads_to(const endpoint &ep, const void *iface) const override;
+
+private:
+    struct iface_address {
+        share::random_id exporter;
+        uint64_t number; ///< among that process's interfaces
+    };
+
+    static iface_address read_address(const void *iface);
+
+    void connect(endpoint &ep, const void *iface) override;
+    rocm::place locate_remote(endpoint &ep, const transfer &wanted,
+                              size_t done) override;
+    void admit(const transfer &wanted, operation &started) override;
+    void verify(const operation &finished) override;
+    void on_idle() override;
+
+    const size_t min_zcopy_;
+    iface_address address_{};
+};
+
+} // namespace rocm_dmabuf::uct

@@ -1,0 +1,115 @@
+#include "config.h"
+
+// Registers the components when the module is loaded. That may be in every
+// process of a job, through LD_PRELOAD, so ROCr is left alone until UCX asks
+// for a memory domain.
+
+#include "uct/abi/guard.h"
+#include "uct/abi/symbols.h"
+#include "uct/domain.h"
+#include "uct/patches/patches.h"
+#include "uct/plugin.h"
+#include "uct/status.h"
+
+#include <cstdio>
+
+namespace rocm_dmabuf::uct {
+namespace {
+
+struct registration {
+    abi::component component;
+    abi::tl transport;
+};
+
+const module_settings *settings;
+registration copy;
+registration ipc;
+
+// UCX asks once every module is loaded, and asks us first.
+ucs_status_t query_md_resources(abi::component *component,
+                                uct_md_resource_desc_t **list,
+                                unsigned *count) noexcept
+{
+    return guarded("cannot start", [&] {
+        const plugin *active = plugin::activate(*settings);
+        if (active == nullptr ||
+            (component == &ipc.component && !active->can_share())) {
+            *list = nullptr;
+            *count = 0;
+            return UCS_OK;
+        }
+        return abi::uct_md_query_single_md_resource(component, list, count);
+    });
+}
+
+// The devices keep the names that UCX_ACC_DEVICES settings already use.
+ucs_status_t query_devices(abi::md *md, abi::tl_device **list,
+                           unsigned *count) noexcept
+{
+    return abi::uct_single_device_resource(
+        md, md->component == &ipc.component ? "rocm_ipc" : "rocm_cpy",
+        UCT_DEVICE_TYPE_ACC, UCS_SYS_DEVICE_ID_UNKNOWN, list, count);
+}
+
+// Our settings go first, so that `ucx_info -c` reads them, and thereby unlists
+// their in-tree namesakes, before it gets to those.
+void list_settings(ucs_config_global_list_entry_t &table)
+{
+    ucs_list_add_head(&ucs_config_global_list, &table.list);
+}
+
+void add(registration &added, const char *name, const char *transport_name,
+         void (*define)(abi::component &, abi::tl &))
+{
+    abi::component &component = added.component;
+    std::snprintf(component.name, sizeof(component.name), "%s", name);
+    component.query_md_resources = query_md_resources;
+    component.cm_open = abi::refuse;
+    component.rkey_ptr = abi::refuse;
+    component.rkey_release = [](abi::component *, uct_rkey_t, void *) {
+        return UCS_OK;
+    };
+    component.rkey_compare = abi::uct_base_rkey_compare;
+    component.cm_config = {"", "", nullptr, 0, {}, 0};
+    component.md_vfs_init = [](abi::md *) {};
+
+    abi::tl &transport = added.transport;
+    std::snprintf(transport.name, sizeof(transport.name), "%s", transport_name);
+    transport.query_devices = query_devices;
+    define(component, transport);
+
+    ucs_list_head_init(&component.tl_list);
+    ucs_list_add_tail(&component.tl_list, &transport.list);
+    list_settings(transport.config);
+    list_settings(component.md_config);
+    // UCP asks only the first detector and the first dma-buf provider.
+    ucs_list_add_head(&abi::uct_components_list, &component.list);
+}
+
+ucs_status_t load()
+{
+    if (!rocm::system::has_driver()) {
+        return UCS_OK;
+    }
+    const std::string mismatch = abi::find_mismatch();
+    if (!mismatch.empty()) {
+        PLUGIN_LOG(UCS_LOG_LEVEL_WARN, "disabled: %s", mismatch.c_str());
+        return UCS_OK;
+    }
+    settings = new module_settings(read_module_settings());
+    if (settings->enable) {
+        on_settings_read = patches::unlist_in_tree_settings;
+        list_settings(module_table());
+        add(ipc, "rocm_dmabuf_ipc", "rocm_ipc", define_ipc_component);
+        add(copy, "rocm_dmabuf", "rocm_copy", define_copy_component);
+    }
+    return UCS_OK;
+}
+
+[[gnu::constructor]] void on_load() noexcept
+{
+    guarded("disabled", load);
+}
+
+} // namespace
+} // namespace rocm_dmabuf::uct

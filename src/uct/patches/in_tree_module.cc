@@ -1,0 +1,52 @@
+#include "config.h"
+
+#include "uct/abi/symbols.h"
+#include "uct/patches/patches.h"
+
+#include <mutex>
+
+namespace rocm_dmabuf::uct::patches {
+namespace {
+
+ucs_status_t report_no_domain(abi::component * /*component*/,
+                              uct_md_resource_desc_t **list,
+                              unsigned *count) noexcept
+{
+    *list = nullptr;
+    *count = 0;
+    return UCS_OK;
+}
+
+// It stays a valid link, since its owner unlinks it again at exit.
+void unlist(ucs_config_global_list_entry_t &table)
+{
+    if (table.list.next != nullptr) {
+        ucs_list_del(&table.list);
+        ucs_list_head_init(&table.list);
+    }
+}
+
+} // namespace
+
+void supersede_component(const char *name)
+{
+    if (abi::component *in_tree = abi::find_component(name)) {
+        in_tree->query_md_resources = report_no_domain;
+    }
+}
+
+void unlist_in_tree_settings()
+{
+    static std::mutex mutex;
+    const std::lock_guard lock(mutex);
+    for (const char *name : {"rocm_cpy", "rocm_ipc"}) {
+        if (abi::component *in_tree = abi::find_component(name)) {
+            unlist(in_tree->md_config);
+            abi::for_each_in<abi::tl>(in_tree->tl_list, [](abi::tl &transport) {
+                unlist(transport.config);
+            });
+        }
+    }
+}
+
+} // namespace rocm_dmabuf::uct::patches

@@ -1,0 +1,102 @@
+#include "config.h"
+
+#include "rocm/existing_memory.h"
+#include "uct/abi/symbols.h"
+#include "uct/patches/patches.h"
+#include "uct/status.h"
+
+#include <ucs/memory/memtype_cache.h>
+
+namespace rocm_dmabuf::uct::patches {
+namespace {
+
+// A miss in the memory-type cache means host memory, so the cache must know
+// where GPU memory is. It is told no more than "unknown", which makes UCP ask
+// mem_query each time: our index is as fast, and the answer can then depend on
+// the range and never goes stale.
+ucm_event_t event_for(uintptr_t base, size_t size)
+{
+    ucm_event_t event{};
+    event.mem_type.address = rocm::pointer_to(base);
+    event.mem_type.size = size;
+    event.mem_type.mem_type = UCS_MEMORY_TYPE_UNKNOWN;
+#if UCX_MINOR >= 22
+    event.mem_type.sys_dev = UCS_SYS_DEVICE_ID_UNKNOWN;
+    event.mem_type.mem_flags = UCS_MEM_FLAG_REGISTRABLE;
+#endif
+    return event;
+}
+
+void dispatch(ucm_event_type_t type, uintptr_t base, size_t size)
+{
+    ucm_event_t event = event_for(base, size);
+    abi::ucm_event_enter();
+    abi::ucm_event_dispatch(type, &event);
+    abi::ucm_event_leave();
+}
+
+class event_source final : public rocm::tracker::observer {
+public:
+    explicit event_source(rocm::tracker &memory) : memory_(memory) {}
+
+    void on_appeared(uintptr_t base, size_t size) noexcept override
+    {
+        dispatch(UCM_EVENT_MEM_TYPE_ALLOC, base, size);
+    }
+
+    void on_vanishing(const rocm::allocation &gone) noexcept override
+    {
+        if (gone.on_gpu()) {
+            dispatch(UCM_EVENT_MEM_TYPE_FREE, gone.base, gone.size);
+        } else {
+            ucm_vm_munmap(rocm::pointer_to(gone.base), gone.size);
+        }
+    }
+
+    template <typename Report>
+    void report_existing(Report report) noexcept
+    {
+        guarded("GPU memory from before UCX started may be taken for host "
+                "memory; set UCX_MEMTYPE_CACHE=n",
+                [&] {
+                    rocm::report_existing_memory(memory_, report);
+                    return UCS_OK;
+                });
+    }
+
+private:
+    rocm::tracker &memory_;
+};
+
+event_source *source;
+
+void report_to_new_handler(abi::event_handler *handler) noexcept
+{
+    if ((handler->events & UCM_EVENT_MEM_TYPE_ALLOC) != 0) {
+        source->report_existing([&](uintptr_t base, size_t size) {
+            ucm_event_t event = event_for(base, size);
+            handler->cb(UCM_EVENT_MEM_TYPE_ALLOC, &event, handler->arg);
+        });
+    }
+}
+
+// The hooks are always in place, since our own index depends on them.
+abi::event_installer installer{
+    [](int /*events*/) { return UCS_OK; }, report_to_new_handler, {}};
+
+} // namespace
+
+void raise_memory_events(rocm::tracker &memory)
+{
+    source = new event_source(memory);
+    memory.subscribe(*source);
+    ucs_list_add_tail(&abi::ucm_event_installer_list, &installer.list);
+    // A cache that is older than we are will not ask.
+    if (ucs_memtype_cache_global_instance != nullptr) {
+        source->report_existing([](uintptr_t base, size_t size) {
+            source->on_appeared(base, size);
+        });
+    }
+}
+
+} // namespace rocm_dmabuf::uct::patches

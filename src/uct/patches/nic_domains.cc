@@ -1,0 +1,135 @@
+#include "config.h"
+
+#include "uct/abi/symbols.h"
+#include "uct/domain.h"
+#include "uct/patches/patches.h"
+#include "uct/status.h"
+
+#include <array>
+#include <memory>
+
+namespace rocm_dmabuf::uct::patches {
+namespace {
+
+nic_router *router;
+
+/// Stands in for the table of one open RDMA domain. UCX has a table for each
+/// kind of NIC, but two NICs of a kind may need different paths.
+struct routed_ops : abi::md_ops {
+    abi::md_ops *original;
+    nic_router::nic nic;
+};
+
+routed_ops &routed(abi::md *domain)
+{
+    return *static_cast<routed_ops *>(domain->ops);
+}
+
+void close(abi::md *domain) noexcept
+{
+    const std::unique_ptr<routed_ops> ops(&routed(domain));
+    router->remove(ops->nic);
+    domain->ops = ops->original;
+    domain->ops->close(domain);
+}
+
+// UCX believes in peermem wherever /dev/kfd exists, and in dma-buf wherever
+// the NIC accepts one.
+ucs_status_t query(abi::md *domain, abi::md_attr *attr) noexcept
+{
+    const routed_ops &ops = routed(domain);
+    const ucs_status_t status = ops.original->query(domain, attr);
+    if (ops.nic.path.chosen == path::route::staging) {
+        attr->reg_mem_types &= ~rocm_memory;
+        attr->reg_nonblock_mem_types &= ~rocm_memory;
+    }
+    if (ops.nic.hide_dmabuf) {
+        attr->flags &= ~uint64_t{UCT_MD_FLAG_REG_DMABUF};
+    }
+    return status;
+}
+
+ucs_status_t mem_reg(abi::md *domain, void *address, size_t length,
+                     const abi::reg_params *params, uct_mem_h *memh) noexcept
+{
+    const routed_ops &ops = routed(domain);
+    const auto attempt = [&](const abi::reg_params &chosen) {
+        return ops.original->mem_reg(domain, address, length, &chosen, memh);
+    };
+    return guarded(
+        ops.nic.name.c_str(),
+        [&] {
+            return router->register_memory(ops.nic, rocm::address_of(address),
+                                           length, *params, attempt);
+        },
+        failure_level(flags_of(*params)));
+}
+
+ucs_status_t take_over(abi::md *domain, const char *name)
+{
+    abi::md_attr claims{};
+    const ucs_status_t status = domain->ops->query(domain, &claims);
+    if (status != UCS_OK) {
+        return status;
+    }
+    auto ops = std::make_unique<routed_ops>();
+    static_cast<abi::md_ops &>(*ops) = *domain->ops;
+    ops->original = domain->ops;
+    ops->close = close;
+    ops->query = query;
+    ops->mem_reg = mem_reg;
+    ops->nic.name = name;
+    if (router->add(ops->nic, (claims.flags & UCT_MD_FLAG_REG_DMABUF) != 0,
+                    (claims.reg_mem_types & rocm_memory) != 0)) {
+        domain->ops = ops.release();
+    }
+    return UCS_OK;
+}
+
+struct wrapped_component {
+    const char *name;
+    decltype(abi::component::md_open) md_open;
+};
+
+// Both name their domains after verbs devices.
+std::array<wrapped_component, 2> components{
+    {{"ib", nullptr}, {"gga", nullptr}}};
+
+template <size_t Index>
+ucs_status_t md_open(abi::component *component, const char *name,
+                     const void *config, abi::md **opened) noexcept
+{
+    abi::md *domain = nullptr;
+    ucs_status_t status =
+        components[Index].md_open(component, name, config, &domain);
+    if (status != UCS_OK) {
+        return status;
+    }
+    status = guarded(name, [&] { return take_over(domain, name); });
+    if (status != UCS_OK) {
+        domain->ops->close(domain);
+        return status;
+    }
+    *opened = domain;
+    return UCS_OK;
+}
+
+template <size_t Index>
+void wrap()
+{
+    if (abi::component *found = abi::find_component(components[Index].name)) {
+        components[Index].md_open =
+            std::exchange(found->md_open, md_open<Index>);
+    }
+}
+
+} // namespace
+
+void route_nic_domains(nic_router &target)
+{
+    router = &target;
+    wrap<0>();
+    wrap<1>();
+}
+
+} // namespace rocm_dmabuf::uct::patches

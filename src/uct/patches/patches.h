@@ -1,0 +1,28 @@
+#pragma once
+
+// Everything that reaches into UCX beyond registering a component.
+// docs/ucx-internals.md says why each is needed. None is ever undone.
+
+#include "rocm/tracker.h"
+#include "uct/nic_router.h"
+#include "uct/settings.h"
+
+namespace rocm_dmabuf::uct::patches {
+
+/// Makes ROCr's allocation calls report to `memory`.
+void hook_rocr(rocm::api &hsa, rocm::tracker &memory, hook_method method);
+
+/// Feeds UCX's memory-type and registration caches from `memory`.
+void raise_memory_events(rocm::tracker &memory);
+
+/// Makes a component of UCX's own ROCm module report no memory domain.
+void supersede_component(const char *name);
+
+/// Takes that module's settings out of the list that `ucx_info -c` prints,
+/// where they would stand beside ours of the same names.
+void unlist_in_tree_settings();
+
+/// Passes the GPU registrations of UCX's RDMA domains through `router`.
+void route_nic_domains(nic_router &router);
+
+} // namespace rocm_dmabuf::uct::patches

@@ -1,0 +1,49 @@
+#include "config.h"
+
+#include "rocm/hooks.h"
+#include "uct/abi/symbols.h"
+#include "uct/patches/patches.h"
+#include "uct/status.h"
+
+namespace rocm_dmabuf::uct::patches {
+namespace {
+
+// UCM keeps the patches in a list, to apply them to later libraries too.
+void patch_relocations(const std::vector<rocm::hook> &hooks)
+{
+    static auto *const patches = new abi::reloc_patch[hooks.size()]();
+    for (size_t i = 0; i < hooks.size(); ++i) {
+        patches[i].symbol = hooks[i].name;
+        patches[i].value = hooks[i].replacement;
+        const ucs_status_t status = abi::ucm_reloc_modify(&patches[i]);
+        if (status != UCS_OK) {
+            throw error(fault::unsupported, std::string("cannot hook ") +
+                                                hooks[i].name + ": " +
+                                                ucs_status_string(status));
+        }
+    }
+}
+
+} // namespace
+
+void hook_rocr(rocm::api &hsa, rocm::tracker &memory, hook_method method)
+{
+    const std::vector<rocm::hook> hooks = rocm::make_hooks(hsa, memory);
+    if (method != hook_method::reloc) {
+        if (rocm::patch_dispatch_tables(hsa, hooks)) {
+            return;
+        }
+        const std::string problem =
+            "cannot find the dispatch tables of " + hsa.library_path;
+        if (method == hook_method::table) {
+            throw error(fault::unsupported, problem);
+        }
+        PLUGIN_LOG(UCS_LOG_LEVEL_DIAG,
+                   "%s; hooking relocations, which misses callers that use "
+                   "dlsym",
+                   problem.c_str());
+    }
+    patch_relocations(hooks);
+}
+
+} // namespace rocm_dmabuf::uct::patches

@@ -1,0 +1,42 @@
+#pragma once
+
+#include "uct/endpoint.h"
+
+#include <ucs/datastruct/list.h>
+
+namespace rocm_dmabuf::uct {
+
+/// Requests that wait for resources, oldest first, linked through the private
+/// space that UCT leaves in each.
+class pending_queue {
+public:
+    pending_queue() { ucs_list_head_init(&requests_); }
+    pending_queue(const pending_queue &) = delete;
+    pending_queue &operator=(const pending_queue &) = delete;
+
+    bool empty() { return ucs_list_is_empty(&requests_) != 0; }
+
+    /// Whether a new operation would overtake a request of its endpoint.
+    bool blocks(const endpoint &owner) const
+    {
+        return owner.pending != 0 && &owner != running_;
+    }
+
+    void add(endpoint &owner, uct_pending_req_t &request);
+
+    /// Runs the oldest request. Returns false if it still lacks resources.
+    bool run_oldest();
+
+    /// Removes an endpoint's requests, and passes each to `callback` if given.
+    void purge(endpoint &owner, uct_pending_purge_callback_t callback,
+               void *argument);
+
+    /// For an endpoint that is going away, perhaps under its own request.
+    void forget(endpoint &owner);
+
+private:
+    ucs_list_link_t requests_{};
+    endpoint *running_ = nullptr;
+};
+
+} // namespace rocm_dmabuf::uct

@@ -1,0 +1,46 @@
+#pragma once
+
+#include "rocm/topology.h"
+#include "rocm/tracker.h"
+#include "share/importer.h"
+#include "uct/nic_router.h"
+#include "uct/settings.h"
+
+namespace rocm_dmabuf::uct {
+
+/// What the domains and workers of a process share. It is never destroyed,
+/// since ROCr and UCX keep pointers into it until the process ends.
+class plugin {
+public:
+    /// Starts ROCr and reaches into UCX, on the first call. Returns null, with
+    /// UCX untouched, if there is no GPU to serve.
+    static plugin *activate(const module_settings &settings);
+    /// Only after `activate` has succeeded.
+    static plugin &get();
+
+    rocm::system system;
+    rocm::topology links;
+    rocm::tracker memory;
+    nic_router nics;
+    share::importer importer;
+
+    /// Whether this ROCr and driver can run our rocm_ipc.
+    bool can_share() const { return system.exports_dmabuf && system.has_vmm; }
+
+    ucs_sys_device_t sys_device(const rocm::gpu *owner) const
+    {
+        return owner != nullptr ? sys_devices_[owner->index]
+                                : UCS_SYS_DEVICE_ID_UNKNOWN;
+    }
+
+    /// The default GPU for an unknown device; throws if it is not a GPU.
+    const rocm::gpu &gpu_of(ucs_sys_device_t device) const;
+
+private:
+    explicit plugin(const module_settings &settings);
+    void attach(const module_settings &settings);
+
+    std::vector<ucs_sys_device_t> sys_devices_;
+};
+
+} // namespace rocm_dmabuf::uct

@@ -1,0 +1,61 @@
+#pragma once
+
+#include "uct/abi/declarations.h"
+
+#include <array>
+#include <string>
+
+namespace rocm_dmabuf::uct {
+
+enum class hook_method : unsigned { automatic, table, reloc };
+
+/// UCX_ROCM_DMABUF_*, read once when the module loads.
+struct module_settings {
+    bool enable = true;
+    hook_method hooks = hook_method::automatic;
+    std::string rocr_library;
+};
+
+/// UCX_ROCM_COPY_*, for the memory domain.
+struct domain_settings {
+    ucs_ternary_auto_value_t dmabuf;
+    std::array<char *, 8> ignored;
+};
+
+struct transport_settings {
+    abi::iface_config common;
+    double latency;
+    unsigned max_signals;
+};
+
+/// UCX_ROCM_COPY_*, for the transport.
+struct copy_settings {
+    transport_settings transport;
+    size_t d2h_thresh;
+    size_t h2d_thresh;
+    int enable_async_zcopy;
+};
+
+/// UCX_ROCM_IPC_*
+struct ipc_settings {
+    transport_settings transport;
+    size_t min_zcopy;
+    int cache_handles;
+    size_t cache_max_size;
+    unsigned long cache_max_regions;
+};
+
+/// UCX links these into its list of settings, so they live for ever.
+ucs_config_global_list_entry_t &module_table();
+ucs_config_global_list_entry_t domain_table();
+ucs_config_global_list_entry_t ipc_domain_table();
+ucs_config_global_list_entry_t copy_table();
+ucs_config_global_list_entry_t ipc_table();
+
+/// UCX reports a bad value, and the defaults apply.
+module_settings read_module_settings();
+
+/// Called whenever UCX reads or lists the domain's settings.
+extern void (*on_settings_read)();
+
+} // namespace rocm_dmabuf::uct

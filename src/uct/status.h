@@ -1,0 +1,29 @@
+#pragma once
+
+#include "util/error.h"
+
+#include <ucs/debug/log_def.h>
+#include <ucs/type/status.h>
+
+/// Logs through UCX, under the plugin's name.
+#define PLUGIN_LOG(level, format, ...)                                         \
+    ucs_log(level, "rocm_dmabuf: " format, ##__VA_ARGS__)
+
+namespace rocm_dmabuf::uct {
+
+/// Logs the exception that is being handled, and returns its status.
+ucs_status_t report_exception(const char *what, ucs_log_level_t level) noexcept;
+
+/// Runs the body of a callback from UCX, which must not see an exception.
+template <typename Body>
+ucs_status_t guarded(const char *what, Body body,
+                     ucs_log_level_t level = UCS_LOG_LEVEL_ERROR) noexcept
+{
+    try {
+        return body();
+    } catch (...) {
+        return report_exception(what, level);
+    }
+}
+
+} // namespace rocm_dmabuf::uct
