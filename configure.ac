@@ -88,8 +88,10 @@ src/uct/Makefile
 test/Makefile
 test/info/Makefile
 test/path/Makefile
+test/plugin/Makefile
 test/scripts/Makefile
 test/sim/Makefile
+test/support/Makefile
 ])
 AC_OUTPUT
 RD_PRINT_SUMMARY

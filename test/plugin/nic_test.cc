@@ -1,0 +1,192 @@
+#include "config.h"
+
+// GPU memory across the NIC, through dma-buf.
+
+#include "support/job.h"
+#include "support/ucp_link.h"
+
+namespace rocm_dmabuf::test {
+namespace {
+
+struct variant {
+    const char *name;
+    strings machine;
+    const char *setting = "UCX_RCACHE_ENABLE";
+    const char *value = "try";
+};
+
+class nic : public testing::TestWithParam<variant> {
+protected:
+    static job pair()
+    {
+        return job()
+            .ranks(2)
+            .over_nic()
+            .machine(GetParam().machine)
+            .env(GetParam().setting, GetParam().value);
+    }
+};
+
+INSTANTIATE_TEST_SUITE_P(
+    with, nic,
+    testing::Values(
+        variant{"defaults", {}}, variant{"small_bar", {"--bar=small"}},
+        variant{"no_rcache", {}, "UCX_RCACHE_ENABLE", "n"},
+        variant{"no_memtype_cache", {"--bar=small"}, "UCX_MEMTYPE_CACHE", "n"}),
+    [](const auto &info) { return info.param.name; });
+
+const std::vector<size_t> sizes{1,        8,         65,      4097,    8 * KiB,
+                                64 * KiB, 512 * KiB, 2097275, 16 * MiB};
+
+// Left to itself, UCP sends small messages eagerly, through a receive buffer.
+TEST_P(nic, carries_tagged_messages_of_every_size)
+{
+    for (const bool rendezvous : {false, true}) {
+        pair()
+            .env("UCX_RNDV_THRESH", rendezvous ? "1" : "auto")
+            .run([&](rank &self) {
+                link both(self);
+                const pool_memory mine(17 * MiB, self.index() % gpu_count());
+                for (const size_t size : sizes) {
+                    both.transfer(operation::tag, mine, 4099, size,
+                                  rendezvous || size >= 512 * KiB
+                                      ? std::optional(route::dmabuf)
+                                      : std::nullopt);
+                }
+            });
+    }
+}
+
+TEST_P(nic, carries_puts_and_gets_of_every_size)
+{
+    pair().run([](rank &self) {
+        link both(self);
+        const pool_memory mine(17 * MiB, self.index() % gpu_count());
+        EXPECT_EQ(mapping(both.ucp, mine).type(), UCS_MEMORY_TYPE_ROCM);
+        for (const size_t size : sizes) {
+            both.transfer(operation::put, mine, 100, size, route::dmabuf);
+            both.transfer(operation::get, mine, 100, size, route::dmabuf);
+        }
+    });
+}
+
+TEST_P(nic, keeps_the_offset_of_sub_allocations)
+{
+    pair().run([](rank &self) {
+        link both(self);
+        const pool_memory block(6 * MiB);
+        const fragment_memory fragment(MiB / 2);
+        for (const memory *mine :
+             std::initializer_list<const memory *>{&block, &fragment}) {
+            for (const size_t offset :
+                 {size_t{0}, size_t{1}, size_t{4095},
+                  (2 * MiB + 512) % mine->size(), mine->size() - 1}) {
+                const size_t length = std::min(mine->size() - offset, 9 * KiB);
+                both.transfer(operation::put, *mine, offset, length,
+                              route::dmabuf);
+                both.transfer(operation::get, *mine, offset, length,
+                              route::dmabuf);
+            }
+        }
+    });
+}
+
+TEST_P(nic, carries_odd_sizes_and_neighbouring_allocations)
+{
+    pair().env("UCX_RNDV_THRESH", "1").run([](rank &self) {
+        link both(self);
+        for (const size_t size : {1, 65, 4096, 4097, 2097275}) {
+            const pool_memory first(size);
+            const pool_memory second(size);
+            for (const memory *mine : {&first, &second, &first}) {
+                both.transfer_all(*mine, 0, size, route::dmabuf);
+            }
+        }
+    });
+}
+
+job nic_pair()
+{
+    return job().ranks(2).over_nic();
+}
+
+TEST(nic_transfer, reaches_past_4_gib)
+{
+    nic_pair().run([](rank &self) {
+        link both(self);
+        const pool_memory mine(5 * GiB);
+        both.transfer_all(mine, 4 * GiB + 12345, MiB, route::dmabuf);
+    });
+}
+
+TEST(nic_transfer, registers_whole_allocations_on_request)
+{
+    nic_pair()
+        .env("UCX_MEMTYPE_REG_WHOLE_ALLOC_TYPES", "rocm")
+        .run([](rank &self) {
+            link both(self);
+            const pool_memory mine(8 * MiB);
+            both.transfer(operation::tag, mine, 0, MiB, route::dmabuf);
+            const uint64_t made = plugin_counter("registrations_dmabuf");
+            both.transfer(operation::tag, mine, 5 * MiB, MiB, route::dmabuf);
+            EXPECT_EQ(plugin_counter("registrations_dmabuf"), made);
+        });
+}
+
+TEST(nic_transfer, uses_the_nic_next_to_the_gpu)
+{
+    nic_pair()
+        .machine({"--nics=2"})
+        .env("UCX_MULTI_LANE_MAX_RATIO", "1")
+        .run([](rank &self) {
+            link both(self);
+            for (const int gpu : {0, 1}) {
+                const pool_memory mine(4 * MiB, gpu);
+                const std::string near =
+                    "nic" + std::to_string(gpu) + ".bytes.dmabuf";
+                const uint64_t before = machine_counter(near);
+                both.transfer(operation::tag, mine, 0, 4 * MiB, route::dmabuf);
+                EXPECT_GT(machine_counter(near) - before, 4 * MiB);
+                self.barrier();
+            }
+        });
+}
+
+TEST(nic_registration, leaks_no_descriptor_and_no_vram)
+{
+    job().over_nic().env("UCX_RCACHE_ENABLE", "n").run([](rank &) {
+        const context ucp;
+        const uint64_t vram = machine_counter("gpu.vram_bytes");
+        {
+            const pool_memory buffer(8 * MiB);
+            const size_t before = open_descriptors();
+            limit_descriptors(64);
+            for (int i = 0; i < 10000; ++i) {
+                ASSERT_EQ(mapping(ucp, buffer.at(i), 4096).status(), UCS_OK);
+            }
+            EXPECT_EQ(open_descriptors(), before);
+            EXPECT_GE(plugin_counter("registrations_dmabuf"), 10000U);
+        }
+        EXPECT_TRUE(eventually(
+            [&] { return machine_counter("gpu.vram_bytes") == vram; }));
+    });
+}
+
+TEST(nic_registration, refuses_a_range_past_its_allocation)
+{
+    job()
+        .over_nic()
+        .logs("run past the end of the GPU allocation", 1)
+        .may_log("failed to register address")
+        .run([](rank &) {
+            const context ucp;
+            const pool_memory buffer(4 * MiB);
+            EXPECT_EQ(mapping(ucp, buffer.at(), 4 * MiB + 4096).status(),
+                      UCS_ERR_OUT_OF_RANGE);
+            EXPECT_EQ(plugin_counter("registrations_dmabuf"), 0U);
+            EXPECT_EQ(mapping(ucp, buffer).status(), UCS_OK);
+        });
+}
+
+} // namespace
+} // namespace rocm_dmabuf::test

@@ -1,0 +1,25 @@
+include $(srcdir)/flags.am
+
+if HAVE_GTEST
+check_LTLIBRARIES = libsupport.la
+endif
+
+libsupport_la_SOURCES = \
+	job.cc \
+	job.h \
+	main.cc \
+	memory.cc \
+	memory.h \
+	probes.cc \
+	probes.h \
+	rank.cc \
+	rank.h \
+	ucp_link.cc \
+	ucp_link.h \
+	uct_link.cc \
+	uct_link.h
+libsupport_la_LDFLAGS =
+libsupport_la_CPPFLAGS = $(AM_CPPFLAGS) \
+	-DPLUGIN_DIR='"$(abs_top_builddir)/src/uct/.libs"' \
+	-DSIMULATOR='"$(abs_top_builddir)/src/sim/rocm-dmabuf-sim"' \
+	-DUCX_PREFIX='"$(UCX_PREFIX)"' -DUCX_LIBDIR='"$(UCX_LIBDIR)"'

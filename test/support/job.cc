@@ -1,0 +1,356 @@
+#include "config.h"
+
+#include "support/job.h"
+
+#include <fcntl.h>
+#include <gtest/gtest.h>
+#include <poll.h>
+#include <regex.h>
+#include <sys/wait.h>
+#include <uct/api/version.h>
+
+#include <array>
+#include <chrono>
+#include <csignal>
+#include <sstream>
+
+namespace rocm_dmabuf::test {
+namespace {
+
+// A job runs the test program again, which takes the same course up to the
+// job with this number and then becomes its ranks.
+const char *const job_variable = "ROCM_DMABUF_TEST_JOB";
+
+const testing::TestInfo &current_test()
+{
+    return *testing::UnitTest::GetInstance()->current_test_info();
+}
+
+int next_job_number()
+{
+    static const testing::TestInfo *counted_test;
+    static int jobs;
+    if (std::exchange(counted_test, &current_test()) != &current_test()) {
+        jobs = 0;
+    }
+    return jobs++;
+}
+
+std::string own_program()
+{
+    std::array<char, 4096> path{};
+    EXPECT_GT(readlink("/proc/self/exe", path.data(), path.size() - 1), 0);
+    return path.data();
+}
+
+void append(strings &list, const strings &more)
+{
+    list.insert(list.end(), more.begin(), more.end());
+}
+
+strings words_of(const char *text)
+{
+    strings words;
+    std::istringstream stream(text != nullptr ? text : "");
+    for (std::string word; stream >> word;) {
+        words.push_back(word);
+    }
+    return words;
+}
+
+void skip_test(const std::string &reason)
+{
+    GTEST_SKIP() << reason;
+}
+
+// A sanitizer's runtime must come first, also in programs built without it.
+std::string preload(bool with_plugin)
+{
+    const char *inherited = std::getenv("LD_PRELOAD");
+    std::string list = inherited != nullptr ? inherited : "";
+    if (with_plugin && ucx_minor() < 22) {
+        list += " " PLUGIN_DIR "/libuct_rocmdmabuf.so.0";
+    }
+    return list;
+}
+
+[[noreturn]] void execute(const strings &command, const strings &environment,
+                          int output)
+{
+    setpgid(0, 0);
+    dup2(output, STDOUT_FILENO);
+    dup2(output, STDERR_FILENO);
+    for (const char *name : {"GTEST_OUTPUT", "GTEST_TOTAL_SHARDS",
+                             "GTEST_SHARD_INDEX", "GTEST_REPEAT"}) {
+        unsetenv(name);
+    }
+    for (const std::string &setting : environment) {
+        putenv(const_cast<char *>(setting.c_str()));
+    }
+    std::vector<char *> arguments;
+    for (const std::string &word : command) {
+        arguments.push_back(const_cast<char *>(word.c_str()));
+    }
+    arguments.push_back(nullptr);
+    execvp(arguments[0], arguments.data());
+    std::perror(arguments[0]);
+    _exit(127);
+}
+
+// Reads until every process of the job has ended, or ends them.
+std::string collect(int output, pid_t group, int seconds)
+{
+    using clock = std::chrono::steady_clock;
+    auto deadline = clock::now() + std::chrono::seconds(seconds);
+    std::string text;
+    for (int signal = SIGTERM;;) {
+        pollfd wanted{output, POLLIN, 0};
+        std::array<char, 4096> chunk{};
+        if (poll(&wanted, 1, 1000) > 0) {
+            const ssize_t size = read(output, chunk.data(), chunk.size());
+            if (size <= 0) {
+                return text;
+            }
+            text.append(chunk.data(), size);
+        }
+        if (clock::now() > deadline) {
+            ADD_FAILURE() << "the job did not end within " << seconds << " s";
+            kill(-group, std::exchange(signal, SIGKILL));
+            deadline += std::chrono::seconds(5);
+        }
+    }
+}
+
+int failures_so_far()
+{
+    return current_test().result()->total_part_count();
+}
+
+} // namespace
+
+bool on_hardware()
+{
+    return std::getenv("ROCM_DMABUF_TEST_HARDWARE") != nullptr;
+}
+
+int ucx_minor()
+{
+    return UCT_VERNO_MINOR;
+}
+
+std::string ucx_program(const std::string &name)
+{
+    return UCX_PREFIX "/bin/" + name;
+}
+
+int count_lines(const std::string &text, const std::string &pattern)
+{
+    regex_t expression;
+    EXPECT_EQ(regcomp(&expression, pattern.c_str(), REG_EXTENDED | REG_NOSUB),
+              0);
+    int count = 0;
+    std::istringstream lines(text);
+    for (std::string line; std::getline(lines, line);) {
+        count += regexec(&expression, line.c_str(), 0, nullptr, 0) == 0 ? 1 : 0;
+    }
+    regfree(&expression);
+    return count;
+}
+
+job &job::machine(const strings &options)
+{
+    if (on_hardware() && !options.empty()) {
+        skip_reason_ = "needs the simulator's " + options.front();
+    }
+    return prefer(options);
+}
+
+job &job::prefer(const strings &options)
+{
+    append(options_, options);
+    return *this;
+}
+
+job &job::env(const std::string &name, const std::string &value)
+{
+    environment_.push_back(name + "=" + value);
+    return *this;
+}
+
+job &job::ranks(int count)
+{
+    ranks_ = count;
+    return *this;
+}
+
+job &job::over_nic()
+{
+    if (access(UCX_LIBDIR "/ucx/libuct_ib.so.0", F_OK) != 0) {
+        skip_reason_ = "this UCX has no IB module";
+    }
+    return env("UCX_TLS", "rc,rocm_copy");
+}
+
+job &job::over_tcp()
+{
+    env("UCX_NET_DEVICES", "lo");
+    return env("UCX_TLS", "tcp,self,rocm");
+}
+
+job &job::without_plugin()
+{
+    with_plugin_ = false;
+    return *this;
+}
+
+job &job::kills(int rank)
+{
+    killed_rank_ = rank;
+    return *this;
+}
+
+job &job::timeout(int seconds)
+{
+    timeout_ = seconds;
+    return *this;
+}
+
+job &job::logs(const std::string &pattern, int lines)
+{
+    messages_.push_back({pattern, lines});
+    return *this;
+}
+
+job &job::may_log(const std::string &pattern)
+{
+    messages_.push_back({pattern, std::nullopt});
+    return *this;
+}
+
+void job::run(const std::function<void(rank &)> &body)
+{
+    const int number = next_job_number();
+    if (const char *wanted = std::getenv(job_variable)) {
+        if (std::atoi(wanted) == number) {
+            run_ranks(body);
+        }
+        return;
+    }
+    env(job_variable, std::to_string(number));
+    launch({own_program(), "--gtest_brief=1", "--gtest_also_run_disabled_tests",
+            std::string("--gtest_filter=") + current_test().test_suite_name() +
+                "." + current_test().name()});
+}
+
+std::optional<std::string> job::output_of(const strings &command)
+{
+    return std::getenv(job_variable) == nullptr ? launch(command)
+                                                : std::nullopt;
+}
+
+std::optional<std::string> job::launch(const strings &command)
+{
+    if (!skip_reason_.empty()) {
+        skip_test(skip_reason_);
+        return std::nullopt;
+    }
+    strings whole;
+    if (!on_hardware()) {
+        whole = {SIMULATOR};
+        append(whole, words_of(std::getenv("ROCM_DMABUF_TEST_SIM_OPTIONS")));
+        append(whole, options_);
+        whole.emplace_back("--");
+    }
+    append(whole, command);
+    strings environment{"UCX_TLS=sm,self,rocm",
+                        "LD_PRELOAD=" + preload(with_plugin_)};
+    if (with_plugin_ && ucx_minor() >= 22) {
+        environment.emplace_back("UCX_PLUGIN_PATH=" PLUGIN_DIR);
+    }
+    append(environment, environment_);
+
+    std::array<int, 2> ends{};
+    EXPECT_EQ(pipe2(ends.data(), O_CLOEXEC), 0);
+    const unique_fd reader(ends[0]);
+    const pid_t child = fork();
+    if (child == 0) {
+        execute(whole, environment, ends[1]);
+    }
+    close(ends[1]);
+    const std::string output = collect(reader.get(), child, timeout_);
+    int status = 0;
+    EXPECT_EQ(waitpid(child, &status, 0), child);
+
+    SCOPED_TRACE(testing::PrintToString(options_) +
+                 testing::PrintToString(environment_));
+    if (std::getenv("ROCM_DMABUF_TEST_VERBOSE") != nullptr) {
+        std::fputs(output.c_str(), stdout);
+    }
+    if (WIFEXITED(status) && WEXITSTATUS(status) == skip_status) {
+        skip_test(output);
+        return std::nullopt;
+    }
+    if (status != 0) {
+        ADD_FAILURE() << "the job failed:\n" << output;
+    } else {
+        check_messages(output);
+    }
+    return output;
+}
+
+void job::check_messages(const std::string &output) const
+{
+    for (const expected_message &each : messages_) {
+        if (each.lines) {
+            EXPECT_EQ(count_lines(output, each.pattern), *each.lines)
+                << each.pattern << " in:\n"
+                << output;
+        }
+    }
+    std::istringstream lines(output);
+    for (std::string line; std::getline(lines, line);) {
+        bool expected = line.find(" WARN ") == std::string::npos &&
+                        line.find(" ERROR ") == std::string::npos;
+        for (const expected_message &each : messages_) {
+            expected = expected || count_lines(line, each.pattern) != 0;
+        }
+        ASSERT_TRUE(expected) << "unexpected message: " << line;
+    }
+}
+
+void job::run_ranks(const std::function<void(rank &)> &body) const
+{
+    std::fflush(nullptr);
+    std::vector<rank> members = rank::connect_all(ranks_);
+    std::vector<pid_t> children;
+    for (rank &member : members) {
+        children.push_back(fork());
+        if (children.back() == 0) {
+            const int before = failures_so_far();
+            {
+                rank self = std::move(member);
+                members.clear();
+                SCOPED_TRACE("rank " + std::to_string(self.index()));
+                body(self);
+            }
+            std::exit(failures_so_far() == before ? 0 : 1);
+        }
+    }
+    members.clear();
+    int result = 0;
+    for (int index = 0; index < ranks_; ++index) {
+        int status = 0;
+        waitpid(children[index], &status, 0);
+        const bool killed = WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL;
+        if (WIFEXITED(status) && WEXITSTATUS(status) == skip_status) {
+            result = skip_status;
+        } else if (index == killed_rank_ ? !killed : status != 0) {
+            std::printf("rank %d ended with status %#x\n", index, status);
+            result = result == 0 ? 1 : result;
+        }
+    }
+    std::fflush(nullptr);
+    _exit(result);
+}
+
+} // namespace rocm_dmabuf::test

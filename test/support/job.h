@@ -1,0 +1,75 @@
+#pragma once
+
+#include "support/rank.h"
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace rocm_dmabuf::test {
+
+using strings = std::vector<std::string>;
+
+/// Whether jobs run on the machine's own GPUs, not on the simulator.
+bool on_hardware();
+
+/// The minor version of the UCX that the tests were built for.
+int ucx_minor();
+
+/// Processes with the plugin loaded, on a machine of their own. The test
+/// program itself never starts ROCr or UCX, which read their settings once.
+class job {
+public:
+    /// Options of the simulator. On hardware, a job that has any is skipped.
+    job &machine(const strings &options);
+    /// The same, for options that only describe what real machines have too.
+    job &prefer(const strings &options);
+    job &env(const std::string &name, const std::string &value);
+    job &ranks(int count);
+    /// Only the NIC connects the ranks. Skipped if UCX has no IB module.
+    job &over_nic();
+    /// Loopback TCP takes the place of shared memory beside rocm_ipc.
+    job &over_tcp();
+    job &without_plugin();
+    /// That rank is expected to die of SIGKILL.
+    job &kills(int rank);
+    job &timeout(int seconds);
+
+    /// A warning or error in the log fails the test unless it is named here.
+    /// The regular expression must match that many lines, over all ranks.
+    job &logs(const std::string &pattern, int lines);
+    job &may_log(const std::string &pattern);
+
+    /// Runs `body` in every rank. Its assertions fail the calling test.
+    void run(const std::function<void(rank &)> &body);
+    /// Runs a program, which must succeed. Nothing if the job is skipped.
+    std::optional<std::string> output_of(const strings &command);
+
+private:
+    struct expected_message {
+        std::string pattern;
+        std::optional<int> lines;
+    };
+
+    std::optional<std::string> launch(const strings &command);
+    void check_messages(const std::string &output) const;
+    [[noreturn]] void run_ranks(const std::function<void(rank &)> &body) const;
+
+    strings options_;
+    strings environment_;
+    std::vector<expected_message> messages_;
+    std::string skip_reason_;
+    int ranks_ = 1;
+    int killed_rank_ = -1;
+    int timeout_ = 240;
+    bool with_plugin_ = true;
+};
+
+/// A program of the UCX installation.
+std::string ucx_program(const std::string &name);
+
+/// How many lines of the text match the regular expression.
+int count_lines(const std::string &text, const std::string &pattern);
+
+} // namespace rocm_dmabuf::test

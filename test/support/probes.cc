@@ -1,0 +1,161 @@
+#include "config.h"
+
+#include "support/probes.h"
+
+#include "sim/rocm_dmabuf_sim.h"
+#include "support/job.h"
+
+#include <dirent.h>
+#include <dlfcn.h>
+#include <sys/resource.h>
+#include <ucs/vfs/base/vfs_obj.h>
+
+#include <array>
+#include <thread>
+
+// The simulator is preloaded, not linked, and is absent on hardware.
+#define SIMULATOR_CALL(name)                                                   \
+    simulator_function<decltype(rocm_dmabuf_sim_##name)>(                      \
+        "rocm_dmabuf_sim_" #name)
+
+namespace rocm_dmabuf::test {
+namespace {
+
+template <typename Function>
+Function *simulator_function(const char *name)
+{
+    void *function = dlsym(RTLD_DEFAULT, name);
+    if (function == nullptr) {
+        skip_job(std::string("needs the simulator's ") + name);
+    }
+    return reinterpret_cast<Function *>(function);
+}
+
+} // namespace
+
+uint64_t machine_counter(const std::string &name)
+{
+    uint64_t value = 0;
+    EXPECT_TRUE(on_hardware() ||
+                SIMULATOR_CALL(counter)(name.c_str(), &value) == 0)
+        << name;
+    return value;
+}
+
+uint64_t process_counter(const std::string &name)
+{
+    uint64_t value = 0;
+    EXPECT_TRUE(on_hardware() ||
+                SIMULATOR_CALL(process_counter)(name.c_str(), &value) == 0)
+        << name;
+    return value;
+}
+
+void inject_fault(const std::string &spec)
+{
+    ASSERT_EQ(SIMULATOR_CALL(fault)(spec.c_str()), 0) << spec;
+}
+
+void clear_faults()
+{
+    SIMULATOR_CALL(clear_faults)();
+}
+
+void hold_engines(bool hold)
+{
+    SIMULATOR_CALL(hold_engines)(hold ? 1 : 0);
+}
+
+uint64_t plugin_counter(const std::string &name)
+{
+    const std::string path =
+        "/uct/component/rocm_dmabuf/memory_domain/rocm_dmabuf/counters/" + name;
+    ucs_string_buffer_t text;
+    ucs_string_buffer_init(&text);
+    EXPECT_EQ(ucs_vfs_path_read_file(path.c_str(), &text), UCS_OK) << path;
+    const uint64_t value =
+        std::strtoull(ucs_string_buffer_cstr(&text), nullptr, 10);
+    ucs_string_buffer_cleanup(&text);
+    return value;
+}
+
+size_t open_descriptors()
+{
+    DIR *folder = opendir("/proc/self/fd");
+    if (folder == nullptr) {
+        give_up("cannot list the open descriptors");
+    }
+    size_t count = 0;
+    while (readdir(folder) != nullptr) {
+        ++count;
+    }
+    closedir(folder);
+    return count - 3; // ".", ".." and the listing's own
+}
+
+void limit_descriptors(size_t most)
+{
+    rlimit files{};
+    getrlimit(RLIMIT_NOFILE, &files);
+    files.rlim_cur = most;
+    ASSERT_EQ(setrlimit(RLIMIT_NOFILE, &files), 0);
+}
+
+bool eventually(const std::function<bool()> &condition)
+{
+    for (int waited_ms = 0; waited_ms < 30000 && !condition(); ++waited_ms) {
+        std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    }
+    return condition();
+}
+
+void PrintTo(route value, std::ostream *stream)
+{
+    constexpr std::array names{"dmabuf", "peermem", "staging", "ipc", "host"};
+    *stream << names[static_cast<size_t>(value)];
+}
+
+route_meter::route_meter()
+    : dmabuf_(machine_counter("nic.bytes.dmabuf")),
+      peermem_(machine_counter("nic.bytes.peermem")),
+      staged_(plugin_counter("staged_bytes")),
+      ipc_(plugin_counter("ipc_bytes")),
+      engine_(machine_counter("gpu.bytes.d2d"))
+{
+}
+
+uint64_t route_meter::ipc_bytes() const
+{
+    return plugin_counter("ipc_bytes") - ipc_;
+}
+
+testing::AssertionResult route_meter::shows(route expected, size_t length) const
+{
+    const route_meter now;
+    const uint64_t dmabuf = now.dmabuf_ - dmabuf_;
+    const uint64_t peermem = now.peermem_ - peermem_;
+    const uint64_t staged = now.staged_ - staged_;
+    const uint64_t engine = now.engine_ - engine_;
+    // The NIC counts each end of a transfer.
+    const auto only_if = [&](route which, uint64_t bytes) {
+        return expected == which && !on_hardware() ? bytes : 0;
+    };
+    bool right = dmabuf == only_if(route::dmabuf, 2 * length) &&
+                 peermem == only_if(route::peermem, 2 * length) &&
+                 engine == only_if(route::ipc, length) &&
+                 (expected == route::staging ? staged >= length : staged == 0);
+    if (expected == route::dmabuf || expected == route::peermem) {
+        right = right && plugin_counter("registrations_" +
+                                        testing::PrintToString(expected)) != 0;
+    }
+    if (right) {
+        return testing::AssertionSuccess();
+    }
+    return testing::AssertionFailure()
+           << length << " bytes did not go by "
+           << testing::PrintToString(expected) << ": dma-buf " << dmabuf
+           << ", peermem " << peermem << ", staged " << staged
+           << ", GPU to GPU " << engine;
+}
+
+} // namespace rocm_dmabuf::test

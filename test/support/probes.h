@@ -1,0 +1,53 @@
+#pragma once
+
+// What a rank can observe of the simulator, the plugin and itself.
+
+#include <gtest/gtest.h>
+
+#include <cstdint>
+#include <functional>
+#include <string>
+
+namespace rocm_dmabuf::test {
+
+/// The simulator's counters. Each is 0 on hardware.
+uint64_t machine_counter(const std::string &name);
+uint64_t process_counter(const std::string &name);
+
+/// Each skips the job on hardware.
+void inject_fault(const std::string &spec);
+void clear_faults();
+void hold_engines(bool hold);
+
+/// The plugin's counters, through UCX's VFS. Needs the domain to be open.
+uint64_t plugin_counter(const std::string &name);
+
+size_t open_descriptors();
+void limit_descriptors(size_t most);
+
+/// Waits, for a generous time, for something that happens in the background.
+bool eventually(const std::function<bool()> &condition);
+
+enum class route { dmabuf, peermem, staging, ipc, host };
+
+void PrintTo(route value, std::ostream *stream);
+
+/// Tells which way payload has gone since it was made. Every rank that takes
+/// part has one.
+class route_meter {
+public:
+    route_meter();
+
+    /// For `length` bytes from GPU to GPU, or from host to host.
+    testing::AssertionResult shows(route expected, size_t length) const;
+    uint64_t ipc_bytes() const;
+
+private:
+    uint64_t dmabuf_;
+    uint64_t peermem_;
+    uint64_t staged_;
+    uint64_t ipc_;
+    uint64_t engine_;
+};
+
+} // namespace rocm_dmabuf::test

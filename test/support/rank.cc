@@ -1,0 +1,150 @@
+#include "config.h"
+
+#include "support/rank.h"
+
+#include <poll.h>
+#include <sched.h>
+#include <sys/socket.h>
+
+#include <array>
+#include <cstdio>
+
+namespace rocm_dmabuf::test {
+namespace {
+
+[[noreturn]] void end_rank(const std::string &reason, int status)
+{
+    std::puts(reason.c_str());
+    std::fflush(nullptr);
+    _exit(status);
+}
+
+struct fd_message {
+    fd_message()
+    {
+        header.msg_iov = &data;
+        header.msg_iovlen = 1;
+        header.msg_control = control.data();
+        header.msg_controllen = control.size();
+    }
+
+    char byte = 0;
+    iovec data{&byte, 1};
+    alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control{};
+    msghdr header{};
+};
+
+} // namespace
+
+void give_up(const std::string &reason)
+{
+    end_rank("giving up: " + reason, 1);
+}
+
+void skip_job(const std::string &reason)
+{
+    end_rank(reason, skip_status);
+}
+
+std::vector<rank> rank::connect_all(int count)
+{
+    std::vector<rank> all(count);
+    for (int one = 0; one < count; ++one) {
+        all[one].index_ = one;
+        all[one].channels_.resize(count);
+        for (int another = 0; another < one; ++another) {
+            std::array<int, 2> ends{};
+            if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0,
+                           ends.data()) != 0) {
+                give_up("cannot connect the ranks");
+            }
+            all[one].channels_[another].reset(ends[0]);
+            all[another].channels_[one].reset(ends[1]);
+        }
+    }
+    return all;
+}
+
+// A leading byte tells an empty message from a closed channel.
+void rank::send(int to, const std::string &bytes)
+{
+    const std::string message = "." + bytes;
+    if (::send(channels_[to].get(), message.data(), message.size(),
+               MSG_NOSIGNAL) < 0) {
+        give_up("cannot write to rank " + std::to_string(to));
+    }
+}
+
+void rank::await_message(int from)
+{
+    pollfd wanted{channels_[from].get(), POLLIN, 0};
+    while (poll(&wanted, 1, while_waiting ? 0 : -1) <= 0) {
+        if (while_waiting) {
+            while_waiting();
+            sched_yield();
+        }
+    }
+}
+
+std::string rank::receive(int from)
+{
+    await_message(from);
+    const int channel = channels_[from].get();
+    const ssize_t size = recv(channel, nullptr, 0, MSG_PEEK | MSG_TRUNC);
+    if (size <= 0) {
+        give_up("rank " + std::to_string(from) + " has ended");
+    }
+    std::string message(size, '\0');
+    recv(channel, message.data(), size, 0);
+    return message.substr(1);
+}
+
+void rank::send_fd(int to, int fd)
+{
+    fd_message message;
+    cmsghdr *part = CMSG_FIRSTHDR(&message.header);
+    part->cmsg_len = CMSG_LEN(sizeof(fd));
+    part->cmsg_level = SOL_SOCKET;
+    part->cmsg_type = SCM_RIGHTS;
+    std::memcpy(CMSG_DATA(part), &fd, sizeof(fd));
+    if (sendmsg(channels_[to].get(), &message.header, MSG_NOSIGNAL) < 0) {
+        give_up("cannot send a descriptor");
+    }
+}
+
+unique_fd rank::receive_fd(int from)
+{
+    await_message(from);
+    fd_message message;
+    if (recvmsg(channels_[from].get(), &message.header, MSG_CMSG_CLOEXEC) <=
+        0) {
+        give_up("cannot receive a descriptor");
+    }
+    int fd = -1;
+    std::memcpy(&fd, message.control.data() + CMSG_LEN(0), sizeof(fd));
+    return unique_fd(fd);
+}
+
+void rank::barrier()
+{
+    if (index_ != 0) {
+        send(0, {});
+        receive(0);
+        return;
+    }
+    for (int each = 1; each < size(); ++each) {
+        receive(each);
+    }
+    for (int each = 1; each < size(); ++each) {
+        send(each, {});
+    }
+}
+
+void rank::await_exit(int other)
+{
+    pollfd wanted{channels_[other].get(), 0, 0};
+    while (poll(&wanted, 1, -1) <= 0) {
+    }
+}
+
+} // namespace rocm_dmabuf::test

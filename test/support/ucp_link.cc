@@ -1,0 +1,308 @@
+#include "config.h"
+
+#include "support/ucp_link.h"
+
+#include <poll.h>
+#include <sched.h>
+
+#include <array>
+
+namespace rocm_dmabuf::test {
+namespace {
+
+ucp_request_param_t with_memh(ucp_mem_h local)
+{
+    ucp_request_param_t params{};
+    params.op_attr_mask = local != nullptr ? UCP_OP_ATTR_FIELD_MEMH : 0;
+    params.memh = local;
+    return params;
+}
+
+const ucp_request_param_t plain{};
+
+} // namespace
+
+void require(ucs_status_t status, const char *what)
+{
+    if (status != UCS_OK) {
+        give_up(std::string(what) + ": " + ucs_status_string(status));
+    }
+}
+
+context::context(link_options options) : options_(options)
+{
+    ucp_params_t params{};
+    params.field_mask =
+        UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_MT_WORKERS_SHARED;
+    params.features = UCP_FEATURE_TAG | UCP_FEATURE_RMA;
+    if (options.wakeup) {
+        params.features |= UCP_FEATURE_WAKEUP;
+    }
+    params.mt_workers_shared = options.threads ? 1 : 0;
+    require(ucp_init(&params, nullptr, &handle_), "ucp_init");
+}
+
+mapping::mapping(const context &owner, void *address, size_t length)
+    : context_(owner.get()), address_(address)
+{
+    ucp_mem_map_params_t params{};
+    params.field_mask =
+        UCP_MEM_MAP_PARAM_FIELD_ADDRESS | UCP_MEM_MAP_PARAM_FIELD_LENGTH;
+    params.address = address;
+    params.length = length;
+    status_ = ucp_mem_map(context_, &params, &handle_);
+}
+
+mapping::~mapping()
+{
+    if (status_ == UCS_OK) {
+        EXPECT_EQ(ucp_mem_unmap(context_, handle_), UCS_OK);
+    }
+}
+
+ucp_mem_h mapping::get() const
+{
+    require(status_, "ucp_mem_map");
+    return handle_;
+}
+
+ucs_memory_type_t mapping::type() const
+{
+    ucp_mem_attr_t attr{};
+    attr.field_mask = UCP_MEM_ATTR_FIELD_MEM_TYPE;
+    require(ucp_mem_query(get(), &attr), "ucp_mem_query");
+    return attr.mem_type;
+}
+
+std::string mapping::pack() const
+{
+    void *key = nullptr;
+    size_t size = 0;
+    require(ucp_rkey_pack(context_, get(), &key, &size), "ucp_rkey_pack");
+    std::string packed(reinterpret_cast<const char *>(&address_),
+                       sizeof(address_));
+    packed.append(static_cast<const char *>(key), size);
+    ucp_rkey_buffer_release(key);
+    return packed;
+}
+
+remote_region::remote_region(ucp_ep_h ep, const std::string &packed) : ep_(ep)
+{
+    std::memcpy(&address_, packed.data(), sizeof(address_));
+    require(ucp_ep_rkey_unpack(ep, packed.data() + sizeof(address_), &key_),
+            "ucp_ep_rkey_unpack");
+}
+
+void *remote_region::put(const void *from, size_t length, size_t offset,
+                         ucp_mem_h local) const
+{
+    const ucp_request_param_t params = with_memh(local);
+    return ucp_put_nbx(ep_, from, length, address_ + offset, key_, &params);
+}
+
+void *remote_region::get(void *to, size_t length, size_t offset,
+                         ucp_mem_h local) const
+{
+    const ucp_request_param_t params = with_memh(local);
+    return ucp_get_nbx(ep_, to, length, address_ + offset, key_, &params);
+}
+
+worker::worker(const context &owner) : options_(owner.options())
+{
+    const ucp_worker_params_t params{};
+    require(ucp_worker_create(owner.get(), &params, &handle_), "a worker");
+}
+
+worker::~worker()
+{
+    ucp_worker_destroy(handle_);
+}
+
+std::string worker::address() const
+{
+    ucp_address_t *address = nullptr;
+    size_t size = 0;
+    require(ucp_worker_get_address(handle_, &address, &size), "an address");
+    std::string bytes(reinterpret_cast<const char *>(address), size);
+    ucp_worker_release_address(handle_, address);
+    return bytes;
+}
+
+ucp_ep_h worker::connect(const std::string &address)
+{
+    ucp_ep_params_t params{};
+    params.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS;
+    params.address = reinterpret_cast<const ucp_address_t *>(address.data());
+    if (options_.peer_errors) {
+        params.field_mask |= UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE |
+                             UCP_EP_PARAM_FIELD_ERR_HANDLER;
+        params.err_mode = UCP_ERR_HANDLING_MODE_PEER;
+        params.err_handler = {[](void *self, ucp_ep_h, ucs_status_t status) {
+                                  static_cast<worker *>(self)->peer_error_ =
+                                      status;
+                              },
+                              this};
+    }
+    ucp_ep_h ep = nullptr;
+    require(ucp_ep_create(handle_, &params, &ep), "ucp_ep_create");
+    eps_.push_back(ep);
+    return ep;
+}
+
+void worker::disconnect()
+{
+    ucp_request_param_t params{};
+    params.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS;
+    params.flags = peer_error_ != UCS_OK ? UCP_EP_CLOSE_FLAG_FORCE : 0;
+    for (ucp_ep_h ep : std::exchange(eps_, {})) {
+        wait(ucp_ep_close_nbx(ep, &params));
+    }
+}
+
+ucs_status_t worker::wait(void *request)
+{
+    if (!UCS_PTR_IS_PTR(request)) {
+        return UCS_PTR_STATUS(request);
+    }
+    ucs_status_t status = UCS_INPROGRESS;
+    while ((status = ucp_request_check_status(request)) == UCS_INPROGRESS) {
+        if (ucp_worker_progress(handle_) != 0 ||
+            ucp_request_check_status(request) != UCS_INPROGRESS) {
+            continue;
+        }
+        if (!options_.wakeup) {
+            sched_yield();
+        } else if (ucp_worker_arm(handle_) == UCS_OK) {
+            pollfd event{-1, POLLIN, 0};
+            require(ucp_worker_get_efd(handle_, &event.fd), "an event fd");
+            poll(&event, 1, -1);
+        }
+    }
+    ucp_request_free(request);
+    return status;
+}
+
+ucs_status_t worker::flush(ucp_ep_h ep)
+{
+    return wait(ucp_ep_flush_nbx(ep, &plain));
+}
+
+ucs_status_t worker::finish(ucp_ep_h ep, void *request)
+{
+    const ucs_status_t status = wait(request);
+    const ucs_status_t flushed = flush(ep);
+    return status != UCS_OK ? status : flushed;
+}
+
+void *worker::send(ucp_ep_h ep, const void *from, size_t length, ucp_tag_t tag)
+{
+    return ucp_tag_send_nbx(ep, from, length, tag, &plain);
+}
+
+void *worker::receive(void *to, size_t length, ucp_tag_t tag)
+{
+    return ucp_tag_recv_nbx(handle_, to, length, tag, ~ucp_tag_t{0}, &plain);
+}
+
+void PrintTo(operation value, std::ostream *stream)
+{
+    constexpr std::array names{"tag", "put", "get"};
+    *stream << names[static_cast<size_t>(value)];
+}
+
+link::link(rank &self, link_options options)
+    : self(self), ucp(options), local(ucp), eps(self.size())
+{
+    self.while_waiting = [this] { ucp_worker_progress(local.get()); };
+    for (int each = 0; each < self.size(); ++each) {
+        if (each != self.index()) {
+            self.send(each, local.address());
+        }
+    }
+    for (int each = 0; each < self.size(); ++each) {
+        if (each != self.index()) {
+            eps[each] = local.connect(self.receive(each));
+            require(local.flush(eps[each]), "connect");
+        }
+    }
+    self.barrier();
+}
+
+link::~link()
+{
+    if (!abandoned_) {
+        self.barrier();
+        local.disconnect();
+        self.barrier();
+    } else if (local.peer_error() != UCS_OK) {
+        local.disconnect();
+    }
+    self.while_waiting = nullptr;
+}
+
+void link::move(operation which, char *address, size_t length)
+{
+    const bool starts = self.index() == 0;
+    if (which == operation::tag) {
+        EXPECT_EQ(local.wait(starts ? local.send(ep(), address, length)
+                                    : local.receive(address, length)),
+                  UCS_OK);
+        self.barrier();
+        return;
+    }
+    const mapping mapped(ucp, address, length);
+    if (starts) {
+        const remote_region region(ep(), self.receive(1));
+        void *request = which == operation::put
+                            ? region.put(address, length, 0, mapped.get())
+                            : region.get(address, length, 0, mapped.get());
+        EXPECT_EQ(local.finish(ep(), request), UCS_OK);
+    } else {
+        self.send(0, mapped.pack());
+    }
+    self.barrier();
+}
+
+void link::transfer(operation which, const memory &mine, size_t offset,
+                    size_t length, std::optional<route> expected)
+{
+    SCOPED_TRACE(testing::PrintToString(which) + " of " +
+                 std::to_string(length) + " at " + std::to_string(offset));
+    const uint64_t payload = 2 * ++transfers_;
+    const uint64_t background = payload + 1;
+    const size_t before = std::min<size_t>(offset, 8 * KiB);
+    const size_t after = std::min(mine.size() - offset - length, 8 * KiB);
+    const bool receives = (self.index() == 0) == (which == operation::get);
+    if (receives) {
+        mine.fill(offset - before, before + length + after, background);
+    } else {
+        mine.fill(offset, length, payload);
+    }
+    self.barrier();
+    const route_meter meter;
+    self.barrier();
+    move(which, mine.at(offset), length);
+    if (expected) {
+        EXPECT_TRUE(meter.shows(*expected, length));
+        self.send_value(self.other(), meter.ipc_bytes());
+        EXPECT_EQ(meter.ipc_bytes() +
+                      self.receive_value<uint64_t>(self.other()),
+                  expected == route::ipc ? length : 0);
+    }
+    EXPECT_TRUE(mine.holds(offset, length, payload));
+    if (receives) {
+        EXPECT_TRUE(mine.holds(offset - before, before, background));
+        EXPECT_TRUE(
+            mine.holds(offset + length, after, background, before + length));
+    }
+}
+
+void link::transfer_all(const memory &mine, size_t offset, size_t length,
+                        std::optional<route> expected)
+{
+    for (const operation which : all_operations) {
+        transfer(which, mine, offset, length, expected);
+    }
+}
+
+} // namespace rocm_dmabuf::test
