@@ -74,6 +74,15 @@ int set_xnack_mode(kfd_ioctl_set_xnack_mode_args &args)
     return 0;
 }
 
+/// ROCr 6.4 cannot start a second time unless this worked when it shut down.
+int enable_runtime(runtime_enable_args &args)
+{
+    // Otherwise ROCr tries to dump the GPU's state itself after a fault.
+    constexpr uint32_t kernel_dumps_core = 0x80000000;
+    args.capabilities_mask = kernel_dumps_core;
+    return 0;
+}
+
 int create_queue(kfd_ioctl_create_queue_args &args)
 {
     constexpr uint64_t doorbells = page_size / sizeof(uint64_t);
@@ -140,6 +149,8 @@ int dispatch(unsigned number, void *argument)
         return call(get_apertures, argument);
     case _IOC_NR(AMDKFD_IOC_SET_XNACK_MODE):
         return call(set_xnack_mode, argument);
+    case runtime_enable_number:
+        return call(enable_runtime, argument);
     case _IOC_NR(AMDKFD_IOC_CREATE_QUEUE):
         return call(create_queue, argument);
     case _IOC_NR(AMDKFD_IOC_DESTROY_QUEUE):

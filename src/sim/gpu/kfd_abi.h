@@ -10,6 +10,7 @@ namespace rocm_dmabuf::sim {
 
 constexpr unsigned available_memory_number = 0x23;
 constexpr unsigned export_dmabuf_number = 0x24;
+constexpr unsigned runtime_enable_number = 0x25;
 constexpr unsigned ipc_import_number = 0x80;
 constexpr unsigned ipc_export_number = 0x81;
 
@@ -25,6 +26,12 @@ struct export_dmabuf_args {
     uint64_t handle;
     uint32_t flags;
     uint32_t dmabuf_fd;
+};
+
+struct runtime_enable_args {
+    uint64_t r_debug;
+    uint32_t mode_mask;
+    uint32_t capabilities_mask;
 };
 
 // The share handle is opaque to ROCr.

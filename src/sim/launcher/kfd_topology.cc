@@ -112,37 +112,38 @@ private:
     {
         constexpr uint64_t doorbell_type_2 = 2 << 12;
         constexpr uint64_t svm_api = 1 << 27;
+        constexpr uint64_t debug_firmware = 1 << 29;
         constexpr uint64_t first_unique_id = 0x5100;
         constexpr uint64_t simds_per_unit = 4;
         const int agent = agent_of(node);
         const pci_address address =
             gpu_address(gpu_of(node), agent % hardware_.partitions);
-        return {
-            {"simd_count", compute_units * simds_per_unit},
-            {"simd_per_cu", simds_per_unit},
-            {"cu_per_simd_array", compute_units},
-            {"array_count", 1},
-            {"simd_arrays_per_engine", 1},
-            {"max_waves_per_simd", 8},
-            {"max_slots_scratch_cu", 32},
-            {"wave_front_size", 64},
-            {"lds_size_in_kb", 64},
-            {"gfx_target_version", hardware_.gfx_version},
-            {"vendor_id", amd_vendor_id},
-            {"device_id", gpu_device_id(hardware_)},
-            {"location_id", address.location_id()},
-            {"domain", 0},
-            {"unique_id", first_unique_id + agent + 1},
-            {"drm_render_minor", first_render_minor + agent},
-            {"hive_id", hive_id(node)},
-            {"num_sdma_engines", 2},
-            {"num_sdma_xgmi_engines", hive_id(node) != 0 ? 3 : 0},
-            {"num_sdma_queues_per_engine", 8},
-            {"num_cp_queues", 24},
-            {"max_engine_clk_fcompute", 1700},
-            {"fw_version", 200},
-            {"sdma_fw_version", 20},
-            {"capability", doorbell_type_2 | (hardware_.svm ? svm_api : 0)}};
+        return {{"simd_count", compute_units * simds_per_unit},
+                {"simd_per_cu", simds_per_unit},
+                {"cu_per_simd_array", compute_units},
+                {"array_count", 1},
+                {"simd_arrays_per_engine", 1},
+                {"max_waves_per_simd", 8},
+                {"max_slots_scratch_cu", 32},
+                {"wave_front_size", 64},
+                {"lds_size_in_kb", 64},
+                {"gfx_target_version", hardware_.gfx_version},
+                {"vendor_id", amd_vendor_id},
+                {"device_id", gpu_device_id(hardware_)},
+                {"location_id", address.location_id()},
+                {"domain", 0},
+                {"unique_id", first_unique_id + agent + 1},
+                {"drm_render_minor", first_render_minor + agent},
+                {"hive_id", hive_id(node)},
+                {"num_sdma_engines", 2},
+                {"num_sdma_xgmi_engines", hive_id(node) != 0 ? 3 : 0},
+                {"num_sdma_queues_per_engine", 8},
+                {"num_cp_queues", 24},
+                {"max_engine_clk_fcompute", 1700},
+                {"fw_version", 200},
+                {"sdma_fw_version", 20},
+                {"capability", doorbell_type_2 | debug_firmware |
+                                   (hardware_.svm ? svm_api : 0)}};
     }
 
     properties cpu_properties() const
