@@ -3,6 +3,8 @@
 
 #include "gpu.h"
 
+#include <algorithm>
+
 namespace rocm_dmabuf::test {
 namespace {
 
