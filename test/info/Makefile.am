@@ -1,0 +1,15 @@
+if HAVE_GTEST
+check_PROGRAMS = test_info
+TESTS = test_info
+endif
+
+AM_CPPFLAGS = -I$(top_srcdir)/src -I$(top_srcdir)/test $(GTEST_CPPFLAGS) \
+	-DBUILD_DIR='"$(abs_top_builddir)"' -DUCX_SERIES='"$(UCX_SERIES)"'
+AM_CXXFLAGS = $(WARN_CXXFLAGS) -pthread
+if HAVE_SIMULATOR
+AM_CPPFLAGS += -DHAVE_SIMULATOR
+endif
+
+test_info_SOURCES = test_command.cc test_parts.cc
+test_info_LDADD = $(top_builddir)/src/tools/info/libinfo.la -lgtest_main \
+	$(GTEST_LIBS)

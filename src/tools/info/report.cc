@@ -102,6 +102,11 @@ nic_report examine_nic(const report &found, path::survey &survey,
     nic.abilities = survey.abilities(device.name);
     nic.peermem = survey.peermem(device.name);
     nic.decision = survey.decide(device.name, found.wanted);
+    if (parse_ternary(found.ucx.gpu_direct_rdma) == path::mode::no) {
+        // The plugin then does not consult the survey either.
+        nic.decision = {path::route::staging, "UCX_IB_GPU_DIRECT_RDMA=no", "",
+                        "unset UCX_IB_GPU_DIRECT_RDMA"};
+    }
     for (const gpu_report &gpu : found.gpus) {
         nic.pairs.push_back(
             {gpu.index, distance_between(gpu.position, nic.position),

@@ -2,6 +2,7 @@
 
 #include <ucp/api/ucp.h>
 #include <ucs/config/global_opts.h>
+#include <ucs/config/parser.h>
 #include <ucs/vfs/base/vfs_obj.h>
 #include <uct/api/uct.h>
 
@@ -11,7 +12,6 @@
 
 #define UCX_FUNCTIONS(X)                                                       \
     X(ucp_config_modify)                                                       \
-    X(ucp_config_print)                                                        \
     X(ucp_config_read)                                                         \
     X(ucp_config_release)                                                      \
     X(ucp_init_version)                                                        \
@@ -29,10 +29,7 @@
     X(ucp_request_free)                                                        \
     X(uct_query_components)                                                    \
     X(uct_release_component_list)                                              \
-    X(uct_component_query)                                                     \
-    X(uct_md_config_read)                                                      \
-    X(uct_config_get)                                                          \
-    X(uct_config_release)                                                      \
+    X(ucs_config_parser_fill_opts)                                             \
     X(ucs_global_opts_get_value)                                               \
     X(ucs_status_string)                                                       \
     X(ucs_string_buffer_init)                                                  \

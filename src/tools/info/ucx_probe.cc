@@ -10,20 +10,24 @@
 #include <dlfcn.h>
 #include <link.h>
 
+#include <array>
 #include <cstdio>
 #include <cstdlib>
-#include <cstring>
 #include <filesystem>
 
 namespace rocm_dmabuf::info {
 
 namespace {
 
-constexpr const char *component_name = "rocm_dmabuf";
+constexpr const char *domain_prefix = "rocm_dmabuf";
 constexpr size_t longest_setting = 64 * 1024;
 
-/// The lines that one of UCX's print functions writes.
-words lines_of(const std::function<void(FILE *)> &print)
+std::string series_of(const std::string &version)
+{
+    return version.substr(0, version.find('.', version.find('.') + 1));
+}
+
+words describe_context(const ucx_library &ucx, ucp_context_h context)
 {
     char *text = nullptr;
     size_t size = 0;
@@ -31,7 +35,7 @@ words lines_of(const std::function<void(FILE *)> &print)
     if (stream == nullptr) {
         throw errno_error("open_memstream");
     }
-    print(stream);
+    ucx.ucp_context_print_info(context, stream);
     std::fclose(stream);
     const std::unique_ptr<char, void (*)(void *)> owner(text, std::free);
     return split(text, "\n");
@@ -65,38 +69,50 @@ void send_global_setting(const ucx_library &ucx, const char *name,
     }
 }
 
-void send_dmabuf_setting(const ucx_library &ucx, uct_component_h component,
+/// Has UCX's parser look up a setting, so that ucx.conf counts.
+void send_module_setting(const ucx_library &ucx, const char *name,
                          const send_result &send)
 {
-    uct_md_config_t *read = nullptr;
-    ucx.check(ucx.uct_md_config_read(component, nullptr, nullptr, &read),
-              "cannot read the plugin's settings");
-    const ucx_owner<void *> config(read, ucx.uct_config_release);
-    std::vector<char> value(longest_setting);
-    ucx.check(
-        ucx.uct_config_get(read, "DMABUF", value.data(), value.size() - 1),
-        "cannot read UCX_ROCM_COPY_DMABUF");
-    send("DMABUF", value.data());
+    ucs_config_parser_t as_text{};
+    as_text.read = [](const char *text, void *value, const void *) {
+        *static_cast<std::string *>(value) = text;
+        return 1;
+    };
+    as_text.release = [](void *, const void *) {};
+    std::array<ucs_config_field_t, 2> fields = {
+        {{name, "", "", 0, as_text}, {}}};
+    ucs_config_global_list_entry_t table = {
+        name, "", fields.data(), sizeof(std::string), {}, 0};
+
+    std::string value;
+    ucx.check(ucx.ucs_config_parser_fill_opts(&value, &table, "UCX_", 0),
+              std::string("cannot read UCX_") + name);
+    send(name, value);
+}
+
+void send_settings(const ucx_library &ucx, const send_result &send)
+{
+    send_global_setting(ucx, "PLUGIN_PATH", send);
+    send_global_setting(ucx, "MODULES", send);
+    // The parser's structures differ between series.
+    if (series_of(ucx.version) == UCX_SERIES) {
+        for (const char *name :
+             {"TLS", "IB_GPU_DIRECT_RDMA", "ROCM_COPY_DMABUF",
+              "ROCM_DMABUF_ENABLE", "ROCM_DMABUF_ROCR_LIBRARY"}) {
+            send_module_setting(ucx, name, send);
+        }
+    }
 }
 
 /// Asking for the components is what makes UCX load its modules.
-void probe_components(const ucx_library &ucx, const send_result &send)
+void probe_modules(const ucx_library &ucx, const send_result &send)
 {
     uct_component_h *list = nullptr;
     unsigned count = 0;
     ucx.check(ucx.uct_query_components(&list, &count), "uct_query_components");
-    const ucx_owner<uct_component_h *> owner(list,
-                                             ucx.uct_release_component_list);
+    ucx.uct_release_component_list(list);
     send("loaded_plugin", loaded_library("libuct_rocmdmabuf.so"));
     send("verbs_library", loaded_library("libibverbs.so"));
-    for (unsigned i = 0; i < count; ++i) {
-        uct_component_attr_t attr{};
-        attr.field_mask = UCT_COMPONENT_ATTR_FIELD_NAME;
-        if (ucx.uct_component_query(list[i], &attr) == UCS_OK &&
-            std::strcmp(attr.name, component_name) == 0) {
-            send_dmabuf_setting(ucx, list[i], send);
-        }
-    }
 }
 
 /// UCP has no query for what it selected, but prints it in lines such as
@@ -105,21 +121,19 @@ void probe_components(const ucx_library &ucx, const send_result &send)
 void probe_resources(const ucx_library &ucx, ucp_context_h context,
                      const send_result &send)
 {
-    std::string plugin_md;
+    words plugin_mds;
     words transports;
     words ports;
-    for (const std::string &line : lines_of([&](FILE *stream) {
-             ucx.ucp_context_print_info(context, stream);
-         })) {
+    for (const std::string &line : describe_context(ucx, context)) {
         const words fields = split(line, "# ");
         if (fields.size() < 6) {
             continue;
         }
         const words last = split(fields.back(), "/");
-        if (fields[0] == "md" && fields.back() == component_name) {
-            plugin_md = fields[1];
+        if (fields[0] == "md" && fields.back().rfind(domain_prefix, 0) == 0) {
+            plugin_mds.push_back(fields[1]);
         } else if (fields[0] == "resource" && last.size() == 2) {
-            const bool ours = fields[4] == plugin_md;
+            const bool ours = contains(plugin_mds, fields[4]);
             words &list = ours ? transports : ports;
             const std::string &name = ours ? last.front() : last.back();
             if (!contains(list, name)) {
@@ -137,21 +151,9 @@ void probe(const send_result &send)
     send("version", ucx.version);
     send("library", ucx.file);
     ucx.bind();
-    send_global_setting(ucx, "PLUGIN_PATH", send);
-    send_global_setting(ucx, "MODULES", send);
-
-    const auto config = ucx.read_config();
-    const std::string tls = "UCX_TLS=";
-    for (const std::string &line : lines_of([&](FILE *stream) {
-             ucx.ucp_config_print(config.get(), stream, "",
-                                  UCS_CONFIG_PRINT_CONFIG);
-         })) {
-        if (line.compare(0, tls.size(), tls) == 0) {
-            send("TLS", line.substr(tls.size()));
-        }
-    }
-    probe_components(ucx, send);
-    probe_resources(ucx, ucx.start(config.get()).get(), send);
+    send_settings(ucx, send);
+    probe_modules(ucx, send);
+    probe_resources(ucx, ucx.start(ucx.read_config().get()).get(), send);
 }
 
 /// UCX hides why it could not load a module, so ask the dynamic loader.
@@ -170,7 +172,7 @@ std::string try_loading(const std::string &plugin_file)
 
 std::string ucx_facts::series() const
 {
-    return version.substr(0, version.find('.', version.find('.') + 1));
+    return series_of(version);
 }
 
 words ucx_facts::ports_of(const std::string &nic_name) const
@@ -187,9 +189,11 @@ words ucx_facts::ports_of(const std::string &nic_name) const
 ucx_facts probe_ucx(const std::string &plugin_file)
 {
     const child_outcome outcome = run_in_child(probe);
-    const auto setting = [&](const char *key, const std::string &otherwise) {
-        return outcome.results.count(key) != 0 ? outcome.result(key)
-                                               : otherwise;
+    const auto setting = [&](const std::string &name, const char *usual = "") {
+        const std::string value = outcome.results.count(name) != 0
+                                      ? outcome.result(name)
+                                      : environment(("UCX_" + name).c_str());
+        return value.empty() ? usual : value;
     };
 
     ucx_facts facts;
@@ -198,12 +202,13 @@ ucx_facts probe_ucx(const std::string &plugin_file)
     facts.verbs_library = outcome.result("verbs_library");
     facts.failure = outcome.failure;
     facts.messages = outcome.messages;
-    facts.plugin_path = setting("PLUGIN_PATH", environment("UCX_PLUGIN_PATH"));
-    facts.modules = setting("MODULES", facts.modules);
-    facts.tls = setting("TLS", facts.tls);
-    facts.dmabuf = setting("DMABUF", environment("UCX_ROCM_COPY_DMABUF"));
-    facts.enable = environment("UCX_ROCM_DMABUF_ENABLE");
-    facts.rocr_library = environment("UCX_ROCM_DMABUF_ROCR_LIBRARY");
+    facts.plugin_path = setting("PLUGIN_PATH");
+    facts.modules = setting("MODULES", "all");
+    facts.tls = setting("TLS", "all");
+    facts.gpu_direct_rdma = setting("IB_GPU_DIRECT_RDMA");
+    facts.dmabuf = setting("ROCM_COPY_DMABUF");
+    facts.enable = setting("ROCM_DMABUF_ENABLE");
+    facts.rocr_library = setting("ROCM_DMABUF_ROCR_LIBRARY");
     facts.preload = environment("LD_PRELOAD");
     facts.loaded_plugin = outcome.result("loaded_plugin");
     facts.plugin_transports = split(outcome.result("transports"), ",");

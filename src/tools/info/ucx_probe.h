@@ -18,6 +18,7 @@ struct ucx_facts {
     std::string plugin_path;
     std::string modules = "all";
     std::string tls = "all";
+    std::string gpu_direct_rdma;
     std::string dmabuf;
     std::string enable;
     std::string rocr_library;

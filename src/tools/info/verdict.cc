@@ -19,13 +19,6 @@ void judge_software(const report &found, verdict &result)
     for (const problem &trouble : found.plugin.problems) {
         add(result, health::broken, trouble);
     }
-    if (!found.ucx.dmabuf.empty() &&
-        !parse_ternary(found.ucx.dmabuf).has_value()) {
-        add(result, health::broken,
-            {"bad-setting",
-             "UCX_ROCM_COPY_DMABUF=" + found.ucx.dmabuf + " is not valid",
-             "set it to try, yes or no"});
-    }
     if (found.gpus.empty()) {
         add(result, health::broken,
             {"no-gpu", found.rocr.problem,
@@ -41,9 +34,7 @@ void judge_software(const report &found, verdict &result)
     if (!found.plugin.active && result.problems.empty()) {
         add(result, health::broken,
             {"not-selected", "UCP does not use the plugin's rocm_copy",
-             "look for UCX_ROCM_DMABUF_ENABLE and UCX_ACC_DEVICES in the "
-             "environment and in ucx.conf, then run again with "
-             "UCX_LOG_LEVEL=debug"});
+             "check UCX_ACC_DEVICES, then run again with UCX_LOG_LEVEL=diag"});
     }
 }
 
