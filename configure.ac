@@ -73,6 +73,11 @@ AS_CASE([$GTEST_PREFIX], [/usr|""], [GTEST_LIBS=-lgtest],
     [GTEST_LIBS="-L$GTEST_PREFIX/lib -Wl,-rpath,$GTEST_PREFIX/lib -lgtest"])
 AC_SUBST([GTEST_LIBS])
 
+RD_FIND_PREFIX([LIBDW], [libdw], [libdw], [elfutils/libdw.h], [],
+               [AC_MSG_NOTICE([no libdw: the ABI test will skip])])
+AM_CONDITIONAL([HAVE_LIBDW], [test -n "$LIBDW_PREFIX"])
+AS_IF([test -n "$LIBDW_PREFIX"], [RD_FIND_LIBDIR([LIBDW], [dw])])
+
 RD_CHOOSE_DESTINATION
 
 AC_CONFIG_FILES([
@@ -86,6 +91,7 @@ src/tools/demo/Makefile
 src/tools/info/Makefile
 src/uct/Makefile
 test/Makefile
+test/abi/Makefile
 test/info/Makefile
 test/path/Makefile
 test/plugin/Makefile

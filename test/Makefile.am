@@ -1,4 +1,4 @@
-SUBDIRS = support plugin sim path info scripts
+SUBDIRS = support plugin sim path info scripts abi
 
 # For contrib/test. "make check" takes the folders one after another, which
 # leaves cores idle; check-suites runs it in all of them at once.

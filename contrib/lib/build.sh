@@ -65,8 +65,9 @@ prepare_tools() {
     need_library zlib zlib.h zlib
 }
 
-need_gtest() {
+need_test_libraries() {
     need_library gtest gtest/gtest.h gtest
+    need_library libdw elfutils/libdw.h elfutils
 }
 
 # system_suffices [CONFIGURE_OPTION...]: configure itself is the judge.

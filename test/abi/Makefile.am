@@ -1,0 +1,24 @@
+dist_check_SCRIPTS = exports without-libdw
+TESTS = exports
+AM_TESTS_ENVIRONMENT = export NM='$(NM)' \
+	module=$(top_builddir)/src/uct/.libs/libuct_rocmdmabuf.so.0;
+
+if HAVE_LIBDW
+if HAVE_GTEST
+check_PROGRAMS = test_abi
+TESTS += test_abi
+endif
+else
+TESTS += without-libdw
+endif
+
+AM_CPPFLAGS = -I$(top_srcdir)/src $(UCX_CPPFLAGS) $(LIBDW_CPPFLAGS) \
+	$(GTEST_CPPFLAGS) -DUCX_LIBDIR='"$(UCX_LIBDIR)"'
+AM_CXXFLAGS = $(WARN_CXXFLAGS) -pthread
+
+test_abi_SOURCES = comparison.cc comparison.h debug_info.cc debug_info.h \
+	declared.cc test_declarations.cc
+test_abi_LDADD = $(LIBDW_LDFLAGS) -ldw -lgtest_main $(GTEST_LIBS)
+
+# The test reads its own debug information, whatever flags the user chose.
+override CXXFLAGS += -g2 -fno-lto -fno-eliminate-unused-debug-types

@@ -1,0 +1,50 @@
+#pragma once
+
+#include "debug_info.h"
+
+namespace rocm_dmabuf::test {
+
+/// How much of UCX's struct one of ours covers.
+enum class extent {
+    whole,
+    /// Only UCX allocates it, and we read its first members.
+    head,
+    /// Our last member is room for the rest.
+    head_and_room,
+};
+
+struct counterpart {
+    std::string name;
+    extent covered = extent::whole;
+};
+
+/// UCX's struct for each of ours.
+using counterparts = std::map<std::string, counterpart>;
+
+/// Compares our types with UCX's, and collects the differences in words.
+class comparison {
+public:
+    explicit comparison(const counterparts &names) : names_(names) {}
+
+    void structs(const std::string &where, const entry &ours,
+                 const entry &theirs, extent covered);
+    void signatures(const std::string &where, const entry &ours,
+                    const entry &theirs);
+
+    /// A line for each.
+    const std::string &differences() const { return differences_; }
+
+private:
+    void types(const std::string &where, const std::optional<entry> &ours,
+               const std::optional<entry> &theirs);
+    void targets(const std::string &where, const entry &ours,
+                 const entry &theirs);
+    bool same(const std::string &what, const std::string &ours,
+              const std::string &theirs);
+    bool same(const std::string &what, uint64_t ours, uint64_t theirs);
+
+    const counterparts &names_;
+    std::string differences_;
+};
+
+} // namespace rocm_dmabuf::test
