@@ -28,7 +28,7 @@ AC_MSG_NOTICE([$PACKAGE_STRING
     ROCm:       $ROCM_PREFIX
     rdma-core:  $VERBS_PREFIX
     libdrm:     ${DRM_PREFIX:-no, so no simulator}
-    GoogleTest: ${GTEST_PREFIX:-no, so no \"make check\"}
+    GoogleTest: ${GTEST_PREFIX:-no, so no tests}
     Prefix:     $prefix
 $ACTIVATION])
 ])

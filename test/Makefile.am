@@ -1,5 +1,11 @@
 SUBDIRS = support plugin sim path info scripts abi
 
+if !HAVE_GTEST
+check-local:
+	@echo 'Most tests need GoogleTest: install it, or pass --with-gtest=DIR.'
+	@exit 1
+endif
+
 # For contrib/test. "make check" takes the folders one after another, which
 # leaves cores idle; check-suites runs it in all of them at once.
 suites = $(filter-out $(SKIP_SUITES),$(SUBDIRS))

@@ -10,6 +10,9 @@ jobs=${JOBS:-$(nproc)}
 # a later "make install" out of the private UCX, which other builds share.
 configure_options=(--prefix=/usr/local)
 
+# The versions that came from conda-forge, if any did.
+conda_ucx='' conda_rocr=''
+
 has_amd_gpu() {
     [ -r /dev/kfd ] && [ -w /dev/kfd ] &&
         grep -qs '^simd_count [1-9]' \
@@ -86,24 +89,51 @@ system_suffices() {
         say "The system's libraries will not do: ${problem%%[:.] *}"
         return 1
     fi
-    say "Using the system's UCX, ROCm and rdma-core"
 }
 
-# use_conda UCX_VERSION ROCR_VERSION
-#
 # UCX has a prefix to itself. Code that does not include it then compiles alike
 # for every version, and ccache builds it once.
-use_conda() {
-    local ucx rocm
-    ucx=$(conda_prefix "ucx-$1" "ucx=$1" rdma-core)
-    rocm=$(conda_prefix "rocr-$2" "rocr-runtime=$2" libdrm rdma-core)
-    say "Using conda-forge's UCX $1 and ROCr $2"
-    configure_options+=("--with-ucx=$ucx" "--with-rocm=$rocm"
-        "--with-verbs=$rocm" "--with-libdrm=$rocm")
+use_conda_ucx() {
+    local prefix
+    prefix=$(conda_prefix "ucx-$1" "ucx=$1" rdma-core)
+    say "Using conda-forge's UCX $1"
+    configure_options+=("--with-ucx=$prefix")
+    conda_ucx=$1
 }
 
+use_conda_rocr() {
+    local prefix
+    prefix=$(conda_prefix "rocr-$1" "rocr-runtime=$1" libdrm rdma-core)
+    say "Using conda-forge's ROCr $1"
+    configure_options+=("--with-rocm=$prefix" "--with-verbs=$prefix"
+        "--with-libdrm=$prefix")
+    conda_rocr=$1
+}
+
+# use_system_or_conda [CONFIGURE_OPTION...]
+use_system_or_conda() {
+    if system_suffices "$@"; then
+        say "Using the system's UCX and ROCm"
+        return
+    fi
+    if [[ " $*" != *" --with-ucx="* ]]; then
+        use_conda_ucx "$default_ucx"
+        # A real GPU may be newer than conda-forge's ROCr.
+        if has_amd_gpu && system_suffices "$@"; then
+            say "Using the system's ROCm"
+            return
+        fi
+    fi
+    if [[ " $*" != *" --with-rocm="* ]]; then
+        use_conda_rocr "$default_rocr"
+    fi
+}
+
+# conda-forge builds each client against one version of what lies below it, so
+# these do nothing on another.
 use_conda_hip() {
     local prefix
+    [ "$conda_rocr" = "$default_rocr" ] || return 0
     prefix=$(conda_prefix hip "hip-runtime-amd=$default_rocr" \
         "rocr-runtime=$default_rocr")
     configure_options+=("--with-hip=$prefix")
@@ -111,6 +141,7 @@ use_conda_hip() {
 
 use_conda_mpi() {
     local openmpi mpich
+    [ "$conda_ucx $conda_rocr" = "$default_ucx $default_rocr" ] || return 0
     openmpi=$(conda_prefix openmpi openmpi=5 "ucx=$default_ucx")
     mpich=$(conda_prefix mpich mpich "ucx=$default_ucx")
     configure_options+=("--with-openmpi=$openmpi" "--with-mpich=$mpich")
