@@ -100,12 +100,13 @@ int read_stream(gzFile stream, size_t byte_limit, const visitor &visit)
     line_splitter lines(visit);
     for (size_t total = 0; total <= byte_limit;) {
         const int count = gzread(stream, chunk.data(), chunk_size);
-        if (count <= 0) {
-            const int error = error_of(stream);
-            if (error == 0) {
-                lines.end_line();
-            }
+        // After every read: zlib 1.3.2 forgets a truncation at the next one.
+        if (const int error = error_of(stream)) {
             return error;
+        }
+        if (count <= 0) {
+            lines.end_line();
+            return 0;
         }
         if (!lines.feed(chunk.data(), chunk.data() + count)) {
             return 0;
