@@ -92,6 +92,7 @@ src/tools/info/Makefile
 src/uct/Makefile
 test/Makefile
 test/abi/Makefile
+test/demo/Makefile
 test/info/Makefile
 test/path/Makefile
 test/plugin/Makefile

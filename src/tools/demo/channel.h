@@ -19,6 +19,7 @@ public:
     /// Calls `while_waiting` until a message comes.
     std::string receive(const std::function<void()> &while_waiting) const;
 
+    int fd() const { return socket_.get(); }
     void close() { socket_.reset(); }
 
 private:

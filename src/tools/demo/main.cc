@@ -27,6 +27,9 @@ another's through UCP, say which path they took, and check every byte.
 The plugin must be active. Without an AMD GPU, run this under rocm-dmabuf-sim.
 )";
 
+/// Not for users: marks the second process, whose channel is standard input.
+constexpr const char *decode_option = "--decode";
+
 /// UCX tells nodes apart by their boot id.
 void become_another_node()
 {
@@ -55,6 +58,19 @@ int attempt(const std::function<void()> &work)
     }
 }
 
+/// Starts the program anew, because UCX reads the boot id as it is loaded.
+[[noreturn]] void become_decode(const channel &prefill, bool two_nodes)
+{
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (two_nodes) {
+        become_another_node();
+    }
+    if (dup2(prefill.fd(), STDIN_FILENO) == STDIN_FILENO) {
+        execl("/proc/self/exe", "rocm-dmabuf-demo", decode_option, nullptr);
+    }
+    throw errno_error("starting the decode process");
+}
+
 int run_both(bool two_nodes)
 {
     auto ends = channel::create_pair();
@@ -63,14 +79,7 @@ int run_both(bool two_nodes)
         throw errno_error("fork");
     }
     if (decode == 0) {
-        prctl(PR_SET_PDEATHSIG, SIGKILL);
-        ends.first.close();
-        return attempt([&] {
-            if (two_nodes) {
-                become_another_node();
-            }
-            run_decode(ends.second);
-        });
+        become_decode(ends.second, two_nodes);
     }
 
     ends.second.close();
@@ -99,6 +108,10 @@ int main(int argc, char **argv)
         const std::string_view option = argv[index];
         if (option == "--two-nodes") {
             two_nodes = true;
+        } else if (option == decode_option) {
+            return attempt([] {
+                run_decode(channel(rocm_dmabuf::unique_fd(STDIN_FILENO)));
+            });
         } else if (option == "--help") {
             std::fputs(help_text, stdout);
             return EXIT_SUCCESS;
