@@ -241,9 +241,10 @@ TEST_F(simulated, makes_no_export_and_keeps_logs_out_of_the_json)
 {
     const test::fake_root root;
     const std::string counters = shell_quote(root.place("/counters"));
-    const outcome result =
-        run(activate() + "UCX_LOG_LEVEL=debug " +
-            tool_on("--gpus=1 --report=" + counters) + "--json 2>/dev/null");
+    const outcome result = run(
+        activate() + shell_quote(simulator) + " --gpus=1 --report=" + counters +
+        " -- env UCX_LOG_LEVEL=debug \"$tool\" --json 2>/dev/null");
+    ASSERT_EQ(result.status, 0) << result.output;
     EXPECT_EQ(result.output.substr(0, 17), "{\n  \"schema\": 1,\n");
     EXPECT_EQ(result.output.substr(result.output.size() - 3), "\n}\n");
     expect(run("cat " + counters), 0, {"\"gpu.exports\": 0,"});

@@ -11,7 +11,6 @@
 #include <array>
 #include <csignal>
 #include <cstdio>
-#include <memory>
 
 namespace rocm_dmabuf::info {
 
@@ -85,32 +84,26 @@ std::optional<options> parse_options(int argc, char **argv)
     return given;
 }
 
-/// Keeps standard output for the result. UCX and ROCr log there, so whatever
-/// else is written to it goes to standard error.
-class private_output {
-public:
-    private_output()
-        : stream_(::fdopen(::fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3), "w"),
-                  std::fclose)
-    {
-        if (stream_ == nullptr) {
-            throw errno_error("standard output");
-        }
-        ::dup2(STDERR_FILENO, STDOUT_FILENO);
-    }
+int result_fd = -1;
 
-    void write(const std::string &text)
-    {
-        std::fwrite(text.data(), 1, text.size(), stream_.get());
-        if (std::fflush(stream_.get()) != 0 ||
-            std::ferror(stream_.get()) != 0) {
-            throw errno_error("standard output");
-        }
-    }
+/// Keeps standard output for the result, and sends whatever else is written to
+/// it to standard error. UCX logs there, and with LD_PRELOAD it does so from
+/// library constructors, so this must run even before those.
+void reserve_output(int, char **, char **)
+{
+    result_fd = ::fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    ::dup2(STDERR_FILENO, STDOUT_FILENO);
+}
 
-private:
-    std::unique_ptr<FILE, int (*)(FILE *)> stream_;
-};
+[[gnu::used, gnu::section(".preinit_array")]] auto *const before_constructors =
+    reserve_output;
+
+void print_result(const std::string &text)
+{
+    if (::dprintf(result_fd, "%s", text.c_str()) < 0) {
+        throw errno_error("standard output");
+    }
+}
 
 std::string activation_commands()
 {
@@ -124,18 +117,18 @@ std::string activation_commands()
 
 int run(const options &given)
 {
-    private_output out;
     if (given.help) {
-        out.write(help_text);
+        print_result(help_text);
     } else if (given.version) {
-        out.write(std::string(program) + " " PACKAGE_VERSION
-                                         " (built for UCX " UCX_SERIES ")\n");
+        print_result(std::string(program) +
+                     " " PACKAGE_VERSION " (built for UCX " UCX_SERIES ")\n");
     } else if (given.env) {
-        out.write(activation_commands());
+        print_result(activation_commands());
     } else {
         const report found = examine_machine(given.self_test);
         const verdict result = judge(found);
-        out.write(given.json ? as_json(found, result) : as_text(found, result));
+        print_result(given.json ? as_json(found, result)
+                                : as_text(found, result));
         return static_cast<int>(result.status);
     }
     return EX_OK;

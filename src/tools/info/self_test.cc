@@ -93,15 +93,21 @@ private:
     rocm::pool_buffer vram_;
 };
 
+/// Left to itself, UCP may choose to stage when the NIC is far from the GPU.
+std::map<std::string, std::string> settings_for(const std::string &port)
+{
+    return {{"TLS", "ib,rocm_copy"},
+            {"NET_DEVICES", port},
+            {"RNDV_THRESH", "64k"},
+            {"RNDV_SCHEME", "get_zcopy"}};
+}
+
 /// Two UCP workers that can reach each other only through one NIC port.
 class loopback {
 public:
     loopback(const ucx_library &ucx, const std::string &port)
         : ucx_(ucx),
-          context_(ucx.start(ucx.read_config({{"TLS", "ib,rocm_copy"},
-                                              {"NET_DEVICES", port},
-                                              {"RNDV_THRESH", "64k"}})
-                                 .get())),
+          context_(ucx.start(ucx.read_config(settings_for(port)).get())),
           receiver_(create_worker()), sender_(create_worker())
     {
         ucp_address_t *address = nullptr;
