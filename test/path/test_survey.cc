@@ -338,13 +338,19 @@ TEST_F(survey_test, passing_failures_of_the_probe_are_not_remembered)
 
 TEST_F(survey_test, kernel_is_read_again_after_running_out_of_descriptors)
 {
+    // UBSan needs descriptors to check an object that it has not yet seen, so
+    // the fixture is left out, and the message is prepared first.
+    const std::string cause = describe_errno(EMFILE);
+    const kernel_location kernel = {root_.path(), "6.12.1"};
+    survey machine(
+        {}, [&kernel] { return kernel_location(kernel); }, fake_verbs);
     finding starved;
     {
         const test::no_descriptors limit;
-        starved = survey_.kernel().p2pdma;
+        starved = machine.kernel().p2pdma;
     }
-    EXPECT_PRED_FORMAT2(IsSubstring, "EMFILE", starved.detail);
-    EXPECT_EQ(survey_.kernel().p2pdma.value, answer::yes);
+    EXPECT_PRED_FORMAT2(IsSubstring, cause, starved.detail);
+    EXPECT_EQ(machine.kernel().p2pdma.value, answer::yes);
 }
 
 TEST_F(survey_test, missing_pieces_of_rdma_core_are_named)
