@@ -97,6 +97,7 @@ test/info/Makefile
 test/path/Makefile
 test/plugin/Makefile
 test/scripts/Makefile
+test/share/Makefile
 test/sim/Makefile
 test/support/Makefile
 ])

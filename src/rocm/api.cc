@@ -19,16 +19,18 @@ const char *const soname = "libhsa-runtime64.so.1";
 
 void *open_first(const std::vector<std::string> &candidates)
 {
-    std::string first_problem;
+    std::string problem;
     for (const std::string &candidate : candidates) {
         if (void *library = dlopen(candidate.c_str(), RTLD_NOW)) {
             return library;
         }
-        if (first_problem.empty()) {
-            first_problem = dlerror();
+        // A file that is there but will not load is the more telling failure.
+        const char *reason = dlerror();
+        if (problem.empty() || access(candidate.c_str(), F_OK) == 0) {
+            problem = reason;
         }
     }
-    throw error(fault::no_device, "cannot load ROCr: " + first_problem);
+    throw error(fault::no_device, "cannot load ROCr: " + problem);
 }
 
 void *open_usual_library()

@@ -63,7 +63,11 @@ inline pool_buffer allocate(const api &hsa, hsa_amd_memory_pool_t pool,
     const hsa_status_t status =
         hsa.hsa_amd_memory_pool_allocate(pool, size, 0, &address);
     if (status != HSA_STATUS_SUCCESS) {
-        hsa.fail(status, "cannot allocate " + std::to_string(size) + " bytes");
+        // ROCr calls a size above that of the pool invalid.
+        hsa.fail(status == HSA_STATUS_ERROR_INVALID_ALLOCATION
+                     ? HSA_STATUS_ERROR_OUT_OF_RESOURCES
+                     : status,
+                 "cannot allocate " + std::to_string(size) + " bytes");
     }
     return {hsa, address};
 }

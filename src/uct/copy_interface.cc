@@ -13,6 +13,10 @@ constexpr double submit_time = 1e-6;
 constexpr double bar_round_trip = 1e-6;
 constexpr double cpu_bandwidth = 8e9;
 constexpr double vram_bandwidth = 200e9;
+// UCP takes a staging pipeline to run at the speed of its slowest stage, as if
+// the stages did not share the PCIe links and host memory, and so prefers it to
+// a registration that it cannot cache. This rate keeps zero-copy ahead.
+constexpr double contended_bandwidth = 4e9;
 // UCP stages through short operations of about this size.
 constexpr double bcopy_size = 8192;
 
@@ -95,8 +99,10 @@ cost copy_interface::estimate(const abi::perf_attr &operation)
         return {by_cpu ? bar_round_trip : engine_time, 0,
                 bcopy_size / engine_time};
     }
+    const double link = shared_.links.host_bandwidth(device.location);
     return {submit_time, latency_,
-            shared_.links.host_bandwidth(device.location)};
+            shared_.nics.any_direct() ? std::min(link, contended_bandwidth)
+                                      : link};
 }
 
 void copy_interface::get_address(void *address) const

@@ -229,8 +229,7 @@ void nic_router::keep_from_nics(const rocm::coverage &range)
 bool nic_router::registrable(const rocm::coverage &range)
 {
     // An overrun is refused at registration, with a message.
-    if ((!any_dmabuf_ && !any_peermem_) ||
-        range.shape == rocm::coverage::overrun) {
+    if (!any_direct() || range.shape == rocm::coverage::overrun) {
         return true;
     }
     if (range.shape == rocm::coverage::several_buffers) {

@@ -35,6 +35,9 @@ public:
     bool add(nic &added, bool claims_dmabuf, bool claims_peermem);
     void remove(const nic &removed);
 
+    /// Whether some NIC reaches GPU memory without staging.
+    bool any_direct() const { return any_dmabuf_ || any_peermem_; }
+
     /// Says which paths were chosen. That waits for the first GPU buffer, so
     /// that a job without any hears nothing.
     void announce()

@@ -6,6 +6,11 @@ TESTS = test_plugin
 endif
 
 test_plugin_SOURCES = \
+	copy_test.cc \
 	events_test.cc \
+	kinds_test.cc \
+	loading_test.cc \
 	nic_test.cc \
-	query_test.cc
+	paths_test.cc \
+	query_test.cc \
+	vmm_test.cc

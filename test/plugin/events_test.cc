@@ -18,6 +18,11 @@ struct variant {
     const char *value;
 };
 
+void PrintTo(const variant &value, std::ostream *stream)
+{
+    *stream << value.name;
+}
+
 class events : public testing::TestWithParam<variant> {
 protected:
     // With a small BAR, GPU memory that is taken for host memory faults.
@@ -39,29 +44,17 @@ INSTANTIATE_TEST_SUITE_P(
                     variant{"no_mmap_hooks", "UCX_MEM_MMAP_HOOK_MODE", "none"},
                     variant{"no_events", "UCX_MEM_EVENTS", "no"},
                     variant{"no_memtype_cache", "UCX_MEMTYPE_CACHE", "n"}),
-    [](const auto &info) { return info.param.name; });
+    testing::PrintToStringParamName());
 
 using free_function = hsa_status_t (*)(void *);
 
-free_function free_through_dlsym()
+// The calls must be made from here for the relocation hooks to see them.
+std::vector<free_function> ways_to_free()
 {
-    return reinterpret_cast<free_function>(
-        dlsym(dlopen("libhsa-runtime64.so.1", RTLD_NOW | RTLD_NOLOAD),
-              "hsa_amd_memory_pool_free"));
-}
-
-// ROCr hands a freed block's address out again, perhaps after a few tries.
-std::unique_ptr<pool_memory> allocate_at(const char *address, size_t size)
-{
-    std::vector<std::unique_ptr<pool_memory>> others;
-    while (others.size() < 64) {
-        auto candidate = std::make_unique<pool_memory>(size);
-        if (candidate->at() == address) {
-            return candidate;
-        }
-        others.push_back(std::move(candidate));
-    }
-    give_up("the address did not come back");
+    return {[](void *address) { return hsa_amd_memory_pool_free(address); },
+            [](void *address) { return hsa_memory_free(address); },
+            reinterpret_cast<free_function>(
+                dlsym(RTLD_DEFAULT, "hsa_amd_memory_pool_free"))};
 }
 
 TEST_P(events, new_memory_at_an_old_address_is_what_gets_sent)
@@ -71,16 +64,19 @@ TEST_P(events, new_memory_at_an_old_address_is_what_gets_sent)
         auto mine = std::make_unique<pool_memory>(5 * MiB);
         link both(self);
         both.transfer_all(*mine, 0, 5 * MiB, route::dmabuf);
-        for (const free_function release : std::initializer_list<free_function>{
-                 [](void *address) {
-                     return hsa_amd_memory_pool_free(address);
-                 },
-                 [](void *address) { return hsa_memory_free(address); },
-                 free_through_dlsym()}) {
-            char *address = mine->release();
-            require(release(address), "free");
-            mine = allocate_at(address, 5 * MiB);
-            both.transfer_all(*mine, 0, 5 * MiB, route::dmabuf);
+        for (const free_function release : ways_to_free()) {
+            // Other mappings may crowd out the address, but not for long.
+            bool came_back = false;
+            for (int round = 0; !came_back; ++round) {
+                ASSERT_LT(round, 20) << "the address does not come back";
+                char *address = mine->release();
+                require(release(address), "free");
+                mine = std::make_unique<pool_memory>(5 * MiB);
+                both.transfer_all(*mine, 0, 5 * MiB, route::dmabuf);
+                self.send_value(self.other(), mine->at() == address);
+                came_back = self.receive_value<bool>(self.other()) &&
+                            mine->at() == address;
+            }
         }
     });
 }
@@ -110,12 +106,7 @@ TEST_P(events, every_free_of_pool_memory_is_reported)
         };
         const bool listening = ucm_set_event_handler(UCM_EVENT_MEM_TYPE_FREE, 0,
                                                      note, &freed) == UCS_OK;
-        for (const free_function release : std::initializer_list<free_function>{
-                 [](void *address) {
-                     return hsa_amd_memory_pool_free(address);
-                 },
-                 [](void *address) { return hsa_memory_free(address); },
-                 free_through_dlsym()}) {
+        for (const free_function release : ways_to_free()) {
             freed.clear();
             char *address = pool_memory(4 * KiB).release();
             EXPECT_EQ(md.describe(address).alloc_length, 4 * KiB);

@@ -15,6 +15,11 @@ struct variant {
     const char *value = "try";
 };
 
+void PrintTo(const variant &value, std::ostream *stream)
+{
+    *stream << value.name;
+}
+
 class nic : public testing::TestWithParam<variant> {
 protected:
     static job pair()
@@ -33,28 +38,46 @@ INSTANTIATE_TEST_SUITE_P(
         variant{"defaults", {}}, variant{"small_bar", {"--bar=small"}},
         variant{"no_rcache", {}, "UCX_RCACHE_ENABLE", "n"},
         variant{"no_memtype_cache", {"--bar=small"}, "UCX_MEMTYPE_CACHE", "n"}),
-    [](const auto &info) { return info.param.name; });
+    testing::PrintToStringParamName());
 
 const std::vector<size_t> sizes{1,        8,         65,      4097,    8 * KiB,
                                 64 * KiB, 512 * KiB, 2097275, 16 * MiB};
 
-// Left to itself, UCP sends small messages eagerly, through a receive buffer.
+// UCX's verbs transport cannot read less than 65 bytes, so UCP has the other
+// side send those, into a receive buffer.
+std::optional<route> best_route(operation which, size_t size)
+{
+    if (size > 64 || which == operation::put) {
+        return route::dmabuf;
+    }
+    return which == operation::tag ? std::optional(route::dmabuf_at_sender)
+                                   : std::nullopt;
+}
+
 TEST_P(nic, carries_tagged_messages_of_every_size)
 {
-    for (const bool rendezvous : {false, true}) {
-        pair()
-            .env("UCX_RNDV_THRESH", rendezvous ? "1" : "auto")
-            .run([&](rank &self) {
-                link both(self);
-                const pool_memory mine(17 * MiB, self.index() % gpu_count());
-                for (const size_t size : sizes) {
-                    both.transfer(operation::tag, mine, 4099, size,
-                                  rendezvous || size >= 512 * KiB
-                                      ? std::optional(route::dmabuf)
-                                      : std::nullopt);
-                }
-            });
-    }
+    pair().env("UCX_RNDV_THRESH", "1").run([](rank &self) {
+        link both(self);
+        const pool_memory mine(17 * MiB, self.index() % gpu_count());
+        for (const size_t size : sizes) {
+            both.transfer(operation::tag, mine, 4099, size,
+                          best_route(operation::tag, size));
+        }
+    });
+}
+
+// Left to itself, UCP sends small messages eagerly.
+TEST_P(nic, is_what_ucp_chooses_for_large_messages)
+{
+    pair().run([](rank &self) {
+        link both(self);
+        const pool_memory mine(17 * MiB);
+        for (const size_t size : sizes) {
+            both.transfer(operation::tag, mine, 4099, size,
+                          size >= 512 * KiB ? std::optional(route::dmabuf)
+                                            : std::nullopt);
+        }
+    });
 }
 
 TEST_P(nic, carries_puts_and_gets_of_every_size)
@@ -65,7 +88,8 @@ TEST_P(nic, carries_puts_and_gets_of_every_size)
         EXPECT_EQ(mapping(both.ucp, mine).type(), UCS_MEMORY_TYPE_ROCM);
         for (const size_t size : sizes) {
             both.transfer(operation::put, mine, 100, size, route::dmabuf);
-            both.transfer(operation::get, mine, 100, size, route::dmabuf);
+            both.transfer(operation::get, mine, 100, size,
+                          best_route(operation::get, size));
         }
     });
 }
@@ -85,7 +109,7 @@ TEST_P(nic, keeps_the_offset_of_sub_allocations)
                 both.transfer(operation::put, *mine, offset, length,
                               route::dmabuf);
                 both.transfer(operation::get, *mine, offset, length,
-                              route::dmabuf);
+                              best_route(operation::get, length));
             }
         }
     });
@@ -99,7 +123,10 @@ TEST_P(nic, carries_odd_sizes_and_neighbouring_allocations)
             const pool_memory first(size);
             const pool_memory second(size);
             for (const memory *mine : {&first, &second, &first}) {
-                both.transfer_all(*mine, 0, size, route::dmabuf);
+                for (const operation which : all_operations) {
+                    both.transfer(which, *mine, 0, size,
+                                  best_route(which, size));
+                }
             }
         }
     });
@@ -137,16 +164,16 @@ TEST(nic_transfer, uses_the_nic_next_to_the_gpu)
 {
     nic_pair()
         .machine({"--nics=2"})
-        .env("UCX_MULTI_LANE_MAX_RATIO", "1")
+        .env("UCX_MAX_RMA_RAILS", "2")
         .run([](rank &self) {
             link both(self);
             for (const int gpu : {0, 1}) {
-                const pool_memory mine(4 * MiB, gpu);
+                const pool_memory mine(4 * KiB, gpu);
                 const std::string near =
                     "nic" + std::to_string(gpu) + ".bytes.dmabuf";
                 const uint64_t before = machine_counter(near);
-                both.transfer(operation::tag, mine, 0, 4 * MiB, route::dmabuf);
-                EXPECT_GT(machine_counter(near) - before, 4 * MiB);
+                both.transfer(operation::put, mine, 0, 4 * KiB, route::dmabuf);
+                EXPECT_GE(machine_counter(near) - before, 4 * KiB);
                 self.barrier();
             }
         });

@@ -312,7 +312,8 @@ TEST(allocation, follows_visibility_masks)
 TEST(registration, refuses_bad_ranges_and_says_why)
 {
     job()
-        .logs("are not a valid range", 4)
+        .logs("8 bytes at 0x0 are not a valid range|address=.nil. length=8", 2)
+        .logs("length=0|0 bytes at", 2)
         .logs("run past the end of the GPU allocation", 2)
         .logs("not GPU memory, or have been freed", 1)
         .run([](rank &) {

@@ -68,7 +68,7 @@ std::string preload(bool with_plugin)
 {
     const char *inherited = std::getenv("LD_PRELOAD");
     std::string list = inherited != nullptr ? inherited : "";
-    if (with_plugin && ucx_minor() < 22) {
+    if (with_plugin) {
         list += " " PLUGIN_DIR "/libuct_rocmdmabuf.so.0";
     }
     return list;
@@ -138,6 +138,14 @@ int ucx_minor()
     return UCT_VERNO_MINOR;
 }
 
+std::string name_of_model(const std::string &model)
+{
+    if (model == "none") {
+        return "installed_rocr";
+    }
+    return model == "rocm7" ? "rocm7_model" : "patched_rocm7_model";
+}
+
 std::string ucx_program(const std::string &name)
 {
     return UCX_PREFIX "/bin/" + name;
@@ -171,6 +179,11 @@ job &job::prefer(const strings &options)
     return *this;
 }
 
+job &job::runtime_model(const std::string &model)
+{
+    return model == "none" ? *this : machine({"--runtime-model=" + model});
+}
+
 job &job::env(const std::string &name, const std::string &value)
 {
     environment_.push_back(name + "=" + value);
@@ -200,6 +213,12 @@ job &job::over_tcp()
 job &job::without_plugin()
 {
     with_plugin_ = false;
+    return *this;
+}
+
+job &job::preload_plugin()
+{
+    preloaded_ = true;
     return *this;
 }
 
@@ -263,8 +282,8 @@ std::optional<std::string> job::launch(const strings &command)
     }
     append(whole, command);
     strings environment{"UCX_TLS=sm,self,rocm",
-                        "LD_PRELOAD=" + preload(with_plugin_)};
-    if (with_plugin_ && ucx_minor() >= 22) {
+                        "LD_PRELOAD=" + preload(with_plugin_ && preloaded_)};
+    if (with_plugin_ && !preloaded_) {
         environment.emplace_back("UCX_PLUGIN_PATH=" PLUGIN_DIR);
     }
     append(environment, environment_);

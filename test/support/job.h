@@ -17,6 +17,13 @@ bool on_hardware();
 /// The minor version of the UCX that the tests were built for.
 int ucx_minor();
 
+/// The installed ROCr, and the simulator's models of ROCm 7 on top of it.
+inline constexpr const char *runtime_models[] = {"none", "rocm7",
+                                                 "rocm7-patched"};
+
+/// For the name of a test.
+std::string name_of_model(const std::string &model);
+
 /// Processes with the plugin loaded, on a machine of their own. The test
 /// program itself never starts ROCr or UCX, which read their settings once.
 class job {
@@ -25,6 +32,8 @@ public:
     job &machine(const strings &options);
     /// The same, for options that only describe what real machines have too.
     job &prefer(const strings &options);
+    /// One of `runtime_models`.
+    job &runtime_model(const std::string &model);
     job &env(const std::string &name, const std::string &value);
     job &ranks(int count);
     /// Only the NIC connects the ranks. Skipped if UCX has no IB module.
@@ -32,6 +41,8 @@ public:
     /// Loopback TCP takes the place of shared memory beside rocm_ipc.
     job &over_tcp();
     job &without_plugin();
+    /// Loads it through LD_PRELOAD even if UCX has a plugin path.
+    job &preload_plugin();
     /// That rank is expected to die of SIGKILL.
     job &kills(int rank);
     job &timeout(int seconds);
@@ -64,6 +75,7 @@ private:
     int killed_rank_ = -1;
     int timeout_ = 240;
     bool with_plugin_ = true;
+    bool preloaded_ = ucx_minor() < 22;
 };
 
 /// A program of the UCX installation.

@@ -111,7 +111,8 @@ bool eventually(const std::function<bool()> &condition)
 
 void PrintTo(route value, std::ostream *stream)
 {
-    constexpr std::array names{"dmabuf", "peermem", "staging", "ipc", "host"};
+    constexpr std::array names{"dmabuf", "peermem", "staging",
+                               "ipc",    "host",    "dmabuf_at_sender"};
     *stream << names[static_cast<size_t>(value)];
 }
 
@@ -144,7 +145,9 @@ testing::AssertionResult route_meter::shows(route expected, size_t length) const
                  peermem == only_if(route::peermem, 2 * length) &&
                  engine == only_if(route::ipc, length) &&
                  (expected == route::staging ? staged >= length : staged == 0);
-    if (expected == route::dmabuf || expected == route::peermem) {
+    if (expected == route::dmabuf_at_sender) {
+        right = on_hardware() || dmabuf >= length;
+    } else if (expected == route::dmabuf || expected == route::peermem) {
         right = right && plugin_counter("registrations_" +
                                         testing::PrintToString(expected)) != 0;
     }

@@ -28,7 +28,14 @@ void limit_descriptors(size_t most);
 /// Waits, for a generous time, for something that happens in the background.
 bool eventually(const std::function<bool()> &condition);
 
-enum class route { dmabuf, peermem, staging, ipc, host };
+enum class route {
+    dmabuf,
+    peermem,
+    staging,
+    ipc,
+    host,
+    dmabuf_at_sender, ///< as an eager message, into a receive buffer
+};
 
 void PrintTo(route value, std::ostream *stream);
 

@@ -93,8 +93,8 @@ std::string write_class_member(const file_tree &tree, const std::string &device,
 
 void write_gpu(const file_tree &tree, const description &hardware, int agent)
 {
-    const std::string device =
-        gpu_directory(hardware.gpu_of(agent), agent % hardware.partitions);
+    // KFD gives partitions function numbers, but only function 0 exists.
+    const std::string device = gpu_directory(hardware.gpu_of(agent), 0);
     write_endpoint(tree, device,
                    {amd_vendor_id, gpu_device_id(hardware), accelerator_class},
                    "amdgpu");

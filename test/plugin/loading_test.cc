@@ -1,0 +1,228 @@
+#include "config.h"
+
+// How the module shows in UCX, and how it stays out of the way.
+
+#include "support/job.h"
+#include "support/uct_link.h"
+
+#include <sstream>
+
+namespace rocm_dmabuf::test {
+namespace {
+
+std::optional<std::string> ucx_info(job &settings, const char *option)
+{
+    return settings.output_of({ucx_program("ucx_info"), option});
+}
+
+// Free memory and the like differ from run to run.
+std::string names_in(const std::string &listing)
+{
+    std::string kept;
+    std::istringstream lines(listing);
+    for (std::string line; std::getline(lines, line);) {
+        if (count_lines(line, "Memory domain|Transport|memory types|^UCX_") !=
+                0 &&
+            count_lines(line, "PLUGIN_PATH") == 0) {
+            kept += line + "\n";
+        }
+    }
+    return kept;
+}
+
+void expect_no_trace(job settings, const std::vector<const char *> &options)
+{
+    job without = settings;
+    without.without_plugin().may_log("unused env");
+    for (const char *option : options) {
+        const auto expected = ucx_info(without, option);
+        const auto actual = ucx_info(settings, option);
+        if (expected && actual) {
+            EXPECT_NE(names_in(*expected), "");
+            EXPECT_EQ(names_in(*actual), names_in(*expected));
+        }
+    }
+}
+
+TEST(ucx_info, shows_the_domain_first_and_each_transport_once)
+{
+    job settings;
+    const std::string listing = ucx_info(settings, "-d").value_or("");
+    EXPECT_EQ(listing.find("Memory domain: "),
+              listing.find("Memory domain: rocm_dmabuf\n"));
+    EXPECT_EQ(count_lines(listing, "rocm \\(.*detect.*dmabuf\\)"), 1)
+        << listing;
+    EXPECT_EQ(count_lines(listing, "Transport: rocm_copy"), 1);
+    EXPECT_EQ(count_lines(listing, "Transport: rocm_ipc"), 1);
+    EXPECT_EQ(count_lines(listing, "Memory domain: rocm_(cpy|ipc)"), 0);
+}
+
+void expect_settings_once(job settings)
+{
+    const std::string listing = ucx_info(settings, "-c").value_or("");
+    EXPECT_EQ(count_lines(listing, "^UCX_ROCM_COPY_DMABUF=try$"), 1);
+    std::istringstream lines(listing);
+    for (std::string line; std::getline(lines, line);) {
+        if (line.rfind("UCX_ROCM_", 0) == 0) {
+            EXPECT_EQ(
+                count_lines(listing, "^" + line.substr(0, line.find('=') + 1)),
+                1)
+                << line;
+        }
+    }
+}
+
+TEST(ucx_info, lists_each_setting_once)
+{
+    expect_settings_once(job());
+    expect_settings_once(job().preload_plugin());
+}
+
+TEST(absence, with_the_off_switch_ucx_is_as_without_the_plugin)
+{
+    expect_no_trace(job().env("UCX_ROCM_DMABUF_ENABLE", "no"), {"-d", "-c"});
+}
+
+TEST(absence, with_no_gpu_ucx_is_as_without_the_plugin)
+{
+    expect_no_trace(job().machine({"--gpus=0"}), {"-d", "-c"});
+    expect_no_trace(job().env("ROCR_VISIBLE_DEVICES", ""), {"-d"});
+}
+
+TEST(absence, host_transfers_work_with_no_visible_gpu)
+{
+    job().env("ROCR_VISIBLE_DEVICES", "").run([](rank &) {
+        const context ucp;
+        worker self(ucp);
+        const host_memory from(MiB);
+        const host_memory to(MiB);
+        from.fill(1);
+        void *received = self.receive(to.at(), MiB);
+        self.wait(self.send(self.connect(self.address()), from.at(), MiB));
+        EXPECT_EQ(self.wait(received), UCS_OK);
+        EXPECT_TRUE(to.holds(1));
+        EXPECT_EQ(find_component("rocm_dmabuf"), nullptr);
+        self.disconnect();
+    });
+}
+
+TEST(absence, a_missing_or_wrong_rocr_gives_one_message)
+{
+    for (const auto &[library, message] : std::map<std::string, std::string>{
+             {"/nonexistent/libhsa.so", "cannot load ROCr: /nonexistent"},
+             {"libm.so.6", "ROCr lacks hsa_init"}}) {
+        job settings;
+        settings.env("UCX_ROCM_DMABUF_ROCR_LIBRARY", library)
+            .logs("rocm_dmabuf: disabled: " + message, 1);
+        EXPECT_EQ(count_lines(ucx_info(settings, "-d").value_or(""),
+                              "Memory domain: rocm_dmabuf"),
+                  0);
+    }
+}
+
+// ROCM_DMABUF_TEST_OTHER_UCX names prefixes of other minor versions.
+TEST(absence, another_ucx_gives_one_message_that_names_both_versions)
+{
+    const char *prefixes = std::getenv("ROCM_DMABUF_TEST_OTHER_UCX");
+    if (prefixes == nullptr) {
+        GTEST_SKIP() << "ROCM_DMABUF_TEST_OTHER_UCX is not set";
+    }
+    std::istringstream list(prefixes);
+    for (std::string prefix; list >> prefix;) {
+        const std::string listing =
+            job()
+                .preload_plugin()
+                .env("LD_LIBRARY_PATH", prefix + "/lib")
+                .env("LD_BIND_NOW", "1")
+                .logs("disabled: it was built for UCX 1\\." +
+                          std::to_string(ucx_minor()) +
+                          " but loaded into UCX 1\\.[0-9]+",
+                      1)
+                .output_of({prefix + "/bin/ucx_info", "-d"})
+                .value_or("");
+        EXPECT_EQ(count_lines(listing, "Memory domain: self"), 1);
+        EXPECT_EQ(count_lines(listing, "Memory domain: rocm_dmabuf"), 0);
+    }
+}
+
+void transfer_inside_the_node(rank &self, route expected)
+{
+    link both(self);
+    both.transfer_all(pool_memory(2 * MiB), 0, 2 * MiB, expected);
+    both.transfer_all(vmm_memory(2 * MiB), 0, 2 * MiB, expected);
+}
+
+// Preloading puts us before UCX's own ROCm module, if it has one; the plugin
+// path puts us after it.
+TEST(beside_ucx, serves_all_gpu_memory_in_either_load_order)
+{
+    job().ranks(2).run(
+        [](rank &self) { transfer_inside_the_node(self, route::ipc); });
+    job().ranks(2).preload_plugin().run([](rank &self) {
+        transfer_inside_the_node(self, route::ipc);
+        EXPECT_EQ(find_component("rocm_cpy"), nullptr);
+        EXPECT_EQ(find_component("rocm_ipc"), nullptr);
+    });
+}
+
+TEST(beside_ucx, accepts_the_settings_of_its_own_module)
+{
+    job settings;
+    for (const char *setting :
+         {"COPY_DMABUF=yes", "COPY_D2H_THRESH=0", "COPY_H2D_THRESH=0",
+          "COPY_ENABLE_ASYNC_ZCOPY=y", "COPY_SIGPOOL_MAX_ELEMS=inf",
+          "COPY_LAT=1e-7", "COPY_RCACHE=n", "COPY_RCACHE_MAX_REGIONS=100",
+          "COPY_RCACHE_MAX_SIZE=1g", "COPY_RCACHE_MAX_UNRELEASED=1024",
+          "COPY_RCACHE_MEM_PRIO=500", "COPY_RCACHE_OVERHEAD=auto",
+          "COPY_RCACHE_PURGE_ON_FORK=n", "COPY_MAX_NUM_EPS=inf",
+          "IPC_MIN_ZCOPY=0", "IPC_CACHE_IPC_HANDLES=y",
+          "IPC_SIGPOOL_MAX_ELEMS=inf", "IPC_LAT=1e-7", "IPC_FAILURE=error"}) {
+        const std::string text = std::string("UCX_ROCM_") + setting;
+        settings.env(text.substr(0, text.find('=')),
+                     text.substr(text.find('=') + 1));
+    }
+    settings.ranks(2)
+        .env("HSA_ENABLE_IPC_MODE_LEGACY", "1")
+        .run([](rank &self) { transfer_inside_the_node(self, route::ipc); });
+}
+
+TEST(transport_list, means_what_its_users_expect)
+{
+    const std::pair<const char *, route> lists[] = {
+        {"all", route::ipc},
+        {"sm,self,rocm", route::ipc},
+        {"sm,self,rocm_copy,rocm_ipc", route::ipc},
+        {"^rocm_ipc", route::staging}};
+    for (const auto &[list, expected] : lists) {
+        job()
+            .ranks(2)
+            .machine({"--nics=0"})
+            .over_tcp()
+            .env("UCX_TLS", list)
+            .run([expected = expected](rank &self) {
+                transfer_inside_the_node(self, expected);
+            });
+    }
+}
+
+TEST(transport_list, prefers_ipc_to_the_nic_inside_a_node)
+{
+    const std::pair<const char *, route> lists[] = {
+        {"all", route::ipc},
+        {"rc,rocm", route::ipc},
+        {"^rocm_ipc", route::dmabuf}};
+    for (const auto &[list, expected] : lists) {
+        job()
+            .ranks(2)
+            .machine({"--nics=1"})
+            .over_nic()
+            .env("UCX_NET_DEVICES", "sim0:1")
+            .env("UCX_TLS", list)
+            .run([expected = expected](rank &self) {
+                transfer_inside_the_node(self, expected);
+            });
+    }
+}
+
+} // namespace
+} // namespace rocm_dmabuf::test

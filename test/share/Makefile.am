@@ -1,0 +1,16 @@
+include $(top_srcdir)/test/support/flags.am
+
+if HAVE_GTEST
+check_PROGRAMS = test_share
+TESTS = test_share
+endif
+
+test_share_SOURCES = \
+	ipc_pair.h \
+	lifetime_test.cc \
+	queue_test.cc \
+	reachability_test.cc \
+	socket_test.cc \
+	transfer_test.cc
+# The tests of the socket speak its protocol with the plugin's own code.
+test_share_LDADD = $(top_builddir)/src/share/libshare.la $(LDADD)

@@ -1,0 +1,243 @@
+#include "config.h"
+
+// Peers either work through rocm_ipc or are unreachable to it.
+
+#include "share/ipc_pair.h"
+#include "support/job.h"
+
+#include <sched.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <ucs/sys/uid.h>
+
+#include <array>
+#include <fstream>
+
+namespace rocm_dmabuf::test {
+namespace {
+
+void transfer_by(rank &self, route expected)
+{
+    link both(self);
+    both.transfer_all(pool_memory(4 * MiB), 1, 3 * MiB, expected);
+}
+
+void with_masks(job settings, const char *variable,
+                std::array<const char *, 2> masks, route expected)
+{
+    settings.ranks(2).run([&](rank &self) {
+        setenv(variable, masks[self.index()], 1);
+        transfer_by(self, expected);
+    });
+}
+
+TEST(masks, need_not_agree)
+{
+    const job machine = job().machine({"--gpus=3"});
+    for (const char *variable :
+         {"ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"}) {
+        with_masks(machine, variable, {"0", "2"}, route::ipc);
+        with_masks(machine, variable, {"0,1,2", "2,1,0"}, route::ipc);
+        with_masks(machine, variable, {"GPU-0000000000005102", "0,1"},
+                   route::ipc);
+    }
+    with_masks(machine, "HIP_VISIBLE_DEVICES", {"", "1"}, route::ipc);
+}
+
+TEST(masks, leave_a_rank_without_a_gpu_to_other_transports)
+{
+    job().ranks(2).run([](rank &self) {
+        std::unique_ptr<memory> mine;
+        if (self.index() == 0) {
+            setenv("ROCR_VISIBLE_DEVICES", "", 1);
+            mine = std::make_unique<host_memory>(MiB);
+        } else {
+            mine = std::make_unique<pool_memory>(MiB);
+        }
+        link both(self);
+        mine->fill(self.index());
+        EXPECT_EQ(
+            both.local.wait(self.index() == 0
+                                ? both.local.receive(mine->at(), MiB)
+                                : both.local.send(both.ep(), mine->at(), MiB)),
+            UCS_OK);
+        EXPECT_TRUE(mine->holds(1));
+        EXPECT_TRUE(self.index() == 0 || plugin_counter("staged_bytes") == MiB);
+    });
+}
+
+TEST(unlinked_gpus, are_unreachable_when_hidden_from_each_other)
+{
+    const job machine = job().machine({"--link=pcie", "--bar=small"});
+    with_masks(machine, "ROCR_VISIBLE_DEVICES", {"0", "1"}, route::staging);
+    with_masks(machine, "ROCR_VISIBLE_DEVICES", {"1", "1"}, route::ipc);
+    // Only one of these two can reach all of the other's GPUs.
+    job(machine).ranks(2).run([](rank &self) {
+        setenv("ROCR_VISIBLE_DEVICES", self.index() == 0 ? "0,1" : "1", 1);
+        link both(self);
+        both.transfer_all(pool_memory(4 * MiB), 1, 3 * MiB, std::nullopt);
+    });
+}
+
+TEST(unlinked_gpus, work_through_the_host_when_both_are_visible)
+{
+    job().ranks(2).machine({"--link=pcie", "--bar=small"}).run([](rank &self) {
+        link both(self);
+        both.transfer_all(pool_memory(4 * MiB, self.index()), 1, 3 * MiB,
+                          std::nullopt);
+        EXPECT_EQ(plugin_counter("staged_bytes"), plugin_counter("ipc_bytes"));
+        EXPECT_GE(plugin_counter("ipc_bytes"), 3 * MiB);
+    });
+}
+
+void enter_namespaces(int kinds, bool map_user = true)
+{
+    const std::string user = "0 " + std::to_string(geteuid()) + " 1";
+    if (unshare(kinds | CLONE_NEWUSER) != 0) {
+        skip_job("this user may not create namespaces");
+    }
+    if (map_user) {
+        std::ofstream("/proc/self/uid_map") << user;
+    }
+    if ((kinds & CLONE_NEWPID) == 0) {
+        return;
+    }
+    // Only a child is in the new namespace, where it is process 1.
+    if (const pid_t child = fork()) {
+        int status = 0;
+        waitpid(child, &status, 0);
+        _exit(WIFEXITED(status) ? WEXITSTATUS(status) : 1);
+    }
+}
+
+/// Rank 1 becomes a stranger of some sort; both then try to read the other.
+void expect_reachable(bool reachable,
+                      const std::function<void(rank &)> &estrange)
+{
+    job().ranks(2).prefer({"--nics=0"}).run([&](rank &self) {
+        estrange(self);
+        ipc_side side(self);
+        side.publish(self.other());
+        const std::string address = self.receive(self.other());
+        ASSERT_EQ(side.ipc.reaches(address), reachable);
+        if (reachable) {
+            side.ipc.connect(address);
+            const pool_memory lent(4 * MiB);
+            const pool_memory mine(4 * MiB);
+            lent.fill(self.index());
+            const auto registered = side.offer(lent, self.other());
+            EXPECT_EQ(
+                side.get(mine, remote_buffer(side.sharing, self, self.other())),
+                UCS_OK);
+            EXPECT_TRUE(mine.holds(self.other()));
+            self.barrier();
+        }
+        self.barrier();
+    });
+}
+
+TEST(namespaces, of_processes_do_not_matter_even_with_equal_ids)
+{
+    expect_reachable(true, [](rank &) {
+        enter_namespaces(CLONE_NEWPID);
+        EXPECT_EQ(getpid(), 1);
+    });
+}
+
+TEST(namespaces, of_users_do_not_matter_if_the_user_is_the_same)
+{
+    expect_reachable(true, [](rank &self) {
+        if (self.index() == 1) {
+            enter_namespaces(0);
+        }
+    });
+}
+
+// There every user has one id, so a stranger would look like ourselves.
+TEST(namespaces, that_map_no_user_are_unreachable)
+{
+    expect_reachable(false, [](rank &) { enter_namespaces(0, false); });
+}
+
+TEST(namespaces, of_the_network_make_peers_unreachable)
+{
+    const auto isolate = [](rank &self) {
+        if (self.index() == 1 && unshare(CLONE_NEWNET) != 0) {
+            skip_job("this user may not create a network namespace");
+        }
+    };
+    expect_reachable(false, isolate);
+    job().ranks(2).prefer({"--nics=0"}).run([&](rank &self) {
+        isolate(self);
+        transfer_by(self, route::staging);
+    });
+}
+
+TEST(another_user, is_unreachable)
+{
+    expect_reachable(false, [](rank &self) {
+        // While the plugin's file is still readable.
+        find_component("self");
+        if (self.index() == 1 && setuid(12345) != 0) {
+            skip_job("only root can become another user");
+        }
+    });
+}
+
+TEST(ptrace_rights, are_not_needed)
+{
+    expect_reachable(true, [](rank &) {
+        enter_namespaces(0);
+        prctl(PR_SET_DUMPABLE, 0);
+    });
+}
+
+TEST(another_implementation, is_unreachable_and_not_misread)
+{
+    job().run([](rank &self) {
+        const ipc_side side(self);
+        const transport second(side.sharing, "rocm_ipc");
+        std::string address = second.address();
+        EXPECT_TRUE(side.ipc.reaches(address));
+        EXPECT_FALSE(side.ipc.reaches(side.ipc.address()));
+
+        // UCX's own rocm_ipc has the system id, then a process id.
+        const uint64_t system = ucs_get_system_id();
+        EXPECT_NE(std::memcmp(address.data(), &system, sizeof(system)), 0);
+        std::memcpy(address.data(), &system, sizeof(system));
+        EXPECT_FALSE(side.ipc.reaches(address.substr(0, 8 + sizeof(pid_t))));
+
+        std::string next_version = second.address();
+        next_version[0] ^= 3;
+        EXPECT_FALSE(side.ipc.reaches(next_version));
+    });
+}
+
+TEST(another_implementation, exchanges_messages_by_another_lane)
+{
+    job().ranks(2).prefer({"--driver=dkms"}).run([](rank &self) {
+        // The setting is read when UCX loads the module.
+        if (self.index() == 1) {
+            setenv("UCX_ROCM_DMABUF_ENABLE", "no", 1);
+            if (find_component("rocm_ipc") == nullptr) {
+                skip_job(
+                    "needs a UCX with its own ROCm module and a plugin path");
+            }
+        }
+        link both(self);
+        const pool_memory mine(4 * MiB);
+        for (const int sender : {0, 1}) {
+            mine.fill(self.index());
+            EXPECT_EQ(both.local.wait(
+                          self.index() == sender
+                              ? both.local.send(both.ep(), mine.at(), 4 * MiB)
+                              : both.local.receive(mine.at(), 4 * MiB)),
+                      UCS_OK);
+            EXPECT_TRUE(mine.holds(sender));
+        }
+        EXPECT_TRUE(self.index() == 1 || plugin_counter("ipc_bytes") == 0);
+    });
+}
+
+} // namespace
+} // namespace rocm_dmabuf::test
