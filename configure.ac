@@ -64,7 +64,13 @@ RD_FIND_LIBDIR([ZLIB], [z])
 RD_FIND_PREFIX([DRM], [libdrm], [libdrm], [libdrm/amdgpu.h],
                [$ROCM_PREFIX /opt/amdgpu],
                [AC_MSG_NOTICE([no libdrm: the simulator will not be built])])
-AM_CONDITIONAL([HAVE_SIMULATOR], [test -n "$DRM_PREFIX"])
+AC_COMPILE_IFELSE([AC_LANG_SOURCE([[#include <features.h>
+static_assert(__GLIBC_PREREQ(2, 34));]])],
+    [AS_IF([test -n "$DRM_PREFIX"], [SIMULATOR=yes],
+           [SIMULATOR="no: it needs libdrm"])],
+    [SIMULATOR="no: it needs glibc 2.34 or later"])
+AC_SUBST([SIMULATOR])
+AM_CONDITIONAL([HAVE_SIMULATOR], [test "$SIMULATOR" = yes])
 
 RD_FIND_PREFIX([GTEST], [gtest], [GoogleTest], [gtest/gtest.h], [$UCX_PREFIX],
                [AC_MSG_NOTICE([no GoogleTest: "make check" will not work])])

@@ -27,7 +27,7 @@ AC_MSG_NOTICE([$PACKAGE_STRING
     UCX:        $UCX_SERIES in $UCX_PREFIX
     ROCm:       $ROCM_PREFIX
     rdma-core:  $VERBS_PREFIX
-    libdrm:     ${DRM_PREFIX:-no, so no simulator}
+    Simulator:  $SIMULATOR
     GoogleTest: ${GTEST_PREFIX:-no, so no tests}
     Prefix:     $prefix
 $ACTIVATION])

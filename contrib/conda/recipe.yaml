@@ -21,7 +21,7 @@ outputs:
         - make -C src -j "$CPU_COUNT" install
         - rm "$PREFIX"/lib/ucx/*rocm*.la
     requirements:
-      build: &tools
+      build:
         - ${{ compiler("c") }}
         - ${{ compiler("cxx") }}
         - ${{ stdlib("c") }}
@@ -55,7 +55,15 @@ outputs:
           --with-rocm="$PREFIX" --with-verbs="$PREFIX" --with-libdrm="$PREFIX"
         - make -C src/sim -j "$CPU_COUNT" install
     requirements:
-      build: *tools
+      build:
+        - ${{ compiler("c") }}
+        - ${{ compiler("cxx") }}
+        # The plugin also runs on older systems; the simulator does not.
+        - sysroot_linux-64 2.34.*
+        - autoconf
+        - automake
+        - libtool
+        - make
       host:
         - libdrm
         - rdma-core

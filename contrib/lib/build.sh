@@ -190,6 +190,14 @@ configured() {
     sed -n "s/^$2 = //p" "$1/Makefile"
 }
 
+# require_simulator DIR
+require_simulator() {
+    local built
+    built=$(configured "$1" SIMULATOR)
+    [ "$built" = yes ] ||
+        die "without an AMD GPU this needs the simulator, but${built#no:}"
+}
+
 # plugin_setting DIR: the NAME=VALUE that loads the plugin from a build tree.
 plugin_setting() {
     local modules=$1/src/uct/.libs series
