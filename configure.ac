@@ -95,6 +95,7 @@ src/share/Makefile
 src/sim/Makefile
 src/tools/demo/Makefile
 src/tools/info/Makefile
+src/tools/perftest/Makefile
 src/uct/Makefile
 test/Makefile
 test/abi/Makefile
