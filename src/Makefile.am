@@ -5,3 +5,11 @@ endif
 
 noinst_HEADERS = util/counters.h util/error.h util/format.h util/ring.h \
 	util/unique_fd.h
+
+bin_SCRIPTS = rocm-dmabuf-bundle
+CLEANFILES = $(bin_SCRIPTS)
+
+rocm-dmabuf-bundle: $(top_srcdir)/contrib/rocm-dmabuf-bundle Makefile
+	$(AM_V_GEN)sed -e 's|[@]UCX_SERIES[@]|$(UCX_SERIES)|' \
+	    -e 's|[@]libdir[@]|$(libdir)|' $< >$@.new && \
+	    chmod +x $@.new && mv $@.new $@

@@ -51,6 +51,7 @@ rm -f %{buildroot}%{_libdir}/ucx/*.la %{buildroot}%{_libdir}/ucx/*.so
 %files
 %license LICENSE
 %doc docs/*.md
+%{_bindir}/rocm-dmabuf-bundle
 %{_bindir}/rocm-dmabuf-demo
 %{_bindir}/rocm-dmabuf-info
 %{_libdir}/ucx/*.so.*
