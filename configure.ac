@@ -84,6 +84,7 @@ RD_FIND_PREFIX([LIBDW], [libdw], [libdw], [elfutils/libdw.h], [],
 AM_CONDITIONAL([HAVE_LIBDW], [test -n "$LIBDW_PREFIX"])
 AS_IF([test -n "$LIBDW_PREFIX"], [RD_FIND_LIBDIR([LIBDW], [dw])])
 
+RD_FIND_CLIENTS
 RD_CHOOSE_DESTINATION
 
 AC_CONFIG_FILES([
@@ -99,6 +100,7 @@ src/tools/perftest/Makefile
 src/uct/Makefile
 test/Makefile
 test/abi/Makefile
+test/clients/Makefile
 test/demo/Makefile
 test/info/Makefile
 test/path/Makefile

@@ -1,4 +1,4 @@
-SUBDIRS = support plugin share sim path info scripts abi demo
+SUBDIRS = support plugin share sim path info scripts abi demo clients
 
 if !HAVE_GTEST
 check-local:

@@ -1,0 +1,176 @@
+#include "config.h"
+
+// rocm-dmabuf-bundle, on a bundle that is made from the UCX we were built for.
+
+#include "clients/programs.h"
+#include "support/job.h"
+
+#include <gtest/gtest.h>
+
+#include <filesystem>
+#include <fstream>
+#include <map>
+#include <sstream>
+
+namespace rocm_dmabuf::test {
+namespace {
+
+namespace fs = std::filesystem;
+
+const char *const tool = BUILD_DIR "/src/rocm-dmabuf-bundle";
+
+std::string contents_of(const fs::path &file)
+{
+    std::ostringstream bytes;
+    bytes << std::ifstream(file).rdbuf();
+    return bytes.str();
+}
+
+// Runs the command, and expects one line of its output to match.
+void expect_tool(const strings &arguments, int status,
+                 const std::string &message)
+{
+    strings command{"sh", "-c", "\"$@\"; echo status $?", "sh", tool};
+    command.insert(command.end(), arguments.begin(), arguments.end());
+    job()
+        .without_plugin()
+        .logs(message, 1)
+        .logs("^status " + std::to_string(status) + "$", 1)
+        .output_of(command);
+}
+
+TEST(bundle_usage, is_explained)
+{
+    expect_tool({"--help"}, 0, "^Usage: rocm-dmabuf-bundle");
+    expect_tool({}, 2, "no folder given; try --help");
+    expect_tool({"--force", "."}, 2, "unknown option --force");
+    expect_tool({"one", "two"}, 2, "more than one folder");
+    expect_tool({BUILD_DIR "/config.h"}, 1, "is not a folder");
+}
+
+class bundle : public testing::Test {
+protected:
+    void SetUp() override
+    {
+        std::string name = test_program("a bundle.XXXXXX");
+        ASSERT_NE(mkdtemp(name.data()), nullptr);
+        folder_ = name;
+        job().without_plugin().output_of(
+            {SOURCE_DIR "/test/clients/make-bundle", UCX_LIBDIR,
+             test_program(".libs/wheel_client.so"), folder_});
+    }
+
+    void TearDown() override { fs::remove_all(folder_); }
+
+    void install(int status, const std::string &message) const
+    {
+        expect_tool({std::string("--plugin=") + plugin_file, folder_}, status,
+                    message);
+    }
+
+    // The client starts jobs of its own, and so needs no machine from us.
+    void run_client(const std::string &name) const
+    {
+        const std::optional<std::string> output =
+            job()
+                .without_plugin()
+                .env("WHEEL_CLIENT", folder_ / "client.so")
+                // Else UCX adds the modules of the installation that it was
+                // copied from.
+                .env("UCX_MODULE_DIR", folder_ / "ucx")
+                .output_of({test_program("load_locally"),
+                            "--gtest_filter=wheel." + name});
+        if (output && count_lines(*output, "SKIPPED") != 0) {
+            GTEST_SKIP() << *output;
+        }
+        EXPECT_EQ(count_lines(output.value_or(""), "PASSED.* 1 test"), 1);
+    }
+
+    std::map<fs::path, size_t> fingerprints() const
+    {
+        std::map<fs::path, size_t> files;
+        for (const auto &entry : fs::recursive_directory_iterator(folder_)) {
+            files[entry] = entry.is_directory()
+                               ? 0
+                               : std::hash<std::string>()(contents_of(entry));
+        }
+        return files;
+    }
+
+    fs::path libucp() const { return folder_ / "libucp-0badcafe.so.0.0.0"; }
+
+    // Changes the version that libucp states to one of the same length.
+    void restate_version(const std::string &replacement) const
+    {
+        const std::string series = "1." + std::to_string(ucx_minor()) + ".";
+        std::string bytes = contents_of(libucp());
+        for (size_t at = 0;
+             (at = bytes.find(series, at)) != std::string::npos;) {
+            bytes.replace(at, series.size(), replacement);
+        }
+        std::ofstream(libucp()) << bytes;
+    }
+
+    fs::path folder_;
+};
+
+TEST_F(bundle, carries_gpu_memory_across_the_nic)
+{
+    install(0, "^Installed ");
+    run_client("crosses_the_nic");
+}
+
+TEST_F(bundle, carries_gpu_memory_inside_the_node_after_a_move)
+{
+    install(0, "^Installed ");
+    const fs::path moved = folder_.string() + ".moved";
+    fs::rename(std::exchange(folder_, moved), moved);
+    run_client("stays_inside_the_node");
+}
+
+TEST_F(bundle, is_changed_once_and_can_be_changed_back)
+{
+    // Installers link files from their caches, which must stay as they are.
+    fs::create_hard_link(libucp(), folder_ / "cached");
+    const auto stock = fingerprints();
+    install(0, "^Installed ");
+    const auto installed = fingerprints();
+    EXPECT_EQ(installed.size(), stock.size() + 1);
+    EXPECT_EQ(installed.at(folder_ / "cached"), stock.at(libucp()));
+    install(0, "is up to date$");
+    EXPECT_EQ(fingerprints(), installed);
+
+    expect_tool({"--remove", folder_}, 0, "^Removed ");
+    EXPECT_EQ(fingerprints().size(), stock.size());
+    run_client("has_no_plugin");
+    expect_tool({"--remove", folder_}, 0, "^The plugin is not in ");
+}
+
+TEST_F(bundle, of_another_version_is_left_alone)
+{
+    restate_version("1.99.");
+    const auto before = fingerprints();
+    install(1, "has UCX 1\\.99, but the plugin was built for UCX 1\\.");
+    EXPECT_EQ(fingerprints(), before);
+}
+
+TEST_F(bundle, that_is_unusable_is_refused)
+{
+    expect_tool({"--plugin=" + (folder_ / "absent").string(), folder_}, 1,
+                "there is no plugin at ");
+    expect_tool({"--plugin=" BUILD_DIR "/config.h", folder_}, 1,
+                "is not a UCX module");
+    std::ofstream(libucp()) << "no library";
+    install(1, "cannot tell the UCX version");
+    fs::copy(libucp(), folder_ / "libucp-12345678.so.0.0.0");
+    install(1, "more than one libucp");
+    expect_tool({folder_ / "ucx"}, 1, "is not a bundle of UCX");
+}
+
+TEST_F(bundle, makes_the_stock_plugin_say_that_it_is_bound_elsewhere)
+{
+    run_client("meets_the_plugin_of_another_ucx");
+}
+
+} // namespace
+} // namespace rocm_dmabuf::test

@@ -1,0 +1,11 @@
+#include "config.h"
+
+// Preloaded, this makes any UCX claim a version that we were not built for.
+
+extern "C" void ucp_get_version(unsigned *major, unsigned *minor,
+                                unsigned *patch)
+{
+    *major = 1;
+    *minor = 99;
+    *patch = 0;
+}

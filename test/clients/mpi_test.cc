@@ -1,0 +1,91 @@
+#include "config.h"
+
+// Unmodified Open MPI and MPICH. The checks are in mpi_exchange.cc.
+
+#include "clients/programs.h"
+#include "support/job.h"
+#include "support/probes.h"
+
+namespace rocm_dmabuf::test {
+namespace {
+
+class mpi : public testing::TestWithParam<std::tuple<route, int>> {
+protected:
+    static void run(const std::string &name, const std::string &prefix,
+                    const strings &launcher)
+    {
+        const auto [expected, ranks] = GetParam();
+        const std::string program = test_program(name + "_exchange");
+        if (prefix.empty()) {
+            GTEST_SKIP() << "needs configure --with-" << name << "=DIR";
+        }
+        if (sanitized) {
+            GTEST_SKIP() << "MPI's launchers have no sanitizer";
+        }
+        if (!loads(program)) {
+            return;
+        }
+        // A launcher may listen on more interfaces than it is told to use.
+        // A real NIC may not work in another namespace.
+        strings command;
+        if (!on_hardware() || expected != route::dmabuf) {
+            command.push_back(test_program("own_network"));
+        }
+        command.push_back(prefix + "/bin/mpiexec");
+        command.insert(command.end(), launcher.begin(), launcher.end());
+        command.insert(command.end(),
+                       {"-n", std::to_string(ranks), program, "--gtest_brief=1",
+                        testing::PrintToString(expected)});
+        job ranks_of_mpi;
+        if (expected == route::dmabuf) {
+            ranks_of_mpi.over_nic().env("UCX_TLS", "rc,self,rocm_copy");
+        }
+        // With a small BAR, an MPI that reads a buffer by itself crashes.
+        ranks_of_mpi.prefer({"--bar=small"})
+            .env("GTEST_FILTER", "*")
+            .env("GTEST_COLOR", "no")
+            .logs("PASSED.* 4 tests", ranks)
+            .output_of(command);
+    }
+
+private:
+    // The dynamic loader's status is 127 if MPI needs what this UCX lacks.
+    static bool loads(const std::string &program)
+    {
+        return job()
+            .output_of({"sh", "-c",
+                        "LD_BIND_NOW=1 \"$0\"; status=$?; "
+                        "[ $status = 127 ] || exit $status; "
+                        "echo this MPI cannot run on this UCX; exit 77",
+                        program})
+            .has_value();
+    }
+};
+
+INSTANTIATE_TEST_SUITE_P(
+    over, mpi,
+    testing::Combine(testing::Values(route::dmabuf, route::ipc),
+                     testing::Values(2, 4)),
+    [](const auto &info) {
+        return testing::PrintToString(std::get<route>(info.param)) + "_" +
+               std::to_string(std::get<int>(info.param)) + "_ranks";
+    });
+
+TEST_P(mpi, open_mpi)
+{
+    run("openmpi", OPENMPI_PREFIX,
+        {"--allow-run-as-root", "--oversubscribe", "--bind-to", "none",
+         "--prtemca", "prte_if_include", "lo", "--mca", "btl", "self", "--mca",
+         "pml", "ucx", "--mca", "pml_ucx_tls", "any", "--mca",
+         "pml_ucx_devices", "any"});
+}
+
+TEST_P(mpi, mpich)
+{
+    run("mpich", MPICH_PREFIX,
+        {"-launcher", "fork", "-hosts", "localhost", "-iface", "lo", "-genv",
+         "MPIR_CVAR_CH4_NETMOD", "ucx", "-genv", "MPIR_CVAR_NOLOCAL", "1"});
+}
+
+} // namespace
+} // namespace rocm_dmabuf::test
