@@ -11,6 +11,7 @@ libpath_la_SOURCES = \
 	kernel.cc kernel.h \
 	line_reader.cc line_reader.h \
 	nic.cc nic.h \
+	rocr.h \
 	survey.cc survey.h \
 	verbs_table.cc verbs_table.h
 libpath_la_LIBADD = $(ZLIB_LDFLAGS) -lz -ldl

@@ -107,6 +107,20 @@ private:
     const system &rocm_;
 };
 
+// Some ROCm 7 releases crash when asked about an import. Those that know its
+// owner are later ones, which can be told by their retaining inside a mapping.
+const gpu *owner_of_import(const system &rocm, uintptr_t base) noexcept
+{
+    try {
+        if (retain_mapping(rocm.hsa, base + 1).valid()) {
+            return rocm.gpu_of(pointer_info(rocm.hsa, base).agentOwner);
+        }
+    } catch (const std::exception &) {
+        // It is GPU memory all the same.
+    }
+    return nullptr;
+}
+
 } // namespace
 
 hsa_amd_pointer_info_t pointer_info(const api &hsa, uintptr_t address)
@@ -161,7 +175,8 @@ allocation describe_mapping(const system &rocm, uintptr_t base, size_t size,
     mapping.base = base;
     mapping.size = size;
     mapping.id = next_allocation_id();
-    mapping.owner = rocm.gpu_of(pool);
+    mapping.owner =
+        pool.handle != 0 ? rocm.gpu_of(pool) : owner_of_import(rocm, base);
     mapping.kind =
         rocm.is_host_pool(pool) ? memory_kind::host : memory_kind::vmm;
     return mapping;

@@ -14,7 +14,7 @@ hsa_amd_pointer_info_t pointer_info(const api &hsa, uintptr_t address);
 /// managed host memory, freed memory, and holes in a reservation.
 std::optional<allocation> classify(const system &rocm, uintptr_t address);
 
-/// Describes a VMM mapping of `handle`.
+/// Describes a VMM mapping of `handle`. Needs vmm_lock.
 allocation describe_mapping(const system &rocm, uintptr_t base, size_t size,
                             hsa_amd_vmem_alloc_handle_t handle);
 

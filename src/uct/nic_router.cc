@@ -2,7 +2,7 @@
 
 #include "uct/nic_router.h"
 
-#include "rocm/handles.h"
+#include "path/rocr.h"
 #include "uct/domain.h"
 #include "uct/status.h"
 #include "util/counters.h"
@@ -70,22 +70,6 @@ std::optional<error> register_fd(int fd, size_t offset, abi::reg_params params,
     return std::nullopt;
 }
 
-path::gpu_runtime describe_runtime(const rocm::system &system)
-{
-    return {system.exports_dmabuf,
-            [&system](const std::function<void(void *, size_t)> &use) {
-                rocm::pool_buffer buffer;
-                try {
-                    buffer = rocm::allocate(
-                        system.hsa, system.default_gpu().pool, rocm::page_size);
-                } catch (const error &) {
-                    return false;
-                }
-                use(buffer.get(), rocm::page_size);
-                return true;
-            }};
-}
-
 unique_fd open_spare()
 {
     return unique_fd(eventfd(0, EFD_CLOEXEC));
@@ -94,7 +78,7 @@ unique_fd open_spare()
 } // namespace
 
 nic_router::nic_router(rocm::tracker &memory)
-    : memory_(memory), survey_(describe_runtime(memory.rocm()))
+    : memory_(memory), survey_(path::runtime_of(memory.rocm()))
 {
 }
 
@@ -109,6 +93,13 @@ void nic_router::domain_closed()
 {
     const std::lock_guard lock(mutex_);
     --open_domains_;
+}
+
+bool nic_router::lacks_path(const std::string &name)
+{
+    const std::lock_guard lock(mutex_);
+    return open_domains_ != 0 &&
+           survey_.decide(name, mode_).chosen == path::route::staging;
 }
 
 bool nic_router::add(nic &added, bool claims_dmabuf, bool claims_peermem)

@@ -30,6 +30,9 @@ public:
     void domain_opened(path::mode wanted);
     void domain_closed();
 
+    /// Whether a domain of ours is open, and would have to stage for that NIC.
+    bool lacks_path(const std::string &name);
+
     /// Chooses the path of a NIC that UCX has just opened, given what UCX
     /// claims for it. Returns false if no domain of ours is open to serve it.
     bool add(nic &added, bool claims_dmabuf, bool claims_peermem);

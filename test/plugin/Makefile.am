@@ -14,3 +14,4 @@ test_plugin_SOURCES = \
 	paths_test.cc \
 	query_test.cc \
 	vmm_test.cc
+test_plugin_LDADD = $(top_builddir)/src/rocm/librocm.la $(LDADD)

@@ -64,7 +64,7 @@ specimen map_for_interop(rank &self)
 enum class sort {
     exportable,
     several,  ///< GPU memory of several buffers
-    imported, ///< exportable, except on unpatched ROCm 7
+    imported, ///< exportable, except on ROCm 7
     attached,
     host,
 };
@@ -109,11 +109,11 @@ protected:
     const kind &subject = std::get<0>(GetParam());
     const std::string model = std::get<1>(GetParam());
     const bool on_gpu = subject.nature != sort::host;
-    const bool loses_imports =
+    const bool loses_owner =
         subject.nature == sort::imported && model == "rocm7";
     const bool has_dmabuf =
         subject.nature == sort::exportable ||
-        (subject.nature == sort::imported && !loses_imports);
+        (subject.nature == sort::imported && model == "none");
 
     job pair() const
     {
@@ -153,7 +153,7 @@ protected:
         EXPECT_EQ(answer.mem_type, UCS_MEMORY_TYPE_ROCM);
         EXPECT_EQ(
             answer.sys_dev,
-            subject.owner == hidden || loses_imports
+            subject.owner == hidden || loses_owner
                 ? UCS_SYS_DEVICE_ID_UNKNOWN
                 : md.describe(pool_memory(1, subject.owner).at()).sys_dev);
         EXPECT_EQ(answer.base_address, mine.at());

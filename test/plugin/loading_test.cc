@@ -15,7 +15,7 @@ std::optional<std::string> ucx_info(job &settings, const char *option)
     return settings.output_of({ucx_program("ucx_info"), option});
 }
 
-// Free memory and the like differ from run to run.
+// Values such as free memory differ from run to run.
 std::string names_in(const std::string &listing)
 {
     std::string kept;
@@ -24,7 +24,7 @@ std::string names_in(const std::string &listing)
         if (count_lines(line, "Memory domain|Transport|memory types|^UCX_") !=
                 0 &&
             count_lines(line, "PLUGIN_PATH") == 0) {
-            kept += line + "\n";
+            kept += line.substr(0, line.find('=')) + "\n";
         }
     }
     return kept;
@@ -91,19 +91,22 @@ TEST(absence, with_no_gpu_ucx_is_as_without_the_plugin)
 
 TEST(absence, host_transfers_work_with_no_visible_gpu)
 {
-    job().env("ROCR_VISIBLE_DEVICES", "").run([](rank &) {
-        const context ucp;
-        worker self(ucp);
-        const host_memory from(MiB);
-        const host_memory to(MiB);
-        from.fill(1);
-        void *received = self.receive(to.at(), MiB);
-        self.wait(self.send(self.connect(self.address()), from.at(), MiB));
-        EXPECT_EQ(self.wait(received), UCS_OK);
-        EXPECT_TRUE(to.holds(1));
-        EXPECT_EQ(find_component("rocm_dmabuf"), nullptr);
-        self.disconnect();
-    });
+    job()
+        .env("ROCR_VISIBLE_DEVICES", "")
+        .env("UCX_TLS", "self")
+        .run([](rank &) {
+            const context ucp;
+            worker self(ucp);
+            const host_memory from(MiB);
+            const host_memory to(MiB);
+            from.fill(1);
+            void *received = self.receive(to.at(), MiB);
+            self.wait(self.send(self.connect(self.address()), from.at(), MiB));
+            EXPECT_EQ(self.wait(received), UCS_OK);
+            EXPECT_TRUE(to.holds(1));
+            EXPECT_EQ(find_component("rocm_dmabuf"), nullptr);
+            self.disconnect();
+        });
 }
 
 TEST(absence, a_missing_or_wrong_rocr_gives_one_message)
@@ -205,23 +208,28 @@ TEST(transport_list, means_what_its_users_expect)
     }
 }
 
+// UCP adds the NIC as a second rail, in proportion to its bandwidth.
 TEST(transport_list, prefers_ipc_to_the_nic_inside_a_node)
 {
-    const std::pair<const char *, route> lists[] = {
-        {"all", route::ipc},
-        {"rc,rocm", route::ipc},
-        {"^rocm_ipc", route::dmabuf}};
-    for (const auto &[list, expected] : lists) {
-        job()
+    const auto with_list = [](const char *list) {
+        return job()
             .ranks(2)
             .machine({"--nics=1"})
             .over_nic()
             .env("UCX_NET_DEVICES", "sim0:1")
-            .env("UCX_TLS", list)
-            .run([expected = expected](rank &self) {
-                transfer_inside_the_node(self, expected);
-            });
+            .env("UCX_TLS", list);
+    };
+    for (const char *list : {"all", "rc,rocm"}) {
+        with_list(list).run([](rank &self) {
+            link both(self);
+            both.transfer_all(pool_memory(2 * MiB), 0, 2 * MiB, std::nullopt);
+            EXPECT_GT(machine_counter("gpu.bytes.d2d"), 4 * MiB);
+            EXPECT_EQ(plugin_counter("staged_bytes"), 0U);
+        });
     }
+    with_list("^rocm_ipc").run([](rank &self) {
+        transfer_inside_the_node(self, route::dmabuf);
+    });
 }
 
 } // namespace

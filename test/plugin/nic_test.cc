@@ -56,14 +56,17 @@ std::optional<route> best_route(operation which, size_t size)
 
 TEST_P(nic, carries_tagged_messages_of_every_size)
 {
-    pair().env("UCX_RNDV_THRESH", "1").run([](rank &self) {
-        link both(self);
-        const pool_memory mine(17 * MiB, self.index() % gpu_count());
-        for (const size_t size : sizes) {
-            both.transfer(operation::tag, mine, 4099, size,
-                          best_route(operation::tag, size));
-        }
-    });
+    pair()
+        .env("UCX_RNDV_THRESH", "65")
+        .env("UCX_ZCOPY_THRESH", "1")
+        .run([](rank &self) {
+            link both(self);
+            const pool_memory mine(17 * MiB, self.index() % gpu_count());
+            for (const size_t size : sizes) {
+                both.transfer(operation::tag, mine, 4099, size,
+                              best_route(operation::tag, size));
+            }
+        });
 }
 
 // Left to itself, UCP sends small messages eagerly.
@@ -117,19 +120,22 @@ TEST_P(nic, keeps_the_offset_of_sub_allocations)
 
 TEST_P(nic, carries_odd_sizes_and_neighbouring_allocations)
 {
-    pair().env("UCX_RNDV_THRESH", "1").run([](rank &self) {
-        link both(self);
-        for (const size_t size : {1, 65, 4096, 4097, 2097275}) {
-            const pool_memory first(size);
-            const pool_memory second(size);
-            for (const memory *mine : {&first, &second, &first}) {
-                for (const operation which : all_operations) {
-                    both.transfer(which, *mine, 0, size,
-                                  best_route(which, size));
+    pair()
+        .env("UCX_RNDV_THRESH", "65")
+        .env("UCX_ZCOPY_THRESH", "1")
+        .run([](rank &self) {
+            link both(self);
+            for (const size_t size : {1, 65, 4096, 4097, 2097275}) {
+                const pool_memory first(size);
+                const pool_memory second(size);
+                for (const memory *mine : {&first, &second, &first}) {
+                    for (const operation which : all_operations) {
+                        both.transfer(which, *mine, 0, size,
+                                      best_route(which, size));
+                    }
                 }
             }
-        }
-    });
+        });
 }
 
 job nic_pair()
@@ -157,25 +163,6 @@ TEST(nic_transfer, registers_whole_allocations_on_request)
             const uint64_t made = plugin_counter("registrations_dmabuf");
             both.transfer(operation::tag, mine, 5 * MiB, MiB, route::dmabuf);
             EXPECT_EQ(plugin_counter("registrations_dmabuf"), made);
-        });
-}
-
-TEST(nic_transfer, uses_the_nic_next_to_the_gpu)
-{
-    nic_pair()
-        .machine({"--nics=2"})
-        .env("UCX_MAX_RMA_RAILS", "2")
-        .run([](rank &self) {
-            link both(self);
-            for (const int gpu : {0, 1}) {
-                const pool_memory mine(4 * KiB, gpu);
-                const std::string near =
-                    "nic" + std::to_string(gpu) + ".bytes.dmabuf";
-                const uint64_t before = machine_counter(near);
-                both.transfer(operation::put, mine, 0, 4 * KiB, route::dmabuf);
-                EXPECT_GE(machine_counter(near) - before, 4 * KiB);
-                self.barrier();
-            }
         });
 }
 

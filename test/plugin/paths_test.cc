@@ -154,8 +154,8 @@ TEST(knob, a_bad_value_is_reported_once_and_means_try)
     job()
         .ranks(2)
         .over_nic()
-        .env("UCX_ROCM_COPY_DMABUF", "maybe")
-        .logs("must be try, yes or no, not 'maybe'", 2)
+        .env("UCX_ROCM_COPY_DMABUF", "sometimes")
+        .logs("must be try, yes or no, not 'sometimes'", 2)
         .run([](rank &self) { transfer_by(self, route::dmabuf); });
 }
 
@@ -284,7 +284,7 @@ TEST(refusal_by_the_nic, gets_a_second_try_through_peermem)
             link both(self);
             inject_fault("reg-dmabuf:errno=EINVAL:count=1");
             const pool_memory unlucky(4 * MiB);
-            both.transfer_all(unlucky, 0, 4 * MiB, route::peermem);
+            both.transfer(operation::put, unlucky, 0, 4 * MiB, route::peermem);
             EXPECT_EQ(plugin_counter("fallbacks_nic_refused"), 1U);
             both.transfer_all(pool_memory(4 * MiB), 0, 4 * MiB, route::dmabuf);
         });

@@ -2,7 +2,9 @@
 
 // What sets VMM memory apart: extents, holes, growth, and several handles.
 
+#include "rocm/tracker.h"
 #include "support/job.h"
+#include "support/leak_check.h"
 #include "support/uct_link.h"
 
 #include <array>
@@ -87,16 +89,21 @@ TEST_P(vmm, searches_a_huge_mapping_at_most_once)
     });
 }
 
-TEST_P(vmm, is_host_memory_if_the_host_backs_it)
+// ROCr 6 cannot back a handle with host memory, so its answer is changed here.
+TEST(vmm_memory, is_host_memory_if_the_host_backs_it)
 {
-    on_model().run([](rank &) {
-        const domain md;
-        const auto reservation = vmm_memory::reserve(2 * MiB);
-        if (!reservation->map_host(0, 2 * MiB)) {
-            skip_job("this ROCr has no host-backed VMM");
-        }
-        EXPECT_EQ(md.query(reservation->at(100), 1).status,
-                  UCS_ERR_INVALID_ADDR);
+    job().without_plugin().run([](rank &) {
+        const vmm_memory on_gpu(2 * MiB);
+        const vmm_memory on_host(2 * MiB);
+        static rocm::system rocr;
+        rocm::tracker known(rocr);
+        EXPECT_TRUE(known.find(rocm::address_of(on_gpu.at(100))));
+        rocr.hsa.hsa_amd_vmem_get_alloc_properties_from_handle =
+            [](auto, hsa_amd_memory_pool_t *pool, auto) {
+                *pool = rocr.host_pool;
+                return HSA_STATUS_SUCCESS;
+            };
+        EXPECT_FALSE(known.find(rocm::address_of(on_host.at(100))));
     });
 }
 
@@ -278,23 +285,12 @@ private:
 
 void walk_and_leave_nothing(rank &self, unsigned seed, route direct)
 {
-    // The first walk lets ROCr set up its queues and its cache of blocks.
-    size_t descriptors = 0;
-    for (const int steps : {50, 400}) {
-        descriptors = open_descriptors();
-        link both(self);
-        random_walk walk(both, seed + steps, direct);
-        for (int i = 0; i < steps && !testing::Test::HasFailure(); ++i) {
-            walk.step();
-        }
+    const leak_check nothing_left(self);
+    link both(self);
+    random_walk walk(both, seed, direct);
+    for (int i = 0; i < 400 && !testing::Test::HasFailure(); ++i) {
+        walk.step();
     }
-    EXPECT_EQ(open_descriptors(), descriptors);
-    release_cached_vram();
-    self.barrier();
-    EXPECT_TRUE(eventually([] {
-        return machine_counter("gpu.vram_bytes") == 0;
-    })) << machine_counter("gpu.vram_bytes");
-    EXPECT_EQ(machine_counter("nic.registrations.live"), 0U);
 }
 
 TEST_P(vmm, follows_a_model_through_random_sequences)

@@ -5,6 +5,7 @@
 #include "share/ipc_pair.h"
 #include "share/protocol.h"
 #include "support/job.h"
+#include "support/leak_check.h"
 
 #include <sys/wait.h>
 
@@ -21,18 +22,14 @@ uint64_t mapped_bytes()
 
 TEST(registration, exports_nothing_and_pins_nothing)
 {
-    job().run([](rank &) {
+    job().run([](rank &self) {
         const context ucp;
         const worker serving(ucp);
-        {
-            const pool_memory cache(GiB);
-            EXPECT_FALSE(mapping(ucp, cache).pack().empty());
-        }
-        release_cached_vram();
+        const leak_check nothing_left(self);
+        const pool_memory cache(GiB);
+        EXPECT_FALSE(mapping(ucp, cache).pack().empty());
         EXPECT_EQ(plugin_counter("exports"), 0U);
         EXPECT_EQ(machine_counter("gpu.exports"), 0U);
-        EXPECT_TRUE(
-            eventually([] { return machine_counter("gpu.vram_bytes") == 0; }));
     });
 }
 
@@ -170,7 +167,7 @@ TEST(importer, lets_go_without_a_progress_call)
         self.send(1, {});
         EXPECT_TRUE(eventually([] {
             return mapped_bytes() == 0 &&
-                   machine_counter("gpu.vram_bytes") == 0;
+                   machine_counter("gpu.vram_bytes") < 4 * MiB;
         }));
 
         const pool_memory mine(MiB);

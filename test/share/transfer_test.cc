@@ -3,6 +3,7 @@
 // rocm_ipc as UCP's applications meet it.
 
 #include "support/job.h"
+#include "support/leak_check.h"
 #include "support/ucp_link.h"
 
 #include <csignal>
@@ -321,25 +322,13 @@ TEST(ipc_cache, leaves_nothing_after_1000_rounds_of_growing_buffers)
 {
     job().ranks(2).env("UCX_RNDV_THRESH", "1").run([](rank &self) {
         link both(self);
-        const auto settle = [&] {
-            release_cached_vram();
-            self.barrier();
-            EXPECT_TRUE(eventually(
-                [] { return machine_counter("gpu.vram_bytes") == 0; }));
-            const size_t descriptors = open_descriptors();
-            self.barrier();
-            return descriptors;
-        };
-        both.transfer(operation::tag, pool_memory(MiB), 0, KiB, route::ipc);
-        const size_t before = settle();
+        const leak_check nothing_left(self);
         // Together they are more than a GPU holds.
         for (size_t round = 1; round <= 1000 && !HasFailure(); ++round) {
             const pool_memory mine(round * 67 * KiB);
             both.transfer(operation::tag, mine, mine.size() - KiB, KiB,
                           route::ipc);
         }
-        EXPECT_EQ(settle(), before);
-        EXPECT_EQ(plugin_counter("ipc_mapped_bytes"), 0U);
     });
 }
 

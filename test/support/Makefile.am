@@ -7,6 +7,8 @@ endif
 libsupport_la_SOURCES = \
 	job.cc \
 	job.h \
+	leak_check.cc \
+	leak_check.h \
 	main.cc \
 	memory.cc \
 	memory.h \

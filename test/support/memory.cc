@@ -180,21 +180,6 @@ hsa_amd_memory_pool_t gpu_pool(int gpu)
     return rocr().gpus[gpu].pool;
 }
 
-// Asking how much is free does not do that, but a failed allocation does.
-void release_cached_vram()
-{
-    for (int gpu = 0; gpu < gpu_count(); ++gpu) {
-        size_t size = 0;
-        hsa_amd_memory_pool_get_info(gpu_pool(gpu),
-                                     HSA_AMD_MEMORY_POOL_INFO_SIZE, &size);
-        void *all = nullptr;
-        if (hsa_amd_memory_pool_allocate(gpu_pool(gpu), size, 0, &all) ==
-            HSA_STATUS_SUCCESS) {
-            hsa_amd_memory_pool_free(all);
-        }
-    }
-}
-
 void memory::fill(size_t offset, size_t length, uint64_t seed) const
 {
     if (gpu_ == no_gpu) {
@@ -300,17 +285,6 @@ void vmm_memory::map(size_t offset, size_t length)
                                        MEMORY_TYPE_PINNED, 0, &handle),
             "create a handle");
     map_handle(offset, length, handle);
-}
-
-bool vmm_memory::map_host(size_t offset, size_t length)
-{
-    hsa_amd_vmem_alloc_handle_t handle{};
-    if (hsa_amd_vmem_handle_create(rocr().cpu.pool, length, MEMORY_TYPE_PINNED,
-                                   0, &handle) != HSA_STATUS_SUCCESS) {
-        return false;
-    }
-    map_handle(offset, length, handle);
-    return true;
 }
 
 void vmm_memory::map_imported(size_t offset, size_t length, int fd)

@@ -25,9 +25,6 @@ int gpu_count();
 hsa_agent_t gpu_agent(int gpu);
 hsa_amd_memory_pool_t gpu_pool(int gpu);
 
-/// Has ROCr free the blocks that it keeps for reuse.
-void release_cached_vram();
-
 /// Memory of any kind that a test can fill and check.
 class memory {
 public:
@@ -88,8 +85,7 @@ public:
     ~vmm_memory() override;
 
     void map(size_t offset, size_t length);
-    /// Returns false if ROCr cannot back a handle with host memory.
-    bool map_host(size_t offset, size_t length);
+
     void map_imported(size_t offset, size_t length, int fd);
     void unmap(size_t offset);
     unique_fd export_handle(size_t offset) const;

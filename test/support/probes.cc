@@ -137,13 +137,15 @@ testing::AssertionResult route_meter::shows(route expected, size_t length) const
     const uint64_t peermem = now.peermem_ - peermem_;
     const uint64_t staged = now.staged_ - staged_;
     const uint64_t engine = now.engine_ - engine_;
-    // The NIC counts each end of a transfer.
-    const auto only_if = [&](route which, uint64_t bytes) {
-        return expected == which && !on_hardware() ? bytes : 0;
+    // The NIC counts each end. UCP may lengthen a short last read by overlap.
+    const auto only_if = [&](route which, uint64_t seen, uint64_t bytes) {
+        return expected == which && !on_hardware()
+                   ? seen >= bytes && seen <= bytes + 256
+                   : seen == 0;
     };
-    bool right = dmabuf == only_if(route::dmabuf, 2 * length) &&
-                 peermem == only_if(route::peermem, 2 * length) &&
-                 engine == only_if(route::ipc, length) &&
+    bool right = only_if(route::dmabuf, dmabuf, 2 * length) &&
+                 only_if(route::peermem, peermem, 2 * length) &&
+                 only_if(route::ipc, engine, length) &&
                  (expected == route::staging ? staged >= length : staged == 0);
     if (expected == route::dmabuf_at_sender) {
         right = on_hardware() || dmabuf >= length;

@@ -2,7 +2,7 @@
 
 #include "tools/info/report.h"
 
-#include "rocm/handles.h"
+#include "path/rocr.h"
 #include "tools/info/plugin_file.h"
 #include "util/error.h"
 
@@ -15,8 +15,6 @@
 namespace rocm_dmabuf::info {
 
 namespace {
-
-constexpr size_t trial_size = 4096;
 
 /// ROCr's own version, which is not that of the ROCm release.
 std::string version_of(const rocm::api &hsa)
@@ -49,24 +47,6 @@ std::unique_ptr<rocm::system> examine_gpus(report &found)
                               locate_pci("/sys/bus/pci/devices/" + address)});
     }
     return rocr;
-}
-
-path::gpu_runtime runtime_of(const rocm::system *rocr)
-{
-    if (rocr == nullptr) {
-        return {};
-    }
-    return {rocr->exports_dmabuf, [rocr](const auto &use) {
-                rocm::pool_buffer vram;
-                try {
-                    vram = rocm::allocate(rocr->hsa, rocr->default_gpu().pool,
-                                          trial_size);
-                } catch (const error &) {
-                    return false;
-                }
-                use(vram.get(), trial_size);
-                return true;
-            }};
 }
 
 /// Makes the survey find the same libibverbs, and so the same providers, as it
@@ -143,7 +123,8 @@ report examine_machine(bool run_self_test)
     }
 
     const std::unique_ptr<rocm::system> rocr = examine_gpus(found);
-    path::survey survey(runtime_of(rocr.get()));
+    path::survey survey(rocr != nullptr ? path::runtime_of(*rocr)
+                                        : path::gpu_runtime{});
     found.kernel_release = path::running_kernel().release;
     found.kernel = survey.kernel();
 

@@ -5,6 +5,7 @@
 #include "uct/patches/patches.h"
 #include "uct/status.h"
 
+#include <algorithm>
 #include <array>
 #include <memory>
 
@@ -88,12 +89,34 @@ ucs_status_t take_over(abi::md *domain, const char *name)
 
 struct wrapped_component {
     const char *name;
-    decltype(abi::component::md_open) md_open;
+    decltype(abi::component::query_md_resources) query_md_resources = nullptr;
+    decltype(abi::component::md_open) md_open = nullptr;
 };
 
 // Both name their domains after verbs devices.
-std::array<wrapped_component, 2> components{
-    {{"ib", nullptr}, {"gga", nullptr}}};
+std::array<wrapped_component, 2> components{{{"ib"}, {"gga"}}};
+
+// Among equal NICs, UCP takes the first ones, at both ends and whatever they
+// can register. If GPU memory then needs a lane from another, the two ends
+// disagree about their lanes, and UCP aborts.
+template <size_t Index>
+ucs_status_t query_md_resources(abi::component *component,
+                                uct_md_resource_desc_t **list,
+                                unsigned *count) noexcept
+{
+    const ucs_status_t status =
+        components[Index].query_md_resources(component, list, count);
+    if (status == UCS_OK && *count > 1) {
+        guarded("cannot order the NICs", [&] {
+            std::stable_partition(*list, *list + *count,
+                                  [](const uct_md_resource_desc_t &nic) {
+                                      return !router->lacks_path(nic.md_name);
+                                  });
+            return UCS_OK;
+        });
+    }
+    return status;
+}
 
 template <size_t Index>
 ucs_status_t md_open(abi::component *component, const char *name,
@@ -118,6 +141,8 @@ template <size_t Index>
 void wrap()
 {
     if (abi::component *found = abi::find_component(components[Index].name)) {
+        components[Index].query_md_resources =
+            std::exchange(found->query_md_resources, query_md_resources<Index>);
         components[Index].md_open =
             std::exchange(found->md_open, md_open<Index>);
     }
