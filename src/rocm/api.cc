@@ -3,6 +3,7 @@
 #include "rocm/api.h"
 
 #include "util/error.h"
+#include "util/relocatable.h"
 
 #include <dlfcn.h>
 #include <sys/eventfd.h>
@@ -46,7 +47,7 @@ void *open_usual_library()
     if (const char *prefix = std::getenv("ROCM_PATH")) {
         candidates.push_back(std::string(prefix) + "/lib/" + soname);
     }
-    candidates.push_back(std::string(ROCM_LIBDIR "/") + soname);
+    candidates.push_back(relocatable(ROCM_LIBDIR "/") + soname);
     candidates.push_back(std::string("/opt/rocm/lib/") + soname);
     return open_first(candidates);
 }

@@ -4,6 +4,7 @@
 
 #include "sim/machine/machine.h"
 #include "sim/machine/parse.h"
+#include "util/relocatable.h"
 
 #include <unistd.h>
 
@@ -28,9 +29,10 @@ std::string variable(const char *name)
 std::string find_library()
 {
     const fs::path own = fs::read_symlink("/proc/self/exe").parent_path();
-    const fs::path installed = SIM_LIBDIR;
+    const fs::path installed = relocatable(SIM_LIBDIR);
+    const fs::path programs = relocatable(SIM_BINDIR);
     for (const fs::path &directory :
-         {own, own / installed.lexically_relative(SIM_BINDIR), installed}) {
+         {own, own / installed.lexically_relative(programs), installed}) {
         std::string path = (directory / library_name).lexically_normal();
         if (access(path.c_str(), R_OK) != 0) {
             continue;
@@ -42,7 +44,7 @@ std::string find_library()
         return path;
     }
     throw std::runtime_error(std::string("cannot find ") + library_name +
-                             " in " SIM_LIBDIR);
+                             " in " + installed.string());
 }
 
 /// The simulator stands for the kernel, so it goes last.

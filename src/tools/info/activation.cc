@@ -3,6 +3,7 @@
 #include "tools/info/activation.h"
 
 #include "tools/info/plugin_file.h"
+#include "util/relocatable.h"
 
 #include <fnmatch.h>
 #include <strings.h>
@@ -76,7 +77,8 @@ std::optional<problem> find_dead_end(const ucx_facts &ucx,
     }
     if (plugin_file.empty()) {
         return problem{"not-installed",
-                       std::string(plugin_file_name) + " is not in " PLUGIN_DIR,
+                       std::string(plugin_file_name) + " is not in " +
+                           relocatable(PLUGIN_DIR),
                        "install the plugin again"};
     }
     if (!ucx.load_error.empty()) {

@@ -3,6 +3,7 @@
 #include "tools/info/ucx_library.h"
 
 #include "tools/info/words.h"
+#include "util/relocatable.h"
 
 #include <dlfcn.h>
 #include <unistd.h>
@@ -20,7 +21,7 @@ constexpr unsigned oldest_api_minor = 16;
 std::string choose_library()
 {
     words folders = split(environment("LD_LIBRARY_PATH"), ":;");
-    folders.emplace_back(UCX_LIBDIR);
+    folders.push_back(relocatable(UCX_LIBDIR));
     for (const std::string &folder : folders) {
         std::string file = folder + "/" + soname;
         if (::access(file.c_str(), F_OK) == 0) {
