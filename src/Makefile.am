@@ -4,8 +4,7 @@ SUBDIRS += sim
 endif
 
 noinst_HEADERS = util/counters.h util/error.h util/format.h util/relocatable.h \
-	util/ring.h \
-	util/unique_fd.h
+	util/ring.h util/unique_fd.h
 
 bin_SCRIPTS = rocm-dmabuf-bundle
 CLEANFILES = $(bin_SCRIPTS)
