@@ -10,6 +10,7 @@ bin_SCRIPTS = rocm-dmabuf-bundle
 CLEANFILES = $(bin_SCRIPTS)
 
 rocm-dmabuf-bundle: $(top_srcdir)/contrib/rocm-dmabuf-bundle Makefile
-	$(AM_V_GEN)sed -e 's|[@]UCX_SERIES[@]|$(UCX_SERIES)|' \
-	    -e 's|[@]libdir[@]|$(libdir)|' $< >$@.new && \
+	$(AM_V_GEN)path=`realpath -m --relative-to='$(bindir)' '$(libdir)'` && \
+	    sed -e 's|[@]UCX_SERIES[@]|$(UCX_SERIES)|' \
+	        -e "s|[@]libdir_from_bindir[@]|'$$path'|" $< >$@.new && \
 	    chmod +x $@.new && mv $@.new $@
