@@ -1,5 +1,5 @@
 include $(top_srcdir)/src/library.am
-AM_CPPFLAGS += $(UCX_CPPFLAGS)
+ucx_cppflags = $(UCX_CPPFLAGS)
 
 moduledir = $(libdir)/ucx
 module_LTLIBRARIES = libucx_perftest_rocmdmabuf.la
