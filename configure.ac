@@ -105,6 +105,7 @@ test/demo/Makefile
 test/info/Makefile
 test/path/Makefile
 test/plugin/Makefile
+test/reliability/Makefile
 test/scripts/Makefile
 test/share/Makefile
 test/sim/Makefile

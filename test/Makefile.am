@@ -1,4 +1,4 @@
-SUBDIRS = support plugin share sim path info scripts abi demo clients
+SUBDIRS = support plugin share reliability sim path info scripts abi demo clients
 
 if !HAVE_GTEST
 check-local:

@@ -32,7 +32,7 @@ protected:
             .ranks(2)
             .over_nic()
             .prefer({"--bar=small"})
-            .env("UCX_RNDV_THRESH", "1")
+            .zero_copy()
             .env(GetParam().setting, GetParam().value);
     }
 };

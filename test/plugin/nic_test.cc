@@ -56,17 +56,14 @@ std::optional<route> best_route(operation which, size_t size)
 
 TEST_P(nic, carries_tagged_messages_of_every_size)
 {
-    pair()
-        .env("UCX_RNDV_THRESH", "65")
-        .env("UCX_ZCOPY_THRESH", "1")
-        .run([](rank &self) {
-            link both(self);
-            const pool_memory mine(17 * MiB, self.index() % gpu_count());
-            for (const size_t size : sizes) {
-                both.transfer(operation::tag, mine, 4099, size,
-                              best_route(operation::tag, size));
-            }
-        });
+    pair().zero_copy().run([](rank &self) {
+        link both(self);
+        const pool_memory mine(17 * MiB, self.index() % gpu_count());
+        for (const size_t size : sizes) {
+            both.transfer(operation::tag, mine, 4099, size,
+                          best_route(operation::tag, size));
+        }
+    });
 }
 
 // Left to itself, UCP sends small messages eagerly.
@@ -120,22 +117,19 @@ TEST_P(nic, keeps_the_offset_of_sub_allocations)
 
 TEST_P(nic, carries_odd_sizes_and_neighbouring_allocations)
 {
-    pair()
-        .env("UCX_RNDV_THRESH", "65")
-        .env("UCX_ZCOPY_THRESH", "1")
-        .run([](rank &self) {
-            link both(self);
-            for (const size_t size : {1, 65, 4096, 4097, 2097275}) {
-                const pool_memory first(size);
-                const pool_memory second(size);
-                for (const memory *mine : {&first, &second, &first}) {
-                    for (const operation which : all_operations) {
-                        both.transfer(which, *mine, 0, size,
-                                      best_route(which, size));
-                    }
+    pair().zero_copy().run([](rank &self) {
+        link both(self);
+        for (const size_t size : {1, 65, 4096, 4097, 2097275}) {
+            const pool_memory first(size);
+            const pool_memory second(size);
+            for (const memory *mine : {&first, &second, &first}) {
+                for (const operation which : all_operations) {
+                    both.transfer(which, *mine, 0, size,
+                                  best_route(which, size));
                 }
             }
-        });
+        }
+    });
 }
 
 job nic_pair()

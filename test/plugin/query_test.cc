@@ -247,28 +247,16 @@ TEST(query, names_the_physical_gpu_of_a_partition)
 uct_allocated_memory_t allocate(const domain &md, size_t size,
                                 ucs_sys_device_t device, ucs_status_t expected)
 {
-    uct_md_h handle = md.get();
-    const uct_alloc_method_t method = UCT_ALLOC_METHOD_MD;
-    uct_mem_alloc_params_t params{};
-    params.field_mask =
-        UCT_MEM_ALLOC_PARAM_FIELD_MDS | UCT_MEM_ALLOC_PARAM_FIELD_MEM_TYPE;
-    params.mds = {&handle, 1};
-    params.mem_type = UCS_MEMORY_TYPE_ROCM;
-#if UCT_VERNO_MINOR >= 19
-    params.field_mask |= UCT_MEM_ALLOC_PARAM_FIELD_SYS_DEVICE;
-    params.sys_device = device;
-#else
-    if (device != UCS_SYS_DEVICE_ID_UNKNOWN) {
-        skip_job("UCX names a device for mem_alloc from 1.19 on");
-    }
-#endif
     uct_allocated_memory_t allocated{};
-    EXPECT_EQ(uct_mem_alloc(size, &method, 1, &params, &allocated), expected);
+    EXPECT_EQ(md.allocate(size, device, allocated), expected);
     return allocated;
 }
 
 TEST(allocation, is_made_on_the_requested_gpu)
 {
+    if (ucx_minor() < 19) {
+        GTEST_SKIP() << "UCX names a device for mem_alloc from 1.19 on";
+    }
     job()
         .logs("is not a visible AMD GPU", 1)
         .may_log("failed to alloc")

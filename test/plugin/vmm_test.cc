@@ -298,13 +298,12 @@ TEST_P(vmm, follows_a_model_through_random_sequences)
     on_model()
         .ranks(2)
         .over_nic()
-        .env("UCX_RNDV_THRESH", "1")
+        .zero_copy()
         .may_log("register each mapping")
         .run(
             [](rank &self) { walk_and_leave_nothing(self, 1, route::dmabuf); });
-    on_model().ranks(2).env("UCX_RNDV_THRESH", "1").run([](rank &self) {
-        walk_and_leave_nothing(self, 2, route::ipc);
-    });
+    on_model().ranks(2).zero_copy().run(
+        [](rank &self) { walk_and_leave_nothing(self, 2, route::ipc); });
 }
 
 } // namespace

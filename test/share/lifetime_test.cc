@@ -313,7 +313,9 @@ void fork_in_the_middle(rank &self, route expected)
     // UCX's own descriptors are not all close-on-exec.
     EXPECT_EQ(status_of_child([] {
                   execlp("sh", "sh", "-c",
-                         "! ls -l /proc/$$/fd/ | grep -E 'dmabuf|socket:'",
+                         "! ls -l /proc/$$/fd/ | grep -F -e dmabuf -e \"$(awk "
+                         "'/ucx-rocm-dmabuf/ { print \"[\" $7 \"]\" } END { "
+                         "print \"[none]\" }' /proc/net/unix)\"",
                          nullptr);
                   _exit(127);
               }),

@@ -44,26 +44,33 @@ TEST(masks, need_not_agree)
     with_masks(machine, "HIP_VISIBLE_DEVICES", {"", "1"}, route::ipc);
 }
 
-TEST(masks, leave_a_rank_without_a_gpu_to_other_transports)
+// Such a rank has no ROCm staging protocols, so it needs a NIC to read with.
+TEST(masks, leave_a_rank_without_a_gpu_to_the_nic)
 {
-    job().ranks(2).run([](rank &self) {
-        std::unique_ptr<memory> mine;
-        if (self.index() == 0) {
-            setenv("ROCR_VISIBLE_DEVICES", "", 1);
-            mine = std::make_unique<host_memory>(MiB);
-        } else {
-            mine = std::make_unique<pool_memory>(MiB);
-        }
-        link both(self);
-        mine->fill(self.index());
-        EXPECT_EQ(
-            both.local.wait(self.index() == 0
-                                ? both.local.receive(mine->at(), MiB)
-                                : both.local.send(both.ep(), mine->at(), MiB)),
-            UCS_OK);
-        EXPECT_TRUE(mine->holds(1));
-        EXPECT_TRUE(self.index() == 0 || plugin_counter("staged_bytes") == MiB);
-    });
+    job()
+        .ranks(2)
+        .over_nic()
+        .env("UCX_TLS", "rc,rocm")
+        .logs("transport 'rocm' is not available", 1)
+        .run([](rank &self) {
+            std::unique_ptr<memory> mine;
+            if (self.index() == 0) {
+                setenv("ROCR_VISIBLE_DEVICES", "", 1);
+                mine = std::make_unique<host_memory>(MiB);
+            } else {
+                mine = std::make_unique<pool_memory>(MiB);
+            }
+            link both(self);
+            mine->fill(self.index());
+            EXPECT_EQ(both.local.wait(
+                          self.index() == 0
+                              ? both.local.receive(mine->at(), MiB)
+                              : both.local.send(both.ep(), mine->at(), MiB)),
+                      UCS_OK);
+            EXPECT_TRUE(mine->holds(1));
+            EXPECT_TRUE(self.index() == 0 ||
+                        plugin_counter("registrations_dmabuf") == 1);
+        });
 }
 
 TEST(unlinked_gpus, are_unreachable_when_hidden_from_each_other)

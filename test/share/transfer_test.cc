@@ -17,8 +17,9 @@ class ipc : public testing::TestWithParam<std::tuple<bool, bool>> {
 protected:
     static job pair()
     {
-        job two = job().ranks(2).env("UCX_MM_ERROR_HANDLING", "y");
-        return std::get<0>(GetParam()) ? two.over_tcp() : two;
+        job two = job().ranks(2);
+        return std::get<0>(GetParam()) ? two.over_tcp()
+                                       : two.env("UCX_MM_ERROR_HANDLING", "y");
     }
 
     static link_options options()
@@ -266,7 +267,7 @@ TEST(ipc_peer, that_is_killed_gives_an_error_and_no_abort)
 
 TEST(ipc_cache, tells_peers_and_views_apart_in_four_threads)
 {
-    constexpr size_t view = 256 * KiB;
+    static constexpr size_t view = 256 * KiB;
     job().ranks(4).run([](rank &self) {
         link_options threaded;
         threaded.threads = true;
@@ -320,7 +321,7 @@ TEST(ipc_cache, tells_peers_and_views_apart_in_four_threads)
 
 TEST(ipc_cache, leaves_nothing_after_1000_rounds_of_growing_buffers)
 {
-    job().ranks(2).env("UCX_RNDV_THRESH", "1").run([](rank &self) {
+    job().ranks(2).zero_copy().run([](rank &self) {
         link both(self);
         const leak_check nothing_left(self);
         // Together they are more than a GPU holds.

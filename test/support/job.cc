@@ -6,6 +6,7 @@
 #include <gtest/gtest.h>
 #include <poll.h>
 #include <regex.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <uct/api/version.h>
 
@@ -78,6 +79,7 @@ std::string preload(bool with_plugin)
                           int output)
 {
     setpgid(0, 0);
+    prctl(PR_SET_PDEATHSIG, SIGTERM);
     dup2(output, STDOUT_FILENO);
     dup2(output, STDERR_FILENO);
     for (const char *name : {"GTEST_OUTPUT", "GTEST_TOTAL_SHARDS",
@@ -208,6 +210,14 @@ job &job::over_tcp()
 {
     env("UCX_NET_DEVICES", "lo");
     return env("UCX_TLS", "tcp,self,rocm");
+}
+
+job &job::zero_copy()
+{
+    // The verbs transport cannot read less than this.
+    env("UCX_RNDV_THRESH", "65");
+    env("UCX_RNDV_SCHEME", "get_zcopy");
+    return env("UCX_ZCOPY_THRESH", "1");
 }
 
 job &job::without_plugin()
@@ -345,6 +355,7 @@ void job::run_ranks(const std::function<void(rank &)> &body) const
     for (rank &member : members) {
         children.push_back(fork());
         if (children.back() == 0) {
+            prctl(PR_SET_PDEATHSIG, SIGKILL);
             const int before = failures_so_far();
             {
                 rank self = std::move(member);

@@ -40,6 +40,8 @@ public:
     job &over_nic();
     /// Loopback TCP takes the place of shared memory beside rocm_ipc.
     job &over_tcp();
+    /// Has UCP send even small tagged messages without a copy, if it can.
+    job &zero_copy();
     job &without_plugin();
     /// Loads it through LD_PRELOAD even if UCX has a plugin path.
     job &preload_plugin();
@@ -73,7 +75,7 @@ private:
     std::string skip_reason_;
     int ranks_ = 1;
     int killed_rank_ = -1;
-    int timeout_ = 240;
+    int timeout_ = 180;
     bool with_plugin_ = true;
     bool preloaded_ = ucx_minor() < 22;
 };

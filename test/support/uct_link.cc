@@ -58,6 +58,24 @@ uct_md_h domain::get() const
     return handle_;
 }
 
+ucs_status_t domain::allocate(size_t size,
+                              [[maybe_unused]] ucs_sys_device_t device,
+                              uct_allocated_memory_t &made) const
+{
+    uct_md_h handle = get();
+    const uct_alloc_method_t method = UCT_ALLOC_METHOD_MD;
+    uct_mem_alloc_params_t params{};
+    params.field_mask =
+        UCT_MEM_ALLOC_PARAM_FIELD_MDS | UCT_MEM_ALLOC_PARAM_FIELD_MEM_TYPE;
+    params.mds = {&handle, 1};
+    params.mem_type = UCS_MEMORY_TYPE_ROCM;
+#if UCT_VERNO_MINOR >= 19
+    params.field_mask |= UCT_MEM_ALLOC_PARAM_FIELD_SYS_DEVICE;
+    params.sys_device = device;
+#endif
+    return uct_mem_alloc(size, &method, 1, &params, &made);
+}
+
 query_answer domain::ask(const void *address, size_t length,
                          uint64_t fields) const
 {
@@ -162,9 +180,11 @@ transport::transport(const domain &owner, const std::string &name)
     require(uct_md_iface_config_read(owner.get(), name.c_str(), nullptr,
                                      nullptr, &config),
             "read the transport's settings");
-    require(uct_iface_open(owner.get(), worker_, &params, config, &iface_),
-            "uct_iface_open");
+    status_ = uct_iface_open(owner.get(), worker_, &params, config, &iface_);
     uct_config_release(config);
+    if (status_ != UCS_OK) {
+        return;
+    }
     require(uct_iface_query(iface_, &attr_), "uct_iface_query");
     uct_iface_progress_enable(iface_, UCT_PROGRESS_SEND);
 }
@@ -172,13 +192,16 @@ transport::transport(const domain &owner, const std::string &name)
 transport::~transport()
 {
     disconnect();
-    uct_iface_close(iface_);
+    if (status_ == UCS_OK) {
+        uct_iface_close(iface_);
+    }
     uct_worker_destroy(worker_);
     ucs_async_context_destroy(async_);
 }
 
 std::string transport::address() const
 {
+    require(status_, "uct_iface_open");
     std::string bytes(attr_.device_addr_len + attr_.iface_addr_len, '\0');
     require(uct_iface_get_device_address(
                 iface_, reinterpret_cast<uct_device_addr_t *>(bytes.data())),

@@ -26,6 +26,10 @@ public:
     uct_md_h get() const;
     uct_component_h component() const { return component_; }
 
+    /// The device is ignored before UCX 1.19.
+    ucs_status_t allocate(size_t size, ucs_sys_device_t device,
+                          uct_allocated_memory_t &made) const;
+
     /// Asks for everything, or for all but the dma-buf.
     query_answer query(const void *address, size_t length) const;
     query_answer describe(const void *address, size_t length = 1) const;
@@ -90,6 +94,8 @@ public:
     transport(const transport &) = delete;
     ~transport();
 
+    /// Of uct_iface_open.
+    ucs_status_t status() const { return status_; }
     uct_iface_h iface() const { return iface_; }
     uct_ep_h ep() const { return ep_; }
 
@@ -120,6 +126,7 @@ private:
     uct_iface_h iface_ = nullptr;
     uct_iface_attr_t attr_{};
     uct_ep_h ep_ = nullptr;
+    ucs_status_t status_;
 };
 
 } // namespace rocm_dmabuf::test

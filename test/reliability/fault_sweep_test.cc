@@ -1,0 +1,323 @@
+#include "config.h"
+
+// Fails each ROCr and verbs call that the plugin makes, one at a time. Every
+// operation must then give the right bytes or an error, and later ones work.
+
+#include "rocm/api.h"
+#include "support/job.h"
+#include "support/uct_link.h"
+
+#include <poll.h>
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <set>
+
+namespace rocm_dmabuf::test {
+namespace {
+
+// These cannot fail, or the plugin only passes the application's call on.
+const std::set<std::string> left_out{
+    "hsa_signal_load_scacquire", "hsa_signal_silent_store_screlease",
+    "hsa_signal_store_screlease", "hsa_signal_wait_scacquire",
+    "hsa_memory_allocate", "hsa_memory_free", "hsa_amd_ipc_memory_attach",
+    "hsa_amd_ipc_memory_detach", "hsa_amd_interop_map_buffer",
+    "hsa_amd_interop_unmap_buffer", "hsa_amd_vmem_handle_create",
+    // Only on the way out of another failure.
+    "hsa_shut_down", "hsa_status_string",
+    // It has a test of its own, since the test's own start would take it.
+    "hsa_init"};
+
+strings swept_functions()
+{
+#define NAME_OF(function) #function,
+    strings names{ROCR_FUNCTIONS(NAME_OF)};
+    names.erase(std::remove_if(names.begin(), names.end(),
+                               [](const std::string &name) {
+                                   return left_out.count(name) != 0;
+                               }),
+                names.end());
+    return names;
+}
+
+/// Uses every part of the plugin, with a fault armed only while it does.
+class workload {
+public:
+    explicit workload(std::string function) : function_(std::move(function)) {}
+
+    /// Returns how many calls of the function it made.
+    uint64_t run(std::optional<uint64_t> failing_call)
+    {
+        failing_call_ = failing_call;
+        calls_ = 0;
+        faulty([] { find_component("rocm_dmabuf"); });
+        if (find_component("rocm_dmabuf") == nullptr) {
+            EXPECT_TRUE(failing_call) << "the plugin did not start";
+            return calls_;
+        }
+        const domain copying;
+        const domain sharing("rocm_dmabuf_ipc");
+        query(copying);
+        allocate(copying);
+        copy(copying);
+        share(sharing);
+        return calls_;
+    }
+
+private:
+    template <typename Step>
+    void faulty(Step step)
+    {
+        const std::string counter = "calls." + function_;
+        const uint64_t before = process_counter(counter);
+        if (failing_call_ && *failing_call_ >= calls_) {
+            inject_fault(function_ + ":count=1:skip=" +
+                         std::to_string(*failing_call_ - calls_));
+        }
+        step();
+        clear_faults();
+        calls_ += process_counter(counter) - before;
+    }
+
+    template <typename Move>
+    void attempt(const memory &from, const memory &to, size_t length, Move move)
+    {
+        from.fill(0, length, ++seed_);
+        ucs_status_t status = UCS_OK;
+        faulty([&] { status = move(); });
+        if (status != UCS_OK) {
+            EXPECT_TRUE(failing_call_);
+            EXPECT_EQ(move(), UCS_OK) << "the failure was remembered";
+        }
+        EXPECT_TRUE(to.holds(0, length, seed_));
+    }
+
+    void query(const domain &md)
+    {
+        for (const memory *each : std::initializer_list<const memory *>{
+                 &first_, &second_, &mapped_}) {
+            each->fill(8 * KiB, KiB, ++seed_);
+            query_answer answer{};
+            faulty([&] { answer = md.query(each->at(8 * KiB), KiB); });
+            // Anything else would have UCP take it for host memory.
+            ASSERT_EQ(answer.status, UCS_OK);
+            EXPECT_EQ(answer.base_address, each->at());
+            EXPECT_TRUE(
+                answer.fd.valid()
+                    ? dmabuf_holds(answer.fd.get(), answer.dmabuf_offset, KiB,
+                                   seed_)
+                    : testing::AssertionResult(failing_call_.has_value()));
+        }
+    }
+
+    void allocate(const domain &md)
+    {
+        faulty([&] {
+            uct_allocated_memory_t made{};
+            if (md.allocate(MiB, UCS_SYS_DEVICE_ID_UNKNOWN, made) == UCS_OK) {
+                EXPECT_EQ(md.describe(made.address).alloc_length, MiB);
+                EXPECT_EQ(uct_mem_free(&made), UCS_OK);
+            }
+        });
+    }
+
+    std::unique_ptr<transport> open(const domain &md, const char *name)
+    {
+        std::unique_ptr<transport> opened;
+        faulty([&] { opened = std::make_unique<transport>(md, name); });
+        return opened->status() == UCS_OK
+                   ? std::move(opened)
+                   : std::make_unique<transport>(md, name);
+    }
+
+    void copy(const domain &md)
+    {
+        std::unique_ptr<transport> local = open(md, "rocm_copy");
+        local->connect(local->address());
+        const auto put = [&](const memory &from, const memory &to,
+                             size_t length) {
+            attempt(from, to, length, [&] {
+                completion done;
+                const ucs_status_t status = local->start(
+                    operation::put, from.at(), length, to.at(), 0, &done);
+                return status == UCS_INPROGRESS ? local->wait(done) : status;
+            });
+        };
+        put(host_, first_, MiB);
+        put(mapped_, host_, MiB);
+        put(first_, second_, MiB);
+        attempt(host_, second_, KiB, [&] {
+            // UCP would abort on a failure here.
+            EXPECT_EQ(
+                uct_ep_put_short(local->ep(), host_.at(), KiB,
+                                 reinterpret_cast<uintptr_t>(second_.at()), 0),
+                UCS_OK);
+            return UCS_OK;
+        });
+        attempt(first_, mapped_, MiB / 2,
+                [&] { return sleep_through_a_copy(*local); });
+        faulty([&] { local.reset(); });
+    }
+
+    ucs_status_t sleep_through_a_copy(const transport &local)
+    {
+        completion done;
+        hold_engines(true);
+        const ucs_status_t status = local.start(
+            operation::put, first_.at(), MiB / 2, mapped_.at(), 0, &done);
+        const ucs_status_t armed =
+            uct_iface_event_arm(local.iface(), UCT_EVENT_SEND_COMP);
+        hold_engines(false);
+        if (status == UCS_INPROGRESS && armed == UCS_OK) {
+            pollfd event{-1, POLLIN, 0};
+            uct_iface_event_fd_get(local.iface(), &event.fd);
+            poll(&event, 1, -1);
+        }
+        return status == UCS_INPROGRESS ? local.wait(done) : status;
+    }
+
+    void share(const domain &md)
+    {
+        const transport exporter(md, "rocm_ipc");
+        std::unique_ptr<transport> importer = open(md, "rocm_ipc");
+        for (const memory *lent :
+             std::initializer_list<const memory *>{&second_, &mapped_}) {
+            const registration registered(md, *lent);
+            const unpacked_key key(md, registered.pack());
+            importer->connect(exporter.address());
+            attempt(*lent, first_, MiB, [&] {
+                return importer->run(operation::get, first_.at(), MiB,
+                                     lent->at(), key.get());
+            });
+            faulty([&] { importer->disconnect(); });
+        }
+    }
+
+    const std::string function_;
+    std::optional<uint64_t> failing_call_;
+    uint64_t calls_ = 0;
+    uint64_t seed_ = 0;
+    // These exist before the plugin starts, which makes it ask ROCr most.
+    const pool_memory first_{2 * MiB, 0};
+    const pool_memory second_{2 * MiB, 1};
+    const vmm_memory mapped_{MiB};
+    const host_memory host_{MiB};
+};
+
+/// Runs `body` in a fresh process, and returns its exit status.
+int in_child(const std::function<int()> &body)
+{
+    std::fflush(nullptr);
+    const pid_t child = fork();
+    if (child == 0) {
+        const int result = body();
+        std::fflush(nullptr);
+        _exit(testing::Test::HasFailure() ? 255 : result);
+    }
+    int status = 0;
+    waitpid(child, &status, 0);
+    return WIFEXITED(status) ? WEXITSTATUS(status) : 255;
+}
+
+// The whole sweep takes minutes, so by default it takes each function's first,
+// middle and last call.
+bool is_sampled(int call, int calls)
+{
+    return std::getenv("ROCM_DMABUF_TEST_EXHAUSTIVE") != nullptr || call == 0 ||
+           call == calls / 2 || call == calls - 1;
+}
+
+class rocr_failure : public testing::TestWithParam<std::string> {};
+
+INSTANTIATE_TEST_SUITE_P(of, rocr_failure, testing::ValuesIn(swept_functions()),
+                         [](const auto &info) { return info.param; });
+
+TEST_P(rocr_failure, gives_an_error_or_a_fallback)
+{
+    job()
+        .machine({"--trace-calls", "--bar=small", "--nics=0"})
+        .may_log("rocm_dmabuf: |failed to allocate")
+        .timeout(900)
+        .run([](rank &) {
+            // The search for a mapping's end makes hundreds of like calls.
+            const int calls = in_child([] {
+                return std::min<int>(workload(GetParam()).run(std::nullopt),
+                                     254);
+            });
+            ASSERT_NE(calls, 255);
+            ASSERT_GT(calls, 0) << "the workload does not reach that call";
+            for (int call = 0; call < calls; ++call) {
+                if (!is_sampled(call, calls)) {
+                    continue;
+                }
+                EXPECT_EQ(in_child([&] {
+                              workload(GetParam()).run(call);
+                              return process_counter("faults.injected");
+                          }),
+                          1)
+                    << "call " << call;
+            }
+            std::printf("%s: %d calls\n", GetParam().c_str(), calls);
+        });
+}
+
+TEST(rocr_start, that_fails_disables_the_plugin_with_one_message)
+{
+    const auto listing =
+        job()
+            .machine({"--fault=hsa_init"})
+            .logs("rocm_dmabuf: disabled: cannot start ROCr", 1)
+            .output_of({ucx_program("ucx_info"), "-d"});
+    EXPECT_TRUE(!listing || count_lines(*listing, "domain: rocm_dmabuf") == 0);
+}
+
+class verbs_failure : public testing::TestWithParam<std::string> {};
+
+INSTANTIATE_TEST_SUITE_P(of, verbs_failure,
+                         testing::Values("ibv_get_device_list",
+                                         "ibv_open_device", "ibv_alloc_pd",
+                                         "ibv_reg_dmabuf_mr", "ibv_reg_mr",
+                                         "ibv_dereg_mr", "ibv_dealloc_pd",
+                                         "ibv_close_device"),
+                         [](const auto &info) { return info.param; });
+
+// The plugin's calls are mixed with UCX's, so both get their turn. Where UCX's
+// own fails, the NIC may be lost, and shared memory takes over.
+TEST_P(verbs_failure, gives_an_error_or_a_fallback)
+{
+    const auto start_and_map = [](std::optional<int> call) {
+        const pool_memory buffer(4 * MiB);
+        if (call) {
+            inject_fault(GetParam() + ":count=1:skip=" + std::to_string(*call));
+        }
+        {
+            const context ucp;
+            // Peermem is probed only when dma-buf lets a buffer down.
+            inject_fault("reg-dmabuf:count=1");
+            const bool mapped = mapping(ucp, buffer).status() == UCS_OK;
+            EXPECT_TRUE(mapped || call);
+            EXPECT_EQ(mapping(ucp, pool_memory(4 * MiB)).type(),
+                      UCS_MEMORY_TYPE_ROCM);
+        }
+        return static_cast<int>(process_counter("calls." + GetParam()));
+    };
+    job()
+        .over_nic()
+        .env("UCX_TLS", "rc,sm,rocm")
+        .machine({"--trace-calls", "--peermem=yes", "--peermem-sysfs=none"})
+        .may_log("UCX")
+        .run([&](rank &) {
+            const int calls =
+                in_child([&] { return start_and_map(std::nullopt); });
+            ASSERT_NE(calls, 255);
+            ASSERT_GT(calls, 0);
+            for (int call = 0; call < calls; ++call) {
+                EXPECT_NE(in_child([&] { return start_and_map(call); }), 255)
+                    << call;
+            }
+            std::printf("%s: %d calls\n", GetParam().c_str(), calls);
+        });
+}
+
+} // namespace
+} // namespace rocm_dmabuf::test
