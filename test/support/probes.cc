@@ -103,10 +103,13 @@ void limit_descriptors(size_t most)
 
 bool eventually(const std::function<bool()> &condition)
 {
-    for (int waited_ms = 0; waited_ms < 30000 && !condition(); ++waited_ms) {
+    for (int waited_ms = 0; waited_ms < 30000; ++waited_ms) {
+        if (condition()) {
+            return true;
+        }
         std::this_thread::sleep_for(std::chrono::milliseconds(1));
     }
-    return condition();
+    return false;
 }
 
 void PrintTo(route value, std::ostream *stream)
