@@ -4,6 +4,7 @@
 #include "gpu.h"
 
 #include <algorithm>
+#include <array>
 
 namespace rocm_dmabuf::test {
 namespace {
@@ -60,6 +61,19 @@ struct vmm_scene {
         imported = map_handle(imported_handle, mapped_size);
     }
 };
+
+TEST(sim_topology, gives_each_gpu_two_levels_of_cache)
+{
+    on_machine({}, [] {
+        using sizes = std::array<uint32_t, 4>;
+        const runtime rocr;
+        for (const agent &gpu : rocr.gpus) {
+            const auto levels = gpu.info<sizes>(HSA_AGENT_INFO_CACHE_SIZE);
+            EXPECT_GT(levels[0], 0U);
+            EXPECT_GT(levels[1], levels[0]);
+        }
+    });
+}
 
 TEST(sim_faults, skip_and_count_calls)
 {

@@ -100,6 +100,23 @@ private:
         return count;
     }
 
+    // HIP asks for their sizes, and a ROCr with assertions insists on one.
+    uint64_t write_gpu_caches(const std::string &directory) const
+    {
+        constexpr uint64_t gpu_data_cache = 1 << 0 | 1 << 3;
+        uint64_t count = 0;
+        for (const uint64_t kilobytes : {16, 8192}) {
+            write_properties(directory + "/caches/" + std::to_string(count) +
+                                 "/properties",
+                             {{"level", count + 1},
+                              {"size", kilobytes},
+                              {"cache_line_size", 128},
+                              {"type", gpu_data_cache}});
+            ++count;
+        }
+        return count;
+    }
+
     uint64_t hive_id(int node) const
     {
         if (hardware_.xgmi) {
@@ -175,6 +192,8 @@ private:
                          memory_properties(node));
         properties all = is_cpu(node) ? cpu_properties() : gpu_properties(node);
         all.emplace_back("mem_banks_count", 1);
+        all.emplace_back("caches_count",
+                         is_cpu(node) ? 0 : write_gpu_caches(directory));
         all.emplace_back("io_links_count", write_links(directory, node));
         all.emplace_back("p2p_links_count", 0);
         write_properties(directory + "/properties", all);
