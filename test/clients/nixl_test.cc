@@ -86,6 +86,11 @@ void serve_request(rank &self, nixl_agent &agent,
                    std::optional<route> expected)
 {
     SCOPED_TRACE(testing::PrintToString(which));
+    // Before 1.19, UCX has no zero-copy get that can handle a peer's failure.
+    if (which == operation::get && ucx_minor() < 19) {
+        expected = route::staging;
+    }
+    const uint64_t staged_before = plugin_counter("staged_bytes");
     for (size_t layer = 0; layer < layers; ++layer) {
         cache[layer].fill(seed_of(self.index(), layer));
     }
@@ -100,7 +105,8 @@ void serve_request(rank &self, nixl_agent &agent,
     } else {
         EXPECT_EQ(agent.await_notification(), "done");
     }
-    EXPECT_EQ(plugin_counter("staged_bytes"), 0U);
+    EXPECT_EQ(plugin_counter("staged_bytes") - staged_before,
+              expected == route::staging ? request_size : 0);
     if (self.index() == decode) {
         for (size_t layer = 0; layer < layers; ++layer) {
             check_decoded(cache[layer], layer);
@@ -157,6 +163,7 @@ protected:
             both.env(name, value);
         }
         both.may_log("unused env.* variable: UCX_RMA_PPLN_ENABLE");
+        both.may_log("set UCX_WARN_UNUSED_ENV_VARS=n to suppress");
         // UCX remarks on NIXL's settings for transports that are not in use.
         return both
             .may_log("invalid configurations?: ((RC|IB)_[A-Z_]+=[a-z0-9]+,?)+$")
@@ -172,19 +179,20 @@ std::vector<deployment> deployments()
         {"UCX_RCACHE_MAX_UNRELEASED", "1024"},
         {"UCX_RMA_PPLN_ENABLE", "y"},
         {"UCX_ROCM_COPY_SIGPOOL_MAX_ELEMS", "inf"}};
-    return {
-        {"nic", "rc,rocm_copy", route::dmabuf},
-        {"nic_in_vllm_image", "rc,rocm_copy", route::dmabuf, vllm_image},
-        {"all_in_vllm_image", "all", std::nullopt, vllm_image},
-        {"all_on_one_rail", "all", route::ipc, {{"UCX_MAX_RMA_RAILS", "1"}}},
-        {"rc_rocm", "rc,rocm", std::nullopt},
-        // By default, UCX's shared memory refuses peer error handling.
-        {"sm_self_rocm",
-         "sm,self,rocm",
-         route::ipc,
-         {{"UCX_MM_ERROR_HANDLING", "y"}}},
-        {"tcp_self_rocm_in_vllm_image", "tcp,self,rocm", route::ipc,
-         vllm_image}};
+    // Before 1.19, a single rail is the first one, not the fastest.
+    const route one_rail = ucx_minor() < 19 ? route::dmabuf : route::ipc;
+    return {{"nic", "rc,rocm_copy", route::dmabuf},
+            {"nic_in_vllm_image", "rc,rocm_copy", route::dmabuf, vllm_image},
+            {"all_in_vllm_image", "all", std::nullopt, vllm_image},
+            {"all_on_one_rail", "all", one_rail, {{"UCX_MAX_RMA_RAILS", "1"}}},
+            {"rc_rocm", "rc,rocm", std::nullopt},
+            // By default, UCX's shared memory refuses peer error handling.
+            {"sm_self_rocm",
+             "sm,self,rocm",
+             route::ipc,
+             {{"UCX_MM_ERROR_HANDLING", "y"}}},
+            {"tcp_self_rocm_in_vllm_image", "tcp,self,rocm", route::ipc,
+             vllm_image}};
 }
 
 INSTANTIATE_TEST_SUITE_P(over, nixl_threads, testing::ValuesIn(deployments()),
@@ -192,6 +200,10 @@ INSTANTIATE_TEST_SUITE_P(over, nixl_threads, testing::ValuesIn(deployments()),
 
 TEST_P(nixl_threads, decode_reads_and_prefill_writes_a_paged_cache)
 {
+    if (ucx_minor() == 20 &&
+        std::string(GetParam().transports).rfind("tcp,", 0) == 0) {
+        GTEST_SKIP() << "the TCP of UCX 1.20 finds no route over loopback";
+    }
     pair().run([](rank &self) { move_cache(self, GetParam().expected); });
 }
 
