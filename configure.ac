@@ -100,8 +100,10 @@ src/tools/perftest/Makefile
 src/uct/Makefile
 test/Makefile
 test/abi/Makefile
+test/bench/Makefile
 test/clients/Makefile
 test/demo/Makefile
+test/fuzz/Makefile
 test/info/Makefile
 test/path/Makefile
 test/plugin/Makefile

@@ -1,4 +1,5 @@
-SUBDIRS = support plugin share reliability sim path info scripts abi demo clients
+SUBDIRS = support plugin share reliability sim path info scripts abi demo clients \
+	bench fuzz
 
 if !HAVE_GTEST
 check-local:

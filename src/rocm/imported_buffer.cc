@@ -62,9 +62,12 @@ bool imported_buffer::grant(const gpu &accessor)
     if (state == access::untried) {
         const hsa_amd_memory_access_desc_t request{HSA_ACCESS_PERMISSION_RW,
                                                    accessor.agent};
-        hsa_.check(hsa_.hsa_amd_vmem_set_access(pointer_to(memory_.base),
-                                                memory_.size, &request, 1),
-                   "cannot give a GPU access to a peer's buffer");
+        const hsa_status_t status = hsa_.hsa_amd_vmem_set_access(
+            pointer_to(memory_.base), memory_.size, &request, 1);
+        if (status != HSA_STATUS_SUCCESS) {
+            spoiled_ = true;
+            hsa_.fail(status, "cannot give a GPU access to a peer's buffer");
+        }
         state = access::granted;
     }
     return true;

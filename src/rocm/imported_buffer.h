@@ -25,6 +25,10 @@ public:
     /// Maps the buffer for a GPU, once. False if that GPU cannot reach it.
     bool grant(const gpu &accessor);
 
+    /// After a grant has failed, ROCr 6 refuses that GPU this mapping for good,
+    /// so the buffer must be imported anew.
+    bool spoiled() const { return spoiled_; }
+
 private:
     enum class access : uint8_t { untried, granted, unreachable };
 
@@ -33,6 +37,7 @@ private:
     gpu_location owner_;
     allocation memory_;
     std::vector<std::atomic<access>> access_;
+    std::atomic<bool> spoiled_{false};
 };
 
 } // namespace rocm_dmabuf::rocm

@@ -121,7 +121,8 @@ protected:
         return job()
             .ranks(2)
             .prefer({"--bar=small", "--driver=dkms", "--svm", "--peermem=yes"})
-            .runtime_model(model);
+            .runtime_model(model)
+            .quick_start();
     }
 
     // The rest runs with the memory made both before and after UCX starts.

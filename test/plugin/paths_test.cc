@@ -60,6 +60,7 @@ TEST_P(choice, takes_the_best_path_and_says_so)
     nic_pair({"--gpus=1", "--machine=" + kernel,
               "--nic-dmabuf=" + yes_no(nic_dmabuf),
               "--peermem=" + yes_no(peermem)})
+        .quick_start()
         .env("UCX_ROCM_COPY_DMABUF", knob)
         .env("UCX_LOG_LEVEL", "info")
         .logs("INFO .*sim0 reaches GPU memory through " + name + ": .", 2)

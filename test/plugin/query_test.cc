@@ -307,6 +307,7 @@ TEST(allocation, follows_visibility_masks)
          }) {
         job()
             .machine({"--gpus=3"})
+            .quick_start()
             .env("ROCR_VISIBLE_DEVICES", each.rocr)
             .env("HIP_VISIBLE_DEVICES", each.hip)
             .run([&](rank &self) {

@@ -237,6 +237,7 @@ TEST_P(rocr_failure, gives_an_error_or_a_fallback)
     job()
         .machine({"--trace-calls", "--bar=small", "--nics=0"})
         .may_log("rocm_dmabuf: |failed to allocate")
+        .quick_start()
         .timeout(900)
         .run([](rank &) {
             // The search for a mapping's end makes hundreds of like calls.

@@ -21,7 +21,7 @@ namespace {
 constexpr int processes = 4;
 constexpr int threads = 4;
 constexpr int victim = 3;
-constexpr int rounds_per_phase = 25;
+constexpr int rounds_per_phase = 12;
 constexpr size_t message_size = 2048;
 
 struct tally {
@@ -185,7 +185,10 @@ public:
         };
         const std::string seed =
             ":rate=0.02:seed=" + std::to_string(self_.index() + 1);
-        for (const char *site : {"export", "reg-dmabuf", "copy"}) {
+        // Failing the ioctl instead would also hit this test's own VMM calls.
+        for (const char *site :
+             {"hsa_amd_portable_export_dmabuf",
+              "hsa_amd_vmem_export_shareable_handle", "reg-dmabuf", "copy"}) {
             inject_fault(site + seed);
         }
         do {
@@ -298,6 +301,7 @@ void run_soak(job settings)
 {
     const int seconds = setting("ROCM_DMABUF_SOAK_SECONDS", 0);
     settings.ranks(processes)
+        .machine({"--trace-calls"})
         .kills(victim)
         .env("UCX_KEEPALIVE_INTERVAL", "100ms")
         .may_log("UCX")

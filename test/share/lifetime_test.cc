@@ -251,6 +251,20 @@ TEST(import_cache, never_drops_a_mapping_under_a_copy)
         });
 }
 
+// ROCr exports the buffer again to map it for a GPU.
+TEST(import_cache, does_not_keep_a_mapping_that_a_gpu_was_refused)
+{
+    with_eight_buffers(job().logs("cannot give a GPU access", 1),
+                       [](auto &side, auto &borrowed) {
+                           const pool_memory mine(4 * MiB);
+                           inject_fault("export:count=1");
+                           EXPECT_NE(side.get(mine, borrowed.back()), UCS_OK);
+                           EXPECT_EQ(side.get(mine, borrowed.back()), UCS_OK);
+                           EXPECT_TRUE(mine.holds(7));
+                           EXPECT_EQ(mapped_bytes(), 32 * MiB);
+                       });
+}
+
 TEST(remote_key, is_bounds_checked_without_overflow)
 {
     with_eight_buffers(

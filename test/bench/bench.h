@@ -1,0 +1,53 @@
+#pragma once
+
+// Each measurement prints lines of "name value". It uses whichever ROCm module
+// UCX has loaded, so that contrib/bench can compare the two.
+
+#include "support/uct_link.h"
+
+#include <algorithm>
+#include <chrono>
+#include <cstdio>
+
+namespace rocm_dmabuf::test {
+
+inline void report(const std::string &name, double value)
+{
+    std::printf("%s %.4f\n", name.c_str(), value);
+    std::fflush(stdout);
+}
+
+template <typename Work>
+double nanoseconds_of(Work work)
+{
+    const auto start = std::chrono::steady_clock::now();
+    work();
+    return std::chrono::duration<double, std::nano>(
+               std::chrono::steady_clock::now() - start)
+        .count();
+}
+
+/// The median of several samples, after one that warms up.
+template <typename Sample>
+double median_of(int count, Sample sample)
+{
+    sample();
+    std::vector<double> samples(count);
+    std::generate(samples.begin(), samples.end(), sample);
+    std::sort(samples.begin(), samples.end());
+    return samples[samples.size() / 2];
+}
+
+// In one process.
+void measure_start();
+void measure_queries();
+void measure_mapping();
+void measure_host_sends();
+void measure_allocation_growth(size_t count);
+
+// In two.
+void measure_batch(rank &self);
+void measure_messages(rank &self);
+void measure_descriptor_growth(rank &self, size_t count);
+
+} // namespace rocm_dmabuf::test

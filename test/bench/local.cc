@@ -1,0 +1,143 @@
+#include "config.h"
+
+#include "bench/bench.h"
+
+#include <malloc.h>
+
+#include <random>
+#include <thread>
+
+namespace rocm_dmabuf::test {
+namespace {
+
+std::string domain_name()
+{
+    return find_component("rocm_dmabuf") != nullptr ? "rocm_dmabuf"
+                                                    : "rocm_cpy";
+}
+
+std::vector<char *> allocate(size_t count, size_t size)
+{
+    std::vector<char *> addresses(count);
+    for (char *&each : addresses) {
+        each = pool_memory(size).release();
+    }
+    return addresses;
+}
+
+// In an order that the branch predictor cannot learn.
+double time_queries(const domain &md, const std::vector<char *> &buffers,
+                    size_t count, bool with_dmabuf)
+{
+    std::minstd_rand random(count);
+    std::vector<char *> order(count);
+    for (char *&each : order) {
+        each = buffers[random() % buffers.size()] + 64;
+    }
+    return median_of(9, [&] {
+        return nanoseconds_of([&] {
+                   for (char *each : order) {
+                       const query_answer answer = with_dmabuf
+                                                       ? md.query(each, 64)
+                                                       : md.describe(each, 64);
+                       if (answer.mem_type != UCS_MEMORY_TYPE_ROCM ||
+                           answer.fd.valid() != with_dmabuf) {
+                           give_up("a wrong answer");
+                       }
+                   }
+               }) /
+               static_cast<double>(count);
+    });
+}
+
+} // namespace
+
+void measure_start()
+{
+    gpu_count();
+    std::optional<context> ucp;
+    report("ucp_init", nanoseconds_of([&] { ucp.emplace(); }));
+}
+
+void measure_queries()
+{
+    // As in an application, UCX's memory-type cache is in use.
+    const context ucp;
+    mapping(ucp, host_memory(KiB)).type();
+    const domain md(domain_name());
+    const std::vector<char *> buffers = allocate(1024, 64 * KiB);
+    report("query", time_queries(md, buffers, 100000, false));
+
+    double second = 0;
+    std::thread other(
+        [&] { second = time_queries(md, buffers, 100001, false); });
+    const double first = time_queries(md, buffers, 100000, false);
+    other.join();
+    report("query_2_threads", (first + second) / 2);
+
+    const size_t descriptors = open_descriptors();
+    const uint64_t ioctls = process_counter("gpu.ioctls");
+    report("query_dmabuf", time_queries(md, buffers, 1000, true));
+    report("query_dmabuf_ioctls",
+           static_cast<double>(process_counter("gpu.ioctls") - ioctls) / 10000);
+    report("query_dmabuf_descriptors",
+           static_cast<double>(open_descriptors() - descriptors));
+}
+
+void measure_mapping()
+{
+    const context ucp;
+    const worker unused(ucp);
+    report("mem_map", median_of(200, [&] {
+               const pool_memory fresh(4 * MiB);
+               std::optional<mapping> mapped;
+               return nanoseconds_of(
+                   [&] { mapped.emplace(ucp, fresh).pack(); });
+           }));
+}
+
+// To itself, since a second process adds far more noise than is looked for.
+void measure_host_sends()
+{
+    const pool_memory unused(MiB);
+    const context ucp;
+    worker self(ucp);
+    ucp_ep_h ep = self.connect(self.address());
+    const host_memory from(64);
+    const host_memory to(64);
+    constexpr int sends = 2000;
+    report("host_send", median_of(201, [&] {
+               return nanoseconds_of([&] {
+                          for (int i = 0; i < sends; ++i) {
+                              void *received = self.receive(to.at(), 64);
+                              self.wait(self.send(ep, from.at(), 64));
+                              ucp_worker_progress(self.get());
+                              self.wait(received);
+                          }
+                      }) /
+                      sends;
+           }));
+    self.disconnect();
+}
+
+void measure_allocation_growth(size_t count)
+{
+    const std::string suffix = "_" + std::to_string(count);
+    std::optional<context> ucp;
+    // The run without the plugin shows what ROCr itself takes.
+    if (find_component("rocm_dmabuf") != nullptr) {
+        mapping(ucp.emplace(), host_memory(KiB)).type();
+    }
+    const size_t heap = mallinfo2().uordblks;
+    std::vector<char *> buffers;
+    const double allocating =
+        nanoseconds_of([&] { buffers = allocate(count, 4 * KiB); });
+    report("allocate" + suffix, allocating / static_cast<double>(count));
+    report("heap_per_allocation" + suffix,
+           static_cast<double>(mallinfo2().uordblks - heap) /
+               static_cast<double>(count));
+    report("query" + suffix,
+           time_queries(domain(domain_name()), buffers, 100000, false));
+}
+
+} // namespace rocm_dmabuf::test

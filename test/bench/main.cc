@@ -1,0 +1,51 @@
+#include "config.h"
+
+#include "bench/bench.h"
+
+#include <sys/wait.h>
+
+#include <map>
+
+using namespace rocm_dmabuf::test;
+
+namespace {
+
+void in_two_processes(const std::function<void(rank &)> &body)
+{
+    std::vector<rank> both = rank::connect_all(2);
+    const pid_t child = fork();
+    rank self = std::move(both[child == 0 ? 1 : 0]);
+    both.clear();
+    body(self);
+    int status = 0;
+    if (child != 0 && (waitpid(child, &status, 0) != child || status != 0)) {
+        give_up("the second process failed");
+    }
+}
+
+} // namespace
+
+int main(int argc, char **argv)
+{
+    const size_t count = argc > 2 ? std::strtoul(argv[2], nullptr, 10) : 0;
+    const std::map<std::string, std::function<void()>> measurements{
+        {"start", measure_start},
+        {"queries", measure_queries},
+        {"mapping", measure_mapping},
+        {"host", measure_host_sends},
+        {"batch", [] { in_two_processes(measure_batch); }},
+        {"messages", [] { in_two_processes(measure_messages); }},
+        {"allocations", [&] { measure_allocation_growth(count); }},
+        {"descriptors", [&] {
+             in_two_processes(
+                 [&](rank &self) { measure_descriptor_growth(self, count); });
+         }}};
+    const auto wanted = measurements.find(argc > 1 ? argv[1] : "");
+    if (wanted == measurements.end()) {
+        std::fputs("usage: bench MEASUREMENT [COUNT]; see contrib/bench\n",
+                   stderr);
+        return 2;
+    }
+    wanted->second();
+    return testing::Test::HasFailure() ? 1 : 0;
+}
