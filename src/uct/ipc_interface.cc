@@ -17,6 +17,12 @@ namespace {
 // Posting is cheap: most gets of a batch only lengthen a command.
 constexpr double submit_time = 0.5e-6;
 
+// UCP rates a NIC in loopback at its wire speed, though each byte then crosses
+// PCIe twice and competes with other nodes' traffic. It leaves out lanes of
+// less than a quarter of the best one's bandwidth, so this figure, which is of
+// the order of all of a GPU's links together, keeps NICs up to 400 Gb/s out.
+constexpr double bandwidth_beside_nics = 200e9;
+
 // UCX's own rocm_ipc accepts any peer whose device address is the bare system
 // id. Ours differs from that and from every other version's.
 uint64_t device_address()
@@ -61,19 +67,19 @@ void ipc_interface::query(uct_iface_attr_t &attr) const
     attr.cap.get.min_zcopy = min_zcopy_;
     attr.device_addr_len = sizeof(uint64_t);
     attr.iface_addr_len = sizeof(iface_address);
-    // These only rank the lanes of an endpoint, where this one must not lose
-    // its place to NICs in loopback. They are those of all of a GPU's links
-    // together; protocols are chosen by `estimate`.
+    // These only rank the lanes at wire-up; protocols are chosen by `estimate`.
     attr.overhead = submit_time;
     attr.latency.c = 1e-6;
-    attr.bandwidth.dedicated = 200e9;
+    attr.bandwidth.dedicated = bandwidth_beside_nics;
 }
 
 cost ipc_interface::estimate(const abi::perf_attr & /*operation*/)
 {
-    return {
-        submit_time, latency_,
-        shared_.links.peer_bandwidth(shared_.system.default_gpu().location)};
+    const double link =
+        shared_.links.peer_bandwidth(shared_.system.default_gpu().location);
+    return {submit_time, latency_,
+            shared_.nics.any_direct() ? std::max(link, bandwidth_beside_nics)
+                                      : link};
 }
 
 void ipc_interface::get_device_address(void *address) const

@@ -23,6 +23,11 @@ const char *const vmm_needs_dmabuf =
     "VMM memory reaches a NIC only through dma-buf, and a NIC here uses "
     "peermem; run rocm-dmabuf-info";
 
+const char *const how_to_stage =
+    UCX_MINOR < 22 ? ". To stage it, use UCX 1.22 or later, or set "
+                     "UCX_IB_GPU_DIRECT_RDMA=no"
+                   : ". To stage it, set UCX_IB_GPU_DIRECT_RDMA=no";
+
 // Counts every time, and warns the first time.
 void note_fallback(counter cause, const char *consequence, const char *reason)
 {
@@ -293,8 +298,7 @@ ucs_status_t nic_router::register_memory(const nic &target, uintptr_t address,
                                     reason);
     };
     if (range->shape == rocm::coverage::several_buffers) {
-        throw refusal(std::string(register_each_mapping) +
-                      ", or use UCX 1.22 or later, which can stage it");
+        throw refusal(std::string(register_each_mapping) + how_to_stage);
     }
     const rocm::allocation &memory = range->first;
     if (target.path.chosen == path::route::dmabuf) {
@@ -305,14 +309,14 @@ ucs_status_t nic_router::register_memory(const nic &target, uintptr_t address,
         }
         if (!suits_peermem(memory) || !survey_.peermem_works(target.name)) {
             throw refusal(std::string(failure->what()) +
-                          ", and peermem cannot stand in");
+                          ", and peermem cannot stand in" + how_to_stage);
         }
         note_fallback(cause_of(*failure), "a buffer falls back to peermem",
                       failure->what());
     } else if (target.path.chosen == path::route::staging) {
         throw refusal(target.path.reason);
     } else if (!suits_peermem(memory)) {
-        throw refusal(vmm_needs_dmabuf);
+        throw refusal(std::string(vmm_needs_dmabuf) + how_to_stage);
     }
     abi::reg_params by_address = params;
     by_address.field_mask &=

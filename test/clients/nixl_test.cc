@@ -67,23 +67,9 @@ void check_decoded(const memory &layer, size_t index)
     }
 }
 
-// With no route given, UCX may share the work between the NIC and rocm_ipc.
-void check_route(const route_meter &meter, uint64_t nic_before,
-                 std::optional<route> expected)
-{
-    if (expected) {
-        EXPECT_TRUE(meter.shows(*expected, request_size));
-        EXPECT_EQ(meter.ipc_bytes(), expected == route::ipc ? request_size : 0);
-    } else if (!on_hardware()) {
-        const uint64_t by_nic =
-            (machine_counter("nic.bytes.dmabuf") - nic_before) / 2;
-        EXPECT_EQ(by_nic + meter.ipc_bytes(), request_size);
-    }
-}
-
 void serve_request(rank &self, nixl_agent &agent,
                    const std::deque<pool_memory> &cache, operation which,
-                   std::optional<route> expected)
+                   route expected)
 {
     SCOPED_TRACE(testing::PrintToString(which));
     // Before 1.19, UCX has no zero-copy get that can handle a peer's failure.
@@ -95,13 +81,13 @@ void serve_request(rank &self, nixl_agent &agent,
         cache[layer].fill(seed_of(self.index(), layer));
     }
     const route_meter meter;
-    const uint64_t nic_before = machine_counter("nic.bytes.dmabuf");
     self.barrier();
 
     if (self.index() == (which == operation::get ? decode : prefill)) {
         EXPECT_EQ(agent.transfer(which, request_from(self.index())), UCS_OK);
         EXPECT_EQ(agent.notify("done"), UCS_OK);
-        check_route(meter, nic_before, expected);
+        EXPECT_TRUE(meter.shows(expected, request_size));
+        EXPECT_EQ(meter.ipc_bytes(), expected == route::ipc ? request_size : 0);
     } else {
         EXPECT_EQ(agent.await_notification(), "done");
     }
@@ -115,7 +101,7 @@ void serve_request(rank &self, nixl_agent &agent,
     self.barrier();
 }
 
-void move_cache(rank &self, std::optional<route> expected)
+void move_cache(rank &self, route expected)
 {
     std::deque<pool_memory> cache;
     for (size_t layer = 0; layer < layers; ++layer) {
@@ -135,7 +121,7 @@ void move_cache(rank &self, std::optional<route> expected)
 struct deployment {
     const char *name;
     const char *transports;
-    std::optional<route> expected;
+    route expected;
     std::map<std::string, std::string> settings = {};
 };
 
@@ -179,13 +165,13 @@ std::vector<deployment> deployments()
         {"UCX_RCACHE_MAX_UNRELEASED", "1024"},
         {"UCX_RMA_PPLN_ENABLE", "y"},
         {"UCX_ROCM_COPY_SIGPOOL_MAX_ELEMS", "inf"}};
-    // Before 1.19, a single rail is the first one, not the fastest.
+    // Before 1.19, UCP does not leave the slower rail out.
     const route one_rail = ucx_minor() < 19 ? route::dmabuf : route::ipc;
     return {{"nic", "rc,rocm_copy", route::dmabuf},
             {"nic_in_vllm_image", "rc,rocm_copy", route::dmabuf, vllm_image},
-            {"all_in_vllm_image", "all", std::nullopt, vllm_image},
+            {"all_in_vllm_image", "all", one_rail, vllm_image},
             {"all_on_one_rail", "all", one_rail, {{"UCX_MAX_RMA_RAILS", "1"}}},
-            {"rc_rocm", "rc,rocm", std::nullopt},
+            {"rc_rocm", "rc,rocm", one_rail},
             // By default, UCX's shared memory refuses peer error handling.
             {"sm_self_rocm",
              "sm,self,rocm",
@@ -200,10 +186,6 @@ INSTANTIATE_TEST_SUITE_P(over, nixl_threads, testing::ValuesIn(deployments()),
 
 TEST_P(nixl_threads, decode_reads_and_prefill_writes_a_paged_cache)
 {
-    if (ucx_minor() == 20 &&
-        std::string(GetParam().transports).rfind("tcp,", 0) == 0) {
-        GTEST_SKIP() << "the TCP of UCX 1.20 finds no route over loopback";
-    }
     pair().run([](rank &self) { move_cache(self, GetParam().expected); });
 }
 

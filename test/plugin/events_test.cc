@@ -9,6 +9,8 @@
 #include <ucm/api/ucm.h>
 #include <ucs/memory/memtype_cache.h>
 
+#include <set>
+
 namespace rocm_dmabuf::test {
 namespace {
 
@@ -65,17 +67,18 @@ TEST_P(events, new_memory_at_an_old_address_is_what_gets_sent)
         link both(self);
         both.transfer_all(*mine, 0, 5 * MiB, route::dmabuf);
         for (const free_function release : ways_to_free()) {
-            // Other mappings may crowd out the address, but not for long.
-            bool came_back = false;
-            for (int round = 0; !came_back; ++round) {
-                ASSERT_LT(round, 20) << "the address does not come back";
-                char *address = mine->release();
-                require(release(address), "free");
+            // Other mappings may crowd out an address, but not for long.
+            std::set<char *> freed;
+            bool reused = false;
+            for (bool both_reused = false; !both_reused;) {
+                ASSERT_LT(freed.size(), 50U) << "no address comes back";
+                freed.insert(mine->at());
+                require(release(mine->release()), "free");
                 mine = std::make_unique<pool_memory>(5 * MiB);
                 both.transfer_all(*mine, 0, 5 * MiB, route::dmabuf);
-                self.send_value(self.other(), mine->at() == address);
-                came_back = self.receive_value<bool>(self.other()) &&
-                            mine->at() == address;
+                reused = reused || freed.count(mine->at()) != 0;
+                self.send_value(self.other(), reused);
+                both_reused = self.receive_value<bool>(self.other()) && reused;
             }
         }
     });

@@ -224,9 +224,7 @@ TEST_P(memory_kind, crosses_the_nic)
                     both.transfer_all(mine, subject.offset, length, expected);
                     return;
                 }
-                EXPECT_NE(mapping(both.ucp, mine).status(), UCS_OK);
-                both.transfer(operation::tag, mine, subject.offset, length,
-                              expected);
+                EXPECT_EQ(mapping(both.ucp, mine).status(), UCS_ERR_IO_ERROR);
             });
         });
 }

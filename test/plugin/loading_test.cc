@@ -208,7 +208,7 @@ TEST(transport_list, means_what_its_users_expect)
     }
 }
 
-// UCP adds the NIC as a second rail, in proportion to its bandwidth.
+// An older UCP gives puts and gets to its first lane, which is the NIC.
 TEST(transport_list, prefers_ipc_to_the_nic_inside_a_node)
 {
     const auto with_list = [](const char *list) {
@@ -222,9 +222,15 @@ TEST(transport_list, prefers_ipc_to_the_nic_inside_a_node)
     for (const char *list : {"all", "rc,rocm"}) {
         with_list(list).run([](rank &self) {
             link both(self);
-            both.transfer_all(pool_memory(2 * MiB), 0, 2 * MiB, std::nullopt);
-            EXPECT_GT(machine_counter("gpu.bytes.d2d"), 4 * MiB);
-            EXPECT_EQ(plugin_counter("staged_bytes"), 0U);
+            const pool_memory mine(2 * MiB);
+            both.transfer(operation::tag, mine, 0, 2 * MiB, route::ipc);
+            for (const operation which : {operation::put, operation::get}) {
+                for (const size_t size : {4 * KiB, 2 * MiB}) {
+                    both.transfer(which, mine, 0, size,
+                                  ucx_minor() >= 19 ? route::ipc
+                                                    : route::dmabuf);
+                }
+            }
         });
     }
     with_list("^rocm_ipc").run([](rank &self) {

@@ -160,12 +160,31 @@ TEST(vmm_memory, never_goes_through_peermem)
         .ranks(2)
         .over_nic()
         .machine({"--nic-dmabuf=no", "--peermem=yes"})
-        .logs("VMM memory reaches a NIC only through dma-buf",
-              ucx_minor() < 22 ? 0 : 2)
+        .logs("VMM memory reaches a NIC only through dma-buf", 2)
+        .may_log("failed to register address")
         .run([](rank &self) {
             link both(self);
-            both.transfer(operation::tag, vmm_memory(2 * MiB), 0, 2 * MiB,
-                          route::staging);
+            const vmm_memory mine(2 * MiB);
+            if (ucx_minor() >= 22) {
+                both.transfer_all(mine, 0, 2 * MiB, route::staging);
+            } else {
+                EXPECT_EQ(mapping(both.ucp, mine).status(), UCS_ERR_IO_ERROR);
+            }
+            EXPECT_EQ(plugin_counter("registrations_peermem"), 0U);
+        });
+}
+
+// The remedy that the error names, where UCX cannot stage a single range.
+TEST(several_handles, are_staged_by_any_ucx_with_gpu_direct_off)
+{
+    job()
+        .ranks(2)
+        .over_nic()
+        .env("UCX_IB_GPU_DIRECT_RDMA", "no")
+        .run([](rank &self) {
+            link both(self);
+            both.transfer_all(vmm_memory(4 * MiB, 4), 1, 3 * MiB,
+                              route::staging);
         });
 }
 

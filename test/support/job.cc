@@ -208,6 +208,9 @@ job &job::over_nic()
 
 job &job::over_tcp()
 {
+    if (ucx_minor() == 20) {
+        skip_reason_ = "the TCP of UCX 1.20 finds no route over loopback";
+    }
     env("UCX_NET_DEVICES", "lo");
     return env("UCX_TLS", "tcp,self,rocm");
 }

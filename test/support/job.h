@@ -77,7 +77,7 @@ private:
     std::string skip_reason_;
     int ranks_ = 1;
     int killed_rank_ = -1;
-    int timeout_ = 180;
+    int timeout_ = 90;
     bool with_plugin_ = true;
     bool preloaded_ = ucx_minor() < 22;
 };

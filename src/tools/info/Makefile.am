@@ -1,7 +1,8 @@
 include $(top_srcdir)/src/library.am
 
 # UCX is loaded at run time, so that a missing or different one is reported.
-AM_CPPFLAGS += $(UCX_CPPFLAGS) -DUCX_SERIES='"$(UCX_SERIES)"' \
+ucx_cppflags = $(UCX_CPPFLAGS)
+AM_CPPFLAGS += -DUCX_SERIES='"$(UCX_SERIES)"' \
 	-DUCX_LIBDIR='"$(UCX_LIBDIR)"' -DPROGRAM_DIR='"$(bindir)"' \
 	-DPLUGIN_DIR='"$(libdir)/ucx"'
 
