@@ -16,14 +16,14 @@ class allocation_index::write_lock {
 public:
     explicit write_lock(const allocation_index &index) : index_(index)
     {
-        for (reader_lock &lock : index_.locks_) {
-            lock.mutex.lock();
+        for (reader &each : index_.readers_) {
+            each.mutex.lock();
         }
     }
     ~write_lock()
     {
-        for (reader_lock &lock : index_.locks_) {
-            lock.mutex.unlock();
+        for (reader &each : index_.readers_) {
+            each.mutex.unlock();
         }
     }
 
@@ -31,14 +31,14 @@ private:
     const allocation_index &index_;
 };
 
-std::mutex &allocation_index::my_lock() const
+allocation_index::reader &allocation_index::my_reader() const
 {
     static std::atomic<unsigned> threads{0};
     thread_local unsigned number = 0;
     if (number == 0) {
         number = ++threads;
     }
-    return locks_[number % locks_.size()].mutex;
+    return readers_[number % readers_.size()];
 }
 
 const allocation *allocation_index::locate(uintptr_t address) const
@@ -51,16 +51,26 @@ const allocation *allocation_index::locate(uintptr_t address) const
 
 std::optional<allocation> allocation_index::find(uintptr_t address) const
 {
-    const std::lock_guard lock(my_lock());
-    if (const allocation *found = locate(address)) {
-        return *found;
+    reader &mine = my_reader();
+    const std::lock_guard lock(mine.mutex);
+    if (mine.hints == nullptr) {
+        mine.hints = std::make_unique<hint_table>();
     }
-    return std::nullopt;
+    const uintptr_t page = address / page_size;
+    hint &last = (*mine.hints)[(page ^ page >> 12) % mine.hints->size()];
+    if (last.found == nullptr || last.removals != removals_ ||
+        !last.found->contains(address)) {
+        last = {locate(address), removals_};
+    }
+    if (last.found == nullptr) {
+        return std::nullopt;
+    }
+    return *last.found;
 }
 
 std::vector<allocation> allocation_index::all() const
 {
-    const std::lock_guard lock(my_lock());
+    const std::lock_guard lock(my_reader().mutex);
     std::vector<allocation> list;
     list.reserve(by_last_byte_.size());
     for (const auto &entry : by_last_byte_) {
@@ -85,6 +95,7 @@ std::vector<allocation> allocation_index::remove(uintptr_t base, size_t size)
     auto entry = by_last_byte_.lower_bound(base);
     while (entry != by_last_byte_.end() && entry->second.base < base + size) {
         removed.push_back(entry->second);
+        ++removals_;
         entry = by_last_byte_.erase(entry);
     }
     return removed;

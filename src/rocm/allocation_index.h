@@ -4,6 +4,7 @@
 
 #include <array>
 #include <map>
+#include <memory>
 #include <mutex>
 #include <optional>
 #include <vector>
@@ -27,15 +28,26 @@ public:
     bool set_mark(const allocation &which, allocation_mark mark, bool value);
 
 private:
-    struct alignas(64) reader_lock {
+    /// Where an earlier search ended. Good until something is removed.
+    struct hint {
+        const allocation *found;
+        uint64_t removals;
+    };
+    using hint_table = std::array<hint, 4096>;
+
+    struct alignas(64) reader {
         std::mutex mutex;
+        /// Programs send from the same buffers again and again, and a search
+        /// of the tree costs a mispredicted branch at every other level.
+        std::unique_ptr<hint_table> hints;
     };
     class write_lock;
 
-    std::mutex &my_lock() const;
+    reader &my_reader() const;
     const allocation *locate(uintptr_t address) const;
 
-    mutable std::array<reader_lock, 16> locks_;
+    mutable std::array<reader, 16> readers_;
+    uint64_t removals_ = 0;
     /// Keyed by last byte, so that one search finds the holder of an address.
     std::map<uintptr_t, allocation> by_last_byte_;
 };

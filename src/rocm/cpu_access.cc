@@ -16,11 +16,20 @@
 namespace rocm_dmabuf::rocm {
 namespace {
 
-// Unlike a C++ fence, this also orders write-combined accesses.
+// Unlike a C++ fence, these also order write-combined accesses.
 void device_fence()
 {
 #ifdef __x86_64__
     _mm_mfence();
+#else
+    __sync_synchronize();
+#endif
+}
+
+void store_fence()
+{
+#ifdef __x86_64__
+    _mm_sfence();
 #else
     __sync_synchronize();
 #endif
@@ -42,11 +51,11 @@ void write_vram(const gpu &owner, void *to, const void *from, size_t length)
     std::memcpy(to, from, length);
     // The stores wait in the CPU's write-combining buffers, then in the GPU's
     // host data path cache. A read cannot pass the posted writes before it.
-    device_fence();
     if (owner.hdp_flush != nullptr) {
+        store_fence();
         __atomic_store_n(owner.hdp_flush, 1, __ATOMIC_RELAXED);
-        device_fence();
     }
+    device_fence();
     const char last = static_cast<const volatile char *>(to)[length - 1];
     static_cast<void>(last);
 }
