@@ -39,7 +39,7 @@ double median_of(int count, Sample sample)
 }
 
 // In one process.
-void measure_start();
+void measure_start(const char *name);
 void measure_queries();
 void measure_mapping();
 void measure_host_sends();

@@ -52,11 +52,11 @@ double time_queries(const domain &md, const std::vector<char *> &buffers,
 
 } // namespace
 
-void measure_start()
+void measure_start(const char *name)
 {
     gpu_count();
     std::optional<context> ucp;
-    report("ucp_init", nanoseconds_of([&] { ucp.emplace(); }));
+    report(name, nanoseconds_of([&] { ucp.emplace(); }));
 }
 
 void measure_queries()

@@ -29,7 +29,8 @@ int main(int argc, char **argv)
 {
     const size_t count = argc > 2 ? std::strtoul(argv[2], nullptr, 10) : 0;
     const std::map<std::string, std::function<void()>> measurements{
-        {"start", measure_start},
+        {"start", [] { measure_start("ucp_init"); }},
+        {"start_alone", [] { measure_start("ucp_init_alone"); }},
         {"queries", measure_queries},
         {"mapping", measure_mapping},
         {"host", measure_host_sends},
