@@ -19,7 +19,7 @@ die() {
 
 # Prints the comment at the top of the running script.
 show_help() {
-    sed -n '2,/^[^#]/s/^# \{0,1\}//p' "$0"
+    sed -n '/^# shellcheck/d; 2,/^[^#]/s/^# \{0,1\}//p' "$0"
     exit 0
 }
 
