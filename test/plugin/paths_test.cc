@@ -7,6 +7,8 @@
 
 #include <fcntl.h>
 
+#include <algorithm>
+
 namespace rocm_dmabuf::test {
 namespace {
 

@@ -6,6 +6,8 @@
 #include "sim/nic/transport.h"
 #include "sim/process/faults.h"
 
+#include <algorithm>
+
 namespace rocm_dmabuf::sim {
 namespace {
 
