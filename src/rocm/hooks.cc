@@ -175,6 +175,7 @@ hook make_hook(const char *name, Function &entry,
 #define AMD_HOOK(name, ...)                                                    \
     make_hook(#name, hsa.name, __VA_ARGS__, hook::amd_table,                   \
               offsetof(AmdExtTable, name##_fn))
+// NOLINTNEXTLINE(bugprone-macro-parentheses): kind names a template.
 #define GENERIC_AMD_HOOK(name, kind) AMD_HOOK(name, kind<&api::name>)
 
 std::vector<hook> make_hooks(api &hsa, tracker &target)

@@ -57,6 +57,7 @@ ucs_status_t query(abi::md * /*md*/, abi::md_attr *attr) noexcept
     return UCS_OK;
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): guarded() catches.
 ucs_status_t mem_reg(abi::md *md, void *pointer, size_t length,
                      const abi::reg_params *params, uct_mem_h *memh) noexcept
 {
