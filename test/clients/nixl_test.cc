@@ -165,20 +165,20 @@ std::vector<deployment> deployments()
         {"UCX_RCACHE_MAX_UNRELEASED", "1024"},
         {"UCX_RMA_PPLN_ENABLE", "y"},
         {"UCX_ROCM_COPY_SIGPOOL_MAX_ELEMS", "inf"}};
-    // Before 1.19, UCP does not leave the slower rail out.
-    const route one_rail = ucx_minor() < 19 ? route::dmabuf : route::ipc;
-    return {{"nic", "rc,rocm_copy", route::dmabuf},
-            {"nic_in_vllm_image", "rc,rocm_copy", route::dmabuf, vllm_image},
-            {"all_in_vllm_image", "all", one_rail, vllm_image},
-            {"all_on_one_rail", "all", one_rail, {{"UCX_MAX_RMA_RAILS", "1"}}},
-            {"rc_rocm", "rc,rocm", one_rail},
-            // By default, UCX's shared memory refuses peer error handling.
-            {"sm_self_rocm",
-             "sm,self,rocm",
-             route::ipc,
-             {{"UCX_MM_ERROR_HANDLING", "y"}}},
-            {"tcp_self_rocm_in_vllm_image", "tcp,self,rocm", route::ipc,
-             vllm_image}};
+
+    return {
+        {"nic", "rc,rocm_copy", route::dmabuf},
+        {"nic_in_vllm_image", "rc,rocm_copy", route::dmabuf, vllm_image},
+        {"all_in_vllm_image", "all", route::ipc, vllm_image},
+        {"all_on_one_rail", "all", route::ipc, {{"UCX_MAX_RMA_RAILS", "1"}}},
+        {"rc_rocm", "rc,rocm", route::ipc},
+        // By default, UCX's shared memory refuses peer error handling.
+        {"sm_self_rocm",
+         "sm,self,rocm",
+         route::ipc,
+         {{"UCX_MM_ERROR_HANDLING", "y"}}},
+        {"tcp_self_rocm_in_vllm_image", "tcp,self,rocm", route::ipc,
+         vllm_image}};
 }
 
 INSTANTIATE_TEST_SUITE_P(over, nixl_threads, testing::ValuesIn(deployments()),

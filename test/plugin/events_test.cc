@@ -153,7 +153,8 @@ TEST(later_memory, is_found_when_allocated_through_dlsym)
 
 TEST(later_memory, survives_a_free_that_fails)
 {
-    job().run([](rank &) {
+    // The remark is from UCX's own ROCm hooks, where there are any.
+    job().may_log("ucm free non HSA managed memory").run([](rank &) {
         const context ucp;
         const vmm_memory mapped(4 * MiB);
         EXPECT_EQ(mapping(ucp, mapped).type(), UCS_MEMORY_TYPE_ROCM);

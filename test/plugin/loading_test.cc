@@ -226,9 +226,7 @@ TEST(transport_list, prefers_ipc_to_the_nic_inside_a_node)
             both.transfer(operation::tag, mine, 0, 2 * MiB, route::ipc);
             for (const operation which : {operation::put, operation::get}) {
                 for (const size_t size : {4 * KiB, 2 * MiB}) {
-                    both.transfer(which, mine, 0, size,
-                                  ucx_minor() >= 19 ? route::ipc
-                                                    : route::dmabuf);
+                    both.transfer(which, mine, 0, size, route::ipc);
                 }
             }
         });

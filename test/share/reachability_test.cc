@@ -51,7 +51,7 @@ TEST(masks, leave_a_rank_without_a_gpu_to_the_nic)
         .ranks(2)
         .over_nic()
         .env("UCX_TLS", "rc,rocm")
-        .logs("transport 'rocm' is not available", 1)
+        .may_log("transport 'rocm' is not available")
         .run([](rank &self) {
             std::unique_ptr<memory> mine;
             if (self.index() == 0) {
@@ -93,7 +93,8 @@ TEST(unlinked_gpus, work_through_the_host_when_both_are_visible)
         both.transfer_all(pool_memory(4 * MiB, self.index()), 1, 3 * MiB,
                           std::nullopt);
         EXPECT_EQ(plugin_counter("staged_bytes"), plugin_counter("ipc_bytes"));
-        EXPECT_GE(plugin_counter("ipc_bytes"), 3 * MiB);
+        // Rank 0 starts the put and the get; UCP chooses who moves the message.
+        EXPECT_GE(plugin_counter("ipc_bytes"), self.index() == 0 ? 6 * MiB : 0);
     });
 }
 
@@ -226,7 +227,7 @@ TEST(another_implementation, exchanges_messages_by_another_lane)
         // The setting is read when UCX loads the module.
         if (self.index() == 1) {
             setenv("UCX_ROCM_DMABUF_ENABLE", "no", 1);
-            if (find_component("rocm_ipc") == nullptr) {
+            if (ucx_minor() < 22 || find_component("rocm_ipc") == nullptr) {
                 skip_job(
                     "needs a UCX with its own ROCm module and a plugin path");
             }

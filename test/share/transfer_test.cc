@@ -167,6 +167,9 @@ void release(void *request)
 
 TEST_P(ipc, takes_120000_operations_without_progress)
 {
+    if (options().stages_gets()) {
+        GTEST_SKIP() << "this UCX's gets need the peer's progress";
+    }
     constexpr size_t count = 120000;
     constexpr size_t block = 136;
     pair().env("UCX_ROCM_IPC_SIGPOOL_MAX_ELEMS", "16").run([](rank &self) {
@@ -200,6 +203,9 @@ TEST_P(ipc, takes_120000_operations_without_progress)
 
 TEST_P(ipc, reports_an_early_failure_at_the_flush)
 {
+    if (options().stages_gets()) {
+        GTEST_SKIP() << "this UCX's gets need the peer's progress";
+    }
     pair()
         .logs("the GPU reported a failed copy", 1)
         .may_log("flush.*Input/output error")

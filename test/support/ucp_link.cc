@@ -2,6 +2,8 @@
 
 #include "support/ucp_link.h"
 
+#include "support/job.h"
+
 #include <poll.h>
 #include <sched.h>
 
@@ -210,8 +212,14 @@ void PrintTo(operation value, std::ostream *stream)
     *stream << names[static_cast<size_t>(value)];
 }
 
+bool link_options::stages_gets() const
+{
+    return peer_errors && ucx_minor() < 19;
+}
+
 link::link(rank &self, link_options options)
-    : self(self), ucp(options), local(ucp), eps(self.size())
+    : self(self), ucp(options), local(ucp), eps(self.size()),
+      stages_gets_(options.stages_gets())
 {
     self.while_waiting = [this] { ucp_worker_progress(local.get()); };
     for (int each = 0; each < self.size(); ++each) {
@@ -223,6 +231,14 @@ link::link(rank &self, link_options options)
         if (each != self.index()) {
             eps[each] = local.connect(self.receive(each));
             require(local.flush(eps[each]), "connect");
+        }
+    }
+    self.barrier();
+    // Answers to the peers' wire-up may have gone out after that flush. TCP's
+    // next flush would then wait for a peer that a test has put to sleep.
+    for (ucp_ep_h each : eps) {
+        if (each != nullptr) {
+            require(local.flush(each), "connect");
         }
     }
     self.barrier();
@@ -283,6 +299,9 @@ void link::transfer(operation which, const memory &mine, size_t offset,
     self.barrier();
     move(which, mine.at(offset), length);
     if (expected) {
+        if (which == operation::get && stages_gets_) {
+            expected = route::staging;
+        }
         EXPECT_TRUE(meter.shows(*expected, length));
         self.send_value(self.other(), meter.ipc_bytes());
         EXPECT_EQ(meter.ipc_bytes() +

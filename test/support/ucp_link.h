@@ -17,6 +17,9 @@ struct link_options {
     bool peer_errors = false; ///< UCP_ERR_HANDLING_MODE_PEER
     bool wakeup = false;
     bool threads = false; ///< workers of several threads share the context
+
+    /// Before 1.19, UCP has no zero-copy get that can handle a peer's failure.
+    bool stages_gets() const;
 };
 
 class context {
@@ -140,6 +143,7 @@ public:
 private:
     void move(operation which, char *address, size_t length);
 
+    const bool stages_gets_;
     uint64_t transfers_ = 0;
     bool abandoned_ = false;
 };
