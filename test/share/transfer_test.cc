@@ -17,7 +17,8 @@ class ipc : public testing::TestWithParam<std::tuple<bool, bool>> {
 protected:
     static job pair()
     {
-        job two = job().ranks(2);
+        // After a keepalive, TCP's flush waits for the peer, which may sleep.
+        job two = job().ranks(2).env("UCX_KEEPALIVE_INTERVAL", "inf");
         return std::get<0>(GetParam()) ? two.over_tcp()
                                        : two.env("UCX_MM_ERROR_HANDLING", "y");
     }

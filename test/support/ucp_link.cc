@@ -234,14 +234,6 @@ link::link(rank &self, link_options options)
         }
     }
     self.barrier();
-    // Answers to the peers' wire-up may have gone out after that flush. TCP's
-    // next flush would then wait for a peer that a test has put to sleep.
-    for (ucp_ep_h each : eps) {
-        if (each != nullptr) {
-            require(local.flush(each), "connect");
-        }
-    }
-    self.barrier();
 }
 
 link::~link()
