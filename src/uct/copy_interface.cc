@@ -71,7 +71,8 @@ void copy_interface::query(uct_iface_attr_t &attr) const
 
 cost copy_interface::estimate(const abi::perf_attr &operation)
 {
-    const auto on_gpu = [&](uint64_t field, ucs_memory_type_t type) {
+    // By reference, since a field outside the mask is uninitialised.
+    const auto on_gpu = [&](uint64_t field, const ucs_memory_type_t &type) {
         return (operation.field_mask & field) != 0 &&
                type == UCS_MEMORY_TYPE_ROCM;
     };
