@@ -111,7 +111,11 @@ void *remote_region::get(void *to, size_t length, size_t offset,
 
 worker::worker(const context &owner) : options_(owner.options())
 {
-    const ucp_worker_params_t params{};
+    ucp_worker_params_t params{};
+    // A test may create a worker on one thread and use it on another.
+    params.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE;
+    params.thread_mode =
+        options_.threads ? UCS_THREAD_MODE_SERIALIZED : UCS_THREAD_MODE_SINGLE;
     require(ucp_worker_create(owner.get(), &params, &handle_), "a worker");
 }
 
