@@ -128,8 +128,11 @@ TEST_F(perftest, leaves_uct_tests_to_the_module_of_ucx)
 
 TEST_F(perftest, module_disables_itself_in_another_ucx)
 {
+    // Debian's ucx_perftest starts Open MPI, which can hang in libfabric.
     job()
         .without_plugin()
+        .env("OMPI_MCA_pml", "ob1")
+        .env("OMPI_MCA_btl", "self")
         .env("LD_PRELOAD", test_program(".libs/future_ucx.so ") + module_file)
         .logs("disabled: it was built for UCX 1\\.[0-9]+ but loaded into UCX "
               "1\\.99",
