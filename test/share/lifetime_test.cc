@@ -15,9 +15,16 @@
 #include <list>
 #include <sstream>
 
+static bool forked = false;
+
+// In a forked child, whatever the parent's other threads held looks leaked.
+extern "C" __attribute__((visibility("default"))) int __lsan_is_turned_off()
+{
+    return forked ? 1 : 0;
+}
+
 namespace rocm_dmabuf::test {
 namespace {
-
 uint64_t mapped_bytes()
 {
     return plugin_counter("ipc_mapped_bytes");
@@ -327,6 +334,7 @@ int status_of_child(const std::function<void()> &body)
     std::fflush(nullptr);
     const pid_t child = fork();
     if (child == 0) {
+        forked = true;
         body();
     }
     int status = -1;

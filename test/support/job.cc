@@ -2,6 +2,7 @@
 
 #include "support/job.h"
 
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <gtest/gtest.h>
 #include <poll.h>
@@ -64,11 +65,25 @@ void skip_test(const std::string &reason)
     GTEST_SKIP() << reason;
 }
 
-// A sanitizer's runtime must come first, also in programs built without it.
-std::string preload(bool with_plugin)
+// A program built without the sanitizers needs them to load a plugin that was.
+std::string sanitizer_runtimes()
+{
+    std::string list;
+    for (const char *symbol : {"__asan_init", "__ubsan_handle_add_overflow"}) {
+        Dl_info library{};
+        if (dladdr(dlsym(RTLD_DEFAULT, symbol), &library) != 0) {
+            list += std::string(library.dli_fname) + " ";
+        }
+    }
+    return list;
+}
+
+std::string preload(bool with_plugin, bool stock_program)
 {
     const char *inherited = std::getenv("LD_PRELOAD");
-    std::string list = inherited != nullptr ? inherited : "";
+    std::string list = with_plugin || stock_program ? sanitizer_runtimes() : "";
+    list += inherited != nullptr ? inherited : "";
+
     if (with_plugin) {
         list += " " PLUGIN_DIR "/libuct_rocmdmabuf.so.0";
     }
@@ -294,8 +309,12 @@ std::optional<std::string> job::launch(const strings &command)
         whole.emplace_back("--");
     }
     append(whole, command);
-    strings environment{"UCX_TLS=sm,self,rocm",
-                        "LD_PRELOAD=" + preload(with_plugin_ && preloaded_)};
+    // Debian's UCX would start a FUSE thread, under which forking ranks is
+    // unsafe.
+    strings environment{
+        "UCX_TLS=sm,self,rocm", "UCX_VFS_ENABLE=n",
+        "LD_PRELOAD=" + preload(with_plugin_ && preloaded_,
+                                command.front() == ucx_program("ucx_info"))};
     if (with_plugin_ && !preloaded_) {
         environment.emplace_back("UCX_PLUGIN_PATH=" PLUGIN_DIR);
     }
