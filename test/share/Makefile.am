@@ -10,6 +10,8 @@ test_share_SOURCES = \
 	lifetime_test.cc \
 	queue_test.cc \
 	reachability_test.cc \
+	sanitizer.cc \
+	sanitizer.h \
 	socket_test.cc \
 	transfer_test.cc
 # The tests of the socket speak its protocol with the plugin's own code.

@@ -4,6 +4,7 @@
 
 #include "share/ipc_pair.h"
 #include "share/protocol.h"
+#include "share/sanitizer.h"
 #include "support/job.h"
 #include "support/leak_check.h"
 
@@ -14,14 +15,6 @@
 #include <fstream>
 #include <list>
 #include <sstream>
-
-static bool forked = false;
-
-// In a forked child, whatever the parent's other threads held looks leaked.
-extern "C" __attribute__((visibility("default"))) int __lsan_is_turned_off()
-{
-    return forked ? 1 : 0;
-}
 
 namespace rocm_dmabuf::test {
 namespace {
@@ -334,7 +327,8 @@ int status_of_child(const std::function<void()> &body)
     std::fflush(nullptr);
     const pid_t child = fork();
     if (child == 0) {
-        forked = true;
+        // Whatever the parent's other threads held would look leaked.
+        turn_leak_sanitizer_off();
         body();
     }
     int status = -1;
@@ -418,6 +412,7 @@ TEST(exit, is_clean_in_any_order_or_with_no_clean_up)
                 both->transfer_all(*mine, 0, 4 * MiB, route::ipc);
                 self.barrier();
                 if (which == neither) {
+                    turn_leak_sanitizer_off();
                     std::exit(testing::Test::HasFailure() ? 1 : 0);
                 }
                 if (which != clean_up_first) {

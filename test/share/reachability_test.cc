@@ -3,6 +3,7 @@
 // Peers either work through rocm_ipc or are unreachable to it.
 
 #include "share/ipc_pair.h"
+#include "share/sanitizer.h"
 #include "support/job.h"
 
 #include <sched.h>
@@ -123,6 +124,8 @@ void expect_reachable(bool reachable,
                       const std::function<void(rank &)> &estrange)
 {
     job().ranks(2).prefer({"--nics=0"}).run([&](rank &self) {
+        // It cannot stop a stranger's threads, which it finds through /proc.
+        turn_leak_sanitizer_off();
         estrange(self);
         ipc_side side(self);
         side.publish(self.other());

@@ -1,0 +1,15 @@
+#include "config.h"
+
+#include "share/sanitizer.h"
+
+static bool turned_off = false;
+
+extern "C" __attribute__((visibility("default"))) int __lsan_is_turned_off()
+{
+    return turned_off ? 1 : 0;
+}
+
+void rocm_dmabuf::test::turn_leak_sanitizer_off()
+{
+    turned_off = true;
+}
