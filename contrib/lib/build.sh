@@ -93,9 +93,13 @@ system_suffices() {
 
 # UCX has a prefix to itself. Code that does not include it then compiles alike
 # for every version, and ccache builds it once.
+conda_ucx_prefix() {
+    conda_prefix "ucx-$1" "ucx=$1" rdma-core
+}
+
 use_conda_ucx() {
     local prefix
-    prefix=$(conda_prefix "ucx-$1" "ucx=$1" rdma-core)
+    prefix=$(conda_ucx_prefix "$1")
     say "Using conda-forge's UCX $1"
     configure_options+=("--with-ucx=$prefix")
     conda_ucx=$1
