@@ -61,6 +61,7 @@ public:
         allocate(copying);
         copy(copying);
         share(sharing);
+        check_signals();
         return calls_;
     }
 
@@ -191,6 +192,18 @@ private:
             });
             faulty([&] { importer->disconnect(); });
         }
+    }
+
+    /// The leak checker cannot tell the plugin's signals from ROCr's own.
+    void check_signals() const
+    {
+        const uint64_t refused = function_ == "hsa_signal_create"
+                                     ? process_counter("faults.injected")
+                                     : 0;
+        const uint64_t kept_by_the_test = 1; // to fill and check memory
+        EXPECT_EQ(process_counter("calls.hsa_signal_create") - refused,
+                  process_counter("calls.hsa_signal_destroy") +
+                      kept_by_the_test);
     }
 
     const std::string function_;
