@@ -3,8 +3,8 @@ if HAVE_SIMULATOR
 SUBDIRS += sim
 endif
 
-noinst_HEADERS = util/counters.h util/error.h util/format.h util/relocatable.h \
-	util/ring.h util/unique_fd.h
+noinst_HEADERS = util/counters.h util/error.h util/format.h \
+	util/hsa_api_trace.h util/relocatable.h util/ring.h util/unique_fd.h
 
 bin_SCRIPTS = rocm-dmabuf-bundle
 CLEANFILES = $(bin_SCRIPTS)

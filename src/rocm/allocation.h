@@ -2,6 +2,7 @@
 
 #include "rocm/system.h"
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 
@@ -65,6 +66,10 @@ struct allocation {
 };
 
 /// For allocation::id.
-uint64_t next_allocation_id();
+inline uint64_t next_allocation_id()
+{
+    static std::atomic<uint64_t> last{0};
+    return ++last;
+}
 
 } // namespace rocm_dmabuf::rocm

@@ -2,15 +2,7 @@
 
 #include "rocm/allocation_index.h"
 
-#include <atomic>
-
 namespace rocm_dmabuf::rocm {
-
-uint64_t next_allocation_id()
-{
-    static std::atomic<uint64_t> last{0};
-    return ++last;
-}
 
 class allocation_index::write_lock {
 public:

@@ -1,7 +1,8 @@
 #include "config.h"
 
 #include "rocm/dispatch_tables.h"
-#include "rocm/hooks.h"
+
+#include "util/hsa_api_trace.h"
 
 #include <array>
 #include <cstring>

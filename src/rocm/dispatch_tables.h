@@ -1,6 +1,12 @@
 #pragma once
 
-// Without this, the header includes its siblings by paths that exist only in
-// ROCr's source tree.
-#define AMD_INTERNAL_BUILD
-#include <hsa/hsa_api_trace.h>
+#include "rocm/hooks.h"
+
+namespace rocm_dmabuf::rocm {
+
+/// Installs hooks in the tables that ROCr's exported functions jump through,
+/// which catches every caller. Returns false, having changed nothing, if this
+/// build of ROCr is not laid out as expected.
+bool patch_dispatch_tables(const api &hsa, const std::vector<hook> &hooks);
+
+} // namespace rocm_dmabuf::rocm

@@ -3,8 +3,8 @@
 #include "rocm/hooks.h"
 
 #include "rocm/classify.h"
-#include "rocm/dispatch_tables.h"
 #include "rocm/process.h"
+#include "util/hsa_api_trace.h"
 
 namespace rocm_dmabuf::rocm {
 namespace {

@@ -21,9 +21,4 @@ struct hook {
 /// has one set of them.
 std::vector<hook> make_hooks(api &hsa, tracker &target);
 
-/// Installs them in the tables that ROCr's exported functions jump through,
-/// which catches every caller. Returns false, having changed nothing, if this
-/// build of ROCr is not laid out as expected.
-bool patch_dispatch_tables(const api &hsa, const std::vector<hook> &hooks);
-
 } // namespace rocm_dmabuf::rocm

@@ -35,7 +35,6 @@ libmachine_a_SOURCES = \
 	machine/fault_spec.h \
 	machine/functions.cc \
 	machine/functions.h \
-	machine/hsa_api_trace.h \
 	machine/machine.cc \
 	machine/machine.h \
 	machine/parse.cc \

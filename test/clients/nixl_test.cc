@@ -72,8 +72,9 @@ void serve_request(rank &self, nixl_agent &agent,
                    route expected)
 {
     SCOPED_TRACE(testing::PrintToString(which));
-    // Before 1.19, UCX has no zero-copy get that can handle a peer's failure.
-    if (which == operation::get && ucx_minor() < 19) {
+    link_options as_nixl;
+    as_nixl.peer_errors = true;
+    if (which == operation::get && as_nixl.stages_gets()) {
         expected = route::staging;
     }
     const uint64_t staged_before = plugin_counter("staged_bytes");

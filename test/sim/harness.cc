@@ -229,20 +229,6 @@ void hold_engines(bool hold)
 
 } // namespace rocm_dmabuf::test
 
-// The tests leave ROCr running. It then knows some of its signals only through
-// memory that the leak checker does not scan, and has not joined its profiler.
-extern "C" const char *__lsan_default_suppressions()
-{
-    return "leak:hsa_amd_signal_create\n"
-           "leak:hsaKmtCreateEvent\n"
-           "leak:rocr::AMD::AqlQueue::AqlQueue\n";
-}
-
-extern "C" const char *__tsan_default_suppressions()
-{
-    return "thread:libhsa-runtime64.so\n";
-}
-
 int main(int argc, char **argv)
 {
     namespace test = rocm_dmabuf::test;

@@ -3,7 +3,7 @@
 #include "sim/machine/functions.h"
 
 #include "sim/machine/counter_block.h"
-#include "sim/machine/hsa_api_trace.h"
+#include "util/hsa_api_trace.h"
 
 #include <algorithm>
 #include <iterator>

@@ -2,7 +2,7 @@
 // runtime. It follows ROCm 7's source and was never compared with its binary.
 #pragma once
 
-#include "sim/machine/hsa_api_trace.h"
+#include "util/hsa_api_trace.h"
 
 namespace rocm_dmabuf::sim {
 

@@ -3,6 +3,7 @@
 #include "tools/info/self_test.h"
 
 #include "path/decision.h"
+#include "rocm/copy_command.h"
 #include "rocm/handles.h"
 #include "tools/info/ucx_library.h"
 
@@ -77,13 +78,7 @@ private:
                                                 buffer_size, 0, nullptr,
                                                 done.get()),
                   "cannot start a GPU copy");
-        hsa_signal_value_t left = 1;
-        while (left > 0) {
-            left = hsa.hsa_signal_wait_scacquire(
-                done.get(), HSA_SIGNAL_CONDITION_LT, 1, UINT64_MAX,
-                HSA_WAIT_STATE_BLOCKED);
-        }
-        if (left < 0) {
+        if (!rocm::wait_for_copy(hsa, done.get())) {
             throw std::runtime_error("a GPU copy failed");
         }
     }

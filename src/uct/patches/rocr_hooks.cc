@@ -1,6 +1,6 @@
 #include "config.h"
 
-#include "rocm/hooks.h"
+#include "rocm/dispatch_tables.h"
 #include "uct/abi/symbols.h"
 #include "uct/patches/patches.h"
 #include "uct/status.h"
