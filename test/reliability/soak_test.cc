@@ -24,6 +24,11 @@ constexpr int victim = 3;
 constexpr int rounds_per_phase = 12;
 constexpr size_t message_size = 2048;
 
+const strings transfer_faults{"reg-dmabuf", "copy"};
+// Failing the ioctl instead would also hit this test's own VMM calls.
+const strings export_faults{"hsa_amd_portable_export_dmabuf",
+                            "hsa_amd_vmem_export_shareable_handle"};
+
 struct tally {
     std::atomic<uint64_t> verified{0};
     std::atomic<uint64_t> failed{0};
@@ -183,18 +188,18 @@ public:
         const auto past = [&](auto time) {
             return agree(std::chrono::steady_clock::now() - start >= time);
         };
-        const std::string seed =
-            ":rate=0.02:seed=" + std::to_string(self_.index() + 1);
-        // Failing the ioctl instead would also hit this test's own VMM calls.
-        for (const char *site :
-             {"hsa_amd_portable_export_dmabuf",
-              "hsa_amd_vmem_export_shareable_handle", "reg-dmabuf", "copy"}) {
-            inject_fault(site + seed);
-        }
+        inject(transfer_faults);
+        inject(export_faults);
         do {
             phase(false);
         } while (!past(duration / 4));
+        // After a failed export UCP emulates put and get, and it aborts if it
+        // has to answer one over TCP to a peer that has died.
+        clear_faults();
+        inject(transfer_faults);
+        agree(true);
         phase(true);
+        inject(export_faults);
         phase(false);
         const footprint early;
         do {
@@ -204,6 +209,15 @@ public:
     }
 
 private:
+    void inject(const strings &sites)
+    {
+        for (const std::string &site : sites) {
+            inject_fault(
+                site + ":rate=0.02:seed=" +
+                std::to_string(processes * ++injections_ + self_.index()));
+        }
+    }
+
     template <typename Visit>
     void for_each_peer(Visit visit)
     {
@@ -294,6 +308,7 @@ private:
     const context ucp_{{true, false, true}};
     std::list<trader> traders_;
     int living_ = processes;
+    int injections_ = 0;
     tally results_;
 };
 

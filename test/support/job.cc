@@ -11,6 +11,7 @@
 #include <sys/wait.h>
 #include <uct/api/version.h>
 
+#include <algorithm>
 #include <array>
 #include <chrono>
 #include <csignal>
@@ -390,15 +391,20 @@ void job::run_ranks(const std::function<void(rank &)> &body) const
     }
     members.clear();
     int result = 0;
-    for (int index = 0; index < ranks_; ++index) {
+    for (int left = ranks_; left > 0; --left) {
         int status = 0;
-        waitpid(children[index], &status, 0);
+        const auto index =
+            std::find(children.begin(), children.end(), wait(&status)) -
+            children.begin();
         const bool killed = WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL;
         if (WIFEXITED(status) && WEXITSTATUS(status) == skip_status) {
             result = skip_status;
         } else if (index == killed_rank_ ? !killed : status != 0) {
-            std::printf("rank %d ended with status %#x\n", index, status);
+            std::printf("rank %td ended with status %#x\n", index, status);
             result = result == 0 ? 1 : result;
+            if (WIFSIGNALED(status)) {
+                break; // the others might wait for it for ever
+            }
         }
     }
     std::fflush(nullptr);
