@@ -24,11 +24,6 @@ constexpr int victim = 3;
 constexpr int rounds_per_phase = 12;
 constexpr size_t message_size = 2048;
 
-const strings transfer_faults{"reg-dmabuf", "copy"};
-// Failing the ioctl instead would also hit this test's own VMM calls.
-const strings export_faults{"hsa_amd_portable_export_dmabuf",
-                            "hsa_amd_vmem_export_shareable_handle"};
-
 struct tally {
     std::atomic<uint64_t> verified{0};
     std::atomic<uint64_t> failed{0};
@@ -50,7 +45,7 @@ public:
     void progress() const { ucp_worker_progress(worker_->get()); }
 
     /// Both sides lend a buffer, and read or write the other's.
-    void trade(int self, int peer, tally &results)
+    void trade(int self, int peer, bool only_lends, tally &results)
     {
         const std::unique_ptr<memory> lent = allocate();
         const uint64_t seed = random_();
@@ -65,7 +60,8 @@ public:
         if (!swap(self, peer, mine, theirs)) {
             return;
         }
-        const bool worked = theirs.key_size != 0 && use(peer, theirs);
+        const bool worked =
+            !only_lends && theirs.key_size != 0 && use(peer, theirs);
         bool they_wrote = false;
         if (swap(self, peer, worked && theirs.wants_put, they_wrote)) {
             // A put that failed may have written anything.
@@ -163,7 +159,7 @@ struct footprint {
 
 class soak {
 public:
-    explicit soak(rank &self) : self_(self)
+    soak(rank &self, bool over_tcp) : self_(self), over_tcp_(over_tcp)
     {
         const unsigned seed = setting("ROCM_DMABUF_SOAK_SEED", 1);
         for (int thread = 0; thread < threads; ++thread) {
@@ -188,18 +184,18 @@ public:
         const auto past = [&](auto time) {
             return agree(std::chrono::steady_clock::now() - start >= time);
         };
-        inject(transfer_faults);
-        inject(export_faults);
+        const std::string seed =
+            ":rate=0.02:seed=" + std::to_string(self_.index() + 1);
+        // Failing the ioctl instead would also hit this test's own VMM calls.
+        for (const char *site :
+             {"hsa_amd_portable_export_dmabuf",
+              "hsa_amd_vmem_export_shareable_handle", "reg-dmabuf", "copy"}) {
+            inject_fault(site + seed);
+        }
         do {
             phase(false);
         } while (!past(duration / 4));
-        // After a failed export UCP emulates put and get, and it aborts if it
-        // has to answer one over TCP to a peer that has died.
-        clear_faults();
-        inject(transfer_faults);
-        agree(true);
         phase(true);
-        inject(export_faults);
         phase(false);
         const footprint early;
         do {
@@ -209,15 +205,6 @@ public:
     }
 
 private:
-    void inject(const strings &sites)
-    {
-        for (const std::string &site : sites) {
-            inject_fault(
-                site + ":rate=0.02:seed=" +
-                std::to_string(processes * ++injections_ + self_.index()));
-        }
-    }
-
     template <typename Visit>
     void for_each_peer(Visit visit)
     {
@@ -269,15 +256,17 @@ private:
 
     void trade_rounds(trader &each, bool fatal)
     {
+        const bool doomed = fatal && self_.index() == victim;
+        // UCP aborts if it has to answer a dead peer's put or get over TCP.
+        const bool only_lends = doomed && over_tcp_;
         for (int round = 0; round < rounds_per_phase; ++round) {
             const int peer = self_.index() ^ (1 + round % 3);
-            if (fatal && self_.index() == victim &&
-                round == rounds_per_phase / 2) {
+            if (doomed && round == rounds_per_phase / 2) {
                 std::fflush(nullptr);
                 raise(testing::Test::HasFailure() ? SIGTERM : SIGKILL);
             }
             if (peer < living_ && (peer != victim || !each.lost_a_peer())) {
-                each.trade(self_.index(), peer, results_);
+                each.trade(self_.index(), peer, only_lends, results_);
             }
         }
     }
@@ -305,14 +294,14 @@ private:
     }
 
     rank &self_;
+    const bool over_tcp_;
     const context ucp_{{true, false, true}};
     std::list<trader> traders_;
     int living_ = processes;
-    int injections_ = 0;
     tally results_;
 };
 
-void run_soak(job settings)
+void run_soak(job settings, bool over_tcp)
 {
     const int seconds = setting("ROCM_DMABUF_SOAK_SECONDS", 0);
     settings.ranks(processes)
@@ -321,18 +310,19 @@ void run_soak(job settings)
         .env("UCX_KEEPALIVE_INTERVAL", "100ms")
         .may_log("UCX")
         .timeout(seconds + 600)
-        .run(
-            [&](rank &self) { soak(self).run(std::chrono::seconds(seconds)); });
+        .run([&](rank &self) {
+            soak(self, over_tcp).run(std::chrono::seconds(seconds));
+        });
 }
 
 TEST(soak, of_threads_inside_a_node)
 {
-    run_soak(job().over_tcp().machine({"--nics=0"}));
+    run_soak(job().over_tcp().machine({"--nics=0"}), true);
 }
 
 TEST(soak, of_threads_across_the_nic)
 {
-    run_soak(job().over_nic().machine({"--nics=1"}));
+    run_soak(job().over_nic().machine({"--nics=1"}), false);
 }
 
 } // namespace
