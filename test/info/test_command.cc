@@ -237,6 +237,16 @@ TEST_F(simulated, follows_visibility_masks)
            {"no GPU is visible"});
 }
 
+// A child that is forked under that thread hangs about once in a hundred runs.
+TEST_F(simulated, keeps_a_preloaded_ucx_from_starting_its_fuse_thread)
+{
+    const outcome result =
+        run(activate() + "UCX_VFS_ENABLE=y UCX_LOG_LEVEL=debug " +
+            tool_on("--gpus=1") + "--json 2>&1");
+    expect(result, 0, {"UCX_VFS_ENABLE=n"});
+    EXPECT_EQ(result.count("vfs_fuse.c"), 0U);
+}
+
 TEST_F(simulated, makes_no_export_and_keeps_logs_out_of_the_json)
 {
     const test::fake_root root;

@@ -7,7 +7,7 @@ AM_CPPFLAGS += -DUCX_SERIES='"$(UCX_SERIES)"' \
 	-DPLUGIN_DIR='"$(libdir)/ucx"'
 
 bin_PROGRAMS = rocm-dmabuf-info
-rocm_dmabuf_info_SOURCES = main.cc
+rocm_dmabuf_info_SOURCES = early_start.cc early_start.h main.cc
 rocm_dmabuf_info_LDADD = libinfo.la
 # ROCr and UCX may need the newer libstdc++ that lies beside them.
 rocm_dmabuf_info_LDFLAGS = $(ROCM_LDFLAGS) $(UCX_LDFLAGS)

@@ -1,12 +1,11 @@
 #include "config.h"
 
+#include "tools/info/early_start.h"
 #include "tools/info/print.h"
 #include "util/error.h"
 
-#include <fcntl.h>
 #include <getopt.h>
 #include <sysexits.h>
-#include <unistd.h>
 
 #include <array>
 #include <csignal>
@@ -84,23 +83,9 @@ std::optional<options> parse_options(int argc, char **argv)
     return given;
 }
 
-int result_fd = -1;
-
-/// Keeps standard output for the result, and sends whatever else is written to
-/// it to standard error. UCX logs there, and with LD_PRELOAD it does so from
-/// library constructors, so this must run even before those.
-void reserve_output(int, char **, char **)
-{
-    result_fd = ::fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-    ::dup2(STDERR_FILENO, STDOUT_FILENO);
-}
-
-[[gnu::used, gnu::section(".preinit_array")]] auto *const before_constructors =
-    reserve_output;
-
 void print_result(const std::string &text)
 {
-    if (::dprintf(result_fd, "%s", text.c_str()) < 0) {
+    if (::dprintf(result_fd(), "%s", text.c_str()) < 0) {
         throw errno_error("standard output");
     }
 }
