@@ -151,10 +151,27 @@ TEST(later_memory, is_found_when_allocated_through_dlsym)
     });
 }
 
+// UCX's own ROCm module, where there is one, would report them too.
+TEST(later_memory, is_reported_once_and_its_free_once)
+{
+    job().run([](rank &) {
+        const context ucp;
+        std::vector<ucm_event_type_t> heard;
+        const auto note = [](ucm_event_type_t type, ucm_event_t *, void *list) {
+            static_cast<std::vector<ucm_event_type_t> *>(list)->push_back(type);
+        };
+        const int both = UCM_EVENT_MEM_TYPE_ALLOC | UCM_EVENT_MEM_TYPE_FREE;
+        require(ucm_set_event_handler(both, 0, note, &heard), "a handler");
+        require(hsa_amd_memory_pool_free(pool_memory(MiB).release()), "free");
+        ucm_unset_event_handler(both, note, &heard);
+        EXPECT_EQ(heard, (std::vector{UCM_EVENT_MEM_TYPE_ALLOC,
+                                      UCM_EVENT_MEM_TYPE_FREE}));
+    });
+}
+
 TEST(later_memory, survives_a_free_that_fails)
 {
-    // The remark is from UCX's own ROCm hooks, where there are any.
-    job().may_log("ucm free non HSA managed memory").run([](rank &) {
+    job().run([](rank &) {
         const context ucp;
         const vmm_memory mapped(4 * MiB);
         EXPECT_EQ(mapping(ucp, mapped).type(), UCS_MEMORY_TYPE_ROCM);

@@ -3,6 +3,9 @@
 #include "uct/abi/symbols.h"
 #include "uct/patches/patches.h"
 
+#include <dlfcn.h>
+
+#include <cstring>
 #include <mutex>
 
 namespace rocm_dmabuf::uct::patches {
@@ -33,6 +36,19 @@ void supersede_component(const char *name)
     if (abi::component *in_tree = abi::find_component(name)) {
         in_tree->query_md_resources = report_no_domain;
     }
+}
+
+void supersede_event_installer()
+{
+    abi::for_each_in<abi::event_installer>(
+        abi::ucm_event_installer_list, [](abi::event_installer &each) {
+            Dl_info file{};
+            if (dladdr(&each, &file) != 0 &&
+                std::strstr(file.dli_fname, "/libucm_rocm.so") != nullptr) {
+                each.install = [](int /*events*/) { return UCS_OK; };
+                each.get_existing_alloc = [](abi::event_handler *) {};
+            }
+        });
 }
 
 void unlist_in_tree_settings()

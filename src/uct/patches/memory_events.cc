@@ -80,9 +80,15 @@ void report_to_new_handler(abi::event_handler *handler) noexcept
     }
 }
 
-// The hooks are always in place, since our own index depends on them.
-abi::event_installer installer{
-    [](int /*events*/) { return UCS_OK; }, report_to_new_handler, {}};
+// Our hooks are always in place, since our own index depends on them. UCM has
+// just loaded its modules, whose installers it calls next.
+ucs_status_t install(int /*events*/) noexcept
+{
+    supersede_event_installer();
+    return UCS_OK;
+}
+
+abi::event_installer installer{install, report_to_new_handler, {}};
 
 } // namespace
 

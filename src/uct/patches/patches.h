@@ -18,6 +18,10 @@ void raise_memory_events(rocm::tracker &memory);
 /// Makes a component of UCX's own ROCm module report no memory domain.
 void supersede_component(const char *name);
 
+/// Keeps that module's hooks in ROCr, which would repeat our events, from
+/// being installed. Hooks that are in place already stay.
+void supersede_event_installer();
+
 /// Takes that module's settings out of the list that `ucx_info -c` prints,
 /// where they would stand beside ours of the same names.
 void unlist_in_tree_settings();
