@@ -11,9 +11,12 @@
 namespace rocm_dmabuf::rocm {
 namespace {
 
-std::optional<allocation> if_on_gpu(const std::optional<allocation> &found)
+// In place: copying the result costs as much as finding it.
+void drop_if_host(std::optional<allocation> &found)
 {
-    return found && found->on_gpu() ? found : std::nullopt;
+    if (found && !found->on_gpu()) {
+        found.reset();
+    }
 }
 
 void on_deallocation(void *base, void *owner) noexcept
@@ -32,13 +35,19 @@ void on_deallocation(void *base, void *owner) noexcept
 
 std::optional<allocation> tracker::find(uintptr_t address)
 {
-    const std::optional<allocation> known = index_.find(address);
-    return if_on_gpu(known ? known : discover(address));
+    std::optional<allocation> found = index_.find(address);
+    if (!found) {
+        found = discover(address);
+    }
+    drop_if_host(found);
+    return found;
 }
 
 std::optional<allocation> tracker::find_known(uintptr_t address) const
 {
-    return if_on_gpu(index_.find(address));
+    std::optional<allocation> found = index_.find(address);
+    drop_if_host(found);
+    return found;
 }
 
 std::optional<allocation> tracker::discover(uintptr_t address)
