@@ -43,6 +43,7 @@ void measure_start(const char *name);
 void measure_queries();
 void measure_mapping();
 void measure_host_sends();
+void measure_messages_in_one_thread(size_t size);
 void measure_allocation_growth(size_t count);
 
 // In two.

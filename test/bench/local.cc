@@ -120,6 +120,44 @@ void measure_host_sends()
     self.disconnect();
 }
 
+// One thread drives both ends, which leaves a core to the simulated engines.
+void measure_messages_in_one_thread(size_t size)
+{
+    const context ucp;
+    worker sender(ucp);
+    worker receiver(ucp);
+    ucp_ep_h ep = sender.connect(receiver.address());
+    const auto finish = [&](void *request) {
+        while (UCS_PTR_IS_PTR(request) &&
+               ucp_request_check_status(request) == UCS_INPROGRESS) {
+            ucp_worker_progress(receiver.get());
+            ucp_worker_progress(sender.get());
+        }
+        require(sender.wait(request), "a message");
+    };
+    const pool_memory from(size, 0);
+    const pool_memory to(size, 1);
+    from.fill(size);
+    const auto send = [&] {
+        void *received = receiver.receive(to.at(), size);
+        finish(sender.send(ep, from.at(), size));
+        finish(received);
+    };
+    // Enough that reading the clock does not count.
+    const int sends = size < KiB ? 500 : 1;
+    report("one_thread_tag_" + std::to_string(size), median_of(1001, [&] {
+               return nanoseconds_of([&] {
+                          for (int i = 0; i < sends; ++i) {
+                              send();
+                          }
+                      }) /
+                      sends;
+           }));
+    if (!to.holds(size)) {
+        give_up("wrong bytes");
+    }
+}
+
 void measure_allocation_growth(size_t count)
 {
     const std::string suffix = "_" + std::to_string(count);

@@ -30,10 +30,11 @@ int main(int argc, char **argv)
     const size_t count = argc > 2 ? std::strtoul(argv[2], nullptr, 10) : 0;
     const std::map<std::string, std::function<void()>> measurements{
         {"start", [] { measure_start("ucp_init"); }},
-        {"start_alone", [] { measure_start("ucp_init_alone"); }},
+        {"start_without_ze", [] { measure_start("ucp_init_without_ze"); }},
         {"queries", measure_queries},
         {"mapping", measure_mapping},
         {"host", measure_host_sends},
+        {"one_thread", [&] { measure_messages_in_one_thread(count); }},
         {"batch", [] { in_two_processes(measure_batch); }},
         {"messages", [] { in_two_processes(measure_messages); }},
         {"allocations", [&] { measure_allocation_growth(count); }},
