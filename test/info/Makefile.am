@@ -4,7 +4,8 @@ TESTS = test_info
 endif
 
 AM_CPPFLAGS = -I$(top_srcdir)/src -I$(top_srcdir)/test $(GTEST_CPPFLAGS) \
-	-DBUILD_DIR='"$(abs_top_builddir)"' -DUCX_SERIES='"$(UCX_SERIES)"'
+	-DBUILD_DIR='"$(abs_top_builddir)"' -DUCX_SERIES='"$(UCX_SERIES)"' \
+	-DUCX_LIBDIR='"$(UCX_LIBDIR)"'
 AM_CXXFLAGS = $(WARN_CXXFLAGS) -pthread
 if HAVE_SIMULATOR
 AM_CPPFLAGS += -DHAVE_SIMULATOR

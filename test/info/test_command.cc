@@ -241,9 +241,11 @@ TEST_F(simulated, follows_visibility_masks)
 TEST_F(simulated, keeps_a_preloaded_ucx_from_starting_its_fuse_thread)
 {
     const outcome result =
-        run(activate() + "UCX_VFS_ENABLE=y UCX_LOG_LEVEL=debug " +
-            tool_on("--gpus=1") + "--json 2>&1");
-    expect(result, 0, {"UCX_VFS_ENABLE=n"});
+        run(activate() + shell_quote(simulator) +
+            " --gpus=1 -- sh -c 'LD_PRELOAD=\"$LD_PRELOAD $1\" "
+            "UCX_VFS_ENABLE=y UCX_LOG_LEVEL=debug \"$0\" 2>&1' \"$tool\" " +
+            shell_quote(UCX_LIBDIR "/libucs.so.0"));
+    expect(result, 0, {"loading modules for ucs"});
     EXPECT_EQ(result.count("vfs_fuse.c"), 0U);
 }
 
