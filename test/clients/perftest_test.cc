@@ -21,10 +21,16 @@ bool ucx_has_own_module()
     return access(UCX_LIBDIR "/ucx/libucx_perftest_rocm.so.0", F_OK) == 0;
 }
 
+// Debian's ucx_perftest starts Open MPI, which can hang in libfabric.
+job perftest_job()
+{
+    return job().env("OMPI_MCA_pml", "ob1").env("OMPI_MCA_btl", "self");
+}
+
 // At the debug level, the plugin logs its counters as it closes.
 job benchmark()
 {
-    job run;
+    job run = perftest_job();
     run.prefer({"--report=-"}).env("UCX_LOG_LEVEL", "debug");
     // UCX's strong fence fails on every NIC that its plain verbs domain drives.
     run.env("UCX_FENCE_MODE", "weak");
@@ -128,11 +134,8 @@ TEST_F(perftest, leaves_uct_tests_to_the_module_of_ucx)
 
 TEST_F(perftest, module_disables_itself_in_another_ucx)
 {
-    // Debian's ucx_perftest starts Open MPI, which can hang in libfabric.
-    job()
+    perftest_job()
         .without_plugin()
-        .env("OMPI_MCA_pml", "ob1")
-        .env("OMPI_MCA_btl", "self")
         .env("LD_PRELOAD", test_program(".libs/future_ucx.so ") + module_file)
         .logs("disabled: it was built for UCX 1\\.[0-9]+ but loaded into UCX "
               "1\\.99",
