@@ -21,16 +21,16 @@ bool ucx_has_own_module()
     return access(UCX_LIBDIR "/ucx/libucx_perftest_rocm.so.0", F_OK) == 0;
 }
 
-// Debian's ucx_perftest starts Open MPI, which can hang in libfabric.
-job perftest_job()
+// Unless its input is a terminal, Debian's build expects to run under MPI.
+std::string program()
 {
-    return job().env("OMPI_MCA_pml", "ob1").env("OMPI_MCA_btl", "self");
+    return "'" + ucx_program("ucx_perftest") + "' </dev/ptmx";
 }
 
 // At the debug level, the plugin logs its counters as it closes.
 job benchmark()
 {
-    job run = perftest_job();
+    job run;
     run.prefer({"--report=-"}).env("UCX_LOG_LEVEL", "debug");
     // UCX's strong fence fails on every NIC that its plain verbs domain drives.
     run.env("UCX_FENCE_MODE", "weak");
@@ -44,9 +44,8 @@ job benchmark()
 
 std::string command_for(const std::string &test)
 {
-    return "'" + ucx_program("ucx_perftest") + "' -m rocm -w 1 -t " + test +
-           " -s " + std::to_string(message_size) + " -n " +
-           std::to_string(iterations);
+    return program() + " -m rocm -w 1 -t " + test + " -s " +
+           std::to_string(message_size) + " -n " + std::to_string(iterations);
 }
 
 // The server listens on every interface. 3419 is its port, and 0A the state of
@@ -134,13 +133,13 @@ TEST_F(perftest, leaves_uct_tests_to_the_module_of_ucx)
 
 TEST_F(perftest, module_disables_itself_in_another_ucx)
 {
-    perftest_job()
+    job()
         .without_plugin()
         .env("LD_PRELOAD", test_program(".libs/future_ucx.so ") + module_file)
         .logs("disabled: it was built for UCX 1\\.[0-9]+ but loaded into UCX "
               "1\\.99",
               1)
-        .output_of({"sh", "-c", ucx_program("ucx_perftest") + " -h; true"});
+        .output_of({"sh", "-c", program() + " -h; true"});
 }
 
 TEST_F(perftest, module_is_silent_in_other_programs)
