@@ -119,6 +119,17 @@ protected:
     }
 };
 
+class simulated_nic : public simulated {
+protected:
+    void SetUp() override
+    {
+        simulated::SetUp();
+        if (!std::filesystem::exists(UCX_LIBDIR "/ucx/libuct_ib.so.0")) {
+            GTEST_SKIP() << "this UCX has no IB module";
+        }
+    }
+};
+
 TEST_F(simulated, says_how_to_load_the_plugin)
 {
     const bool searches = std::string(UCX_SERIES) >= "1.22";
@@ -136,14 +147,14 @@ TEST_F(simulated, names_each_setting_that_shuts_the_plugin_out)
     }
 }
 
-TEST_F(simulated, env_cures_all_settings_at_once)
+TEST_F(simulated_nic, env_cures_all_settings_at_once)
 {
     expect(run("export UCX_ROCM_DMABUF_ENABLE=no UCX_TLS=rc UCX_MODULES=ib; " +
                std::string(activate_now) + tool_on("--gpus=1")),
            0, {"active, with rocm_copy and rocm_ipc"});
 }
 
-TEST_F(simulated, reads_settings_from_ucx_conf)
+TEST_F(simulated_nic, reads_settings_from_ucx_conf)
 {
     const test::fake_root root;
     root.write("/ucx.conf", "UCX_ROCM_COPY_DMABUF=no\n");
@@ -152,14 +163,14 @@ TEST_F(simulated, reads_settings_from_ucx_conf)
            0, {"peermem, PCI", "UCX_ROCM_COPY_DMABUF=no", "self-test passed"});
 }
 
-TEST_F(simulated, knows_that_ucx_can_forbid_gpu_direct)
+TEST_F(simulated_nic, knows_that_ucx_can_forbid_gpu_direct)
 {
     expect(
         self_test("--gpus=1", "UCX_IB_GPU_DIRECT_RDMA=no"), 1,
         {"staging, PCI", "self-test passed", "unset UCX_IB_GPU_DIRECT_RDMA"});
 }
 
-TEST_F(simulated, works_from_a_moved_copy_in_an_awkward_folder)
+TEST_F(simulated_nic, works_from_a_moved_copy_in_an_awkward_folder)
 {
     const test::fake_root root;
     const std::string top = "/it's$x\"\xff";
@@ -172,7 +183,7 @@ TEST_F(simulated, works_from_a_moved_copy_in_an_awkward_folder)
            0, {R"(/it's$x\"\ufffd/uct/.libs/libuct_rocmdmabuf.so.0")"});
 }
 
-TEST_F(simulated, self_test_proves_dmabuf_on_capable_kernels)
+TEST_F(simulated_nic, self_test_proves_dmabuf_on_capable_kernels)
 {
     for (const auto &[machine, evidence] :
          {std::pair{"current", "CONFIG_PCI_P2PDMA=y in /boot/config-"},
@@ -184,7 +195,7 @@ TEST_F(simulated, self_test_proves_dmabuf_on_capable_kernels)
     }
 }
 
-TEST_F(simulated, self_test_proves_each_nics_own_path)
+TEST_F(simulated_nic, self_test_proves_each_nics_own_path)
 {
     const outcome result =
         self_test("--gpus=1 --nics=3 --nic-dmabuf=yes,no --peermem=no,yes,no "
@@ -195,7 +206,7 @@ TEST_F(simulated, self_test_proves_each_nics_own_path)
     EXPECT_EQ(result.count("self-test passed"), 3U) << result.output;
 }
 
-TEST_F(simulated, kernel_without_p2pdma_is_degraded_either_way)
+TEST_F(simulated_nic, kernel_without_p2pdma_is_degraded_either_way)
 {
     const char *machine = "--gpus=1 --machine=no-p2pdma";
     expect(self_test(machine), 1,
@@ -204,7 +215,7 @@ TEST_F(simulated, kernel_without_p2pdma_is_degraded_either_way)
            {"dma-buf, PCI", "self-test passed", "moves buffers out of VRAM"});
 }
 
-TEST_F(simulated, self_test_notices_a_fallback_and_a_failure)
+TEST_F(simulated_nic, self_test_notices_a_fallback_and_a_failure)
 {
     expect(self_test("--gpus=1 --peermem=yes --fault=export"), 1,
            {"used peermem, not dma-buf"});
@@ -220,7 +231,7 @@ TEST_F(simulated, works_without_a_nic_or_a_gpu)
            {"UCX uses none of the RDMA NICs"});
 }
 
-TEST_F(simulated, partitions_show_the_address_of_their_gpu)
+TEST_F(simulated_nic, partitions_show_the_address_of_their_gpu)
 {
     const outcome result = run(
         activate() + tool_on("--gpus=8 --partitions=8 --nics=2") + "--json");
@@ -229,7 +240,7 @@ TEST_F(simulated, partitions_show_the_address_of_their_gpu)
     EXPECT_EQ(result.count("\"distance\": \"switch\""), 16U);
 }
 
-TEST_F(simulated, follows_visibility_masks)
+TEST_F(simulated_nic, follows_visibility_masks)
 {
     expect(self_test("--gpus=2", "ROCR_VISIBLE_DEVICES=1,0"), 0,
            {"to GPU 1      dma-buf, PCI distance switch, self-test passed"});
@@ -238,18 +249,18 @@ TEST_F(simulated, follows_visibility_masks)
 }
 
 // A child that is forked under that thread hangs about once in a hundred runs.
-TEST_F(simulated, keeps_a_preloaded_ucx_from_starting_its_fuse_thread)
+TEST_F(simulated_nic, keeps_a_preloaded_ucx_from_starting_its_fuse_thread)
 {
     const outcome result =
         run(activate() + shell_quote(simulator) +
             " --gpus=1 -- sh -c 'LD_PRELOAD=\"$LD_PRELOAD $1\" "
             "UCX_VFS_ENABLE=y UCX_LOG_LEVEL=debug \"$0\" 2>&1' \"$tool\" " +
             shell_quote(UCX_LIBDIR "/libucs.so.0"));
-    expect(result, 0, {"loading modules for ucs"});
+    expect(result, 0, {"ucs library path"});
     EXPECT_EQ(result.count("vfs_fuse.c"), 0U);
 }
 
-TEST_F(simulated, makes_no_export_and_keeps_logs_out_of_the_json)
+TEST_F(simulated_nic, makes_no_export_and_keeps_logs_out_of_the_json)
 {
     const test::fake_root root;
     const std::string counters = shell_quote(root.place("/counters"));

@@ -254,18 +254,17 @@ TEST(import_cache, never_drops_a_mapping_under_a_copy)
         });
 }
 
-// ROCr exports the buffer again to map it for a GPU.
-// Debian builds ROCr with its assertions.
+// Debian builds ROCr with its assertions, which name their functions.
 bool rocr_aborts_when_the_driver_fails()
 {
     Dl_info library{};
     dladdr(dlsym(RTLD_DEFAULT, "hsa_init"), &library);
     std::ostringstream image;
     image << std::ifstream(library.dli_fname).rdbuf();
-    return image.str().find("ret == HSAKMT_STATUS_SUCCESS") !=
-           std::string::npos;
+    return image.str().find("::MappedHandleAllowedAgent(") != std::string::npos;
 }
 
+// ROCr exports the buffer again to map it for a GPU.
 TEST(import_cache, does_not_keep_a_mapping_that_a_gpu_was_refused)
 {
     if (rocr_aborts_when_the_driver_fails()) {
