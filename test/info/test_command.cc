@@ -248,8 +248,8 @@ TEST_F(simulated_nic, follows_visibility_masks)
            {"no GPU is visible"});
 }
 
-// A child that is forked under that thread hangs about once in a hundred runs.
-TEST_F(simulated_nic, keeps_a_preloaded_ucx_from_starting_its_fuse_thread)
+// A child forked under the FUSE thread hangs about once in a hundred runs.
+TEST_F(simulated_nic, keeps_a_preloaded_ucx_from_starting_fuse)
 {
     const outcome result =
         run(activate() + shell_quote(simulator) +
