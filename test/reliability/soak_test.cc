@@ -154,6 +154,7 @@ int setting(const char *name, int fallback)
 struct footprint {
     size_t descriptors = open_descriptors();
     size_t heap = mallinfo2().uordblks;
+    size_t resident = resident_bytes();
     uint64_t vram = machine_counter("gpu.vram_bytes");
 };
 
@@ -274,12 +275,13 @@ private:
     void report(const footprint &early, const footprint &late)
     {
         std::printf("rank %d: %lu verified, %lu failed cleanly, %lu faults; "
-                    "descriptors "
-                    "%zu to %zu, heap %zu to %zu KiB, VRAM %lu to %lu MiB\n",
+                    "descriptors %zu to %zu, heap %zu to %zu KiB, "
+                    "resident %zu to %zu MiB, VRAM %lu to %lu MiB\n",
                     self_.index(), results_.verified.load(),
                     results_.failed.load(), process_counter("faults.injected"),
                     early.descriptors, late.descriptors, early.heap / KiB,
-                    late.heap / KiB, early.vram / MiB, late.vram / MiB);
+                    late.heap / KiB, early.resident / MiB, late.resident / MiB,
+                    early.vram / MiB, late.vram / MiB);
         EXPECT_GT(results_.verified, 4 * results_.failed);
         EXPECT_GT(process_counter("faults.injected"), 0U);
         EXPECT_GT(plugin_counter("ipc_bytes") +
@@ -288,6 +290,9 @@ private:
         // The slack is for caches, whose contents depend on the last moves.
         EXPECT_LE(late.descriptors, early.descriptors + 2);
         EXPECT_LE(late.heap, early.heap + 8 * MiB);
+        if (!sanitized) { // a sanitizer holds freed memory back
+            EXPECT_LE(late.resident, early.resident + 128 * MiB);
+        }
         EXPECT_LE(late.vram, early.vram + 512 * MiB);
         agree(true);
         self_.while_waiting = nullptr;

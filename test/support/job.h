@@ -14,6 +14,13 @@ using strings = std::vector<std::string>;
 /// Whether jobs run on the machine's own GPUs, not on the simulator.
 bool on_hardware();
 
+/// If so, a program that was built without a sanitizer cannot load our modules.
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+inline constexpr bool sanitized = true;
+#else
+inline constexpr bool sanitized = false;
+#endif
+
 /// The minor version of the UCX that the tests were built for.
 int ucx_minor();
 

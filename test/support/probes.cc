@@ -11,6 +11,7 @@
 #include <ucs/vfs/base/vfs_obj.h>
 
 #include <array>
+#include <fstream>
 #include <thread>
 
 // The simulator is preloaded, not linked, and is absent on hardware.
@@ -77,6 +78,17 @@ uint64_t plugin_counter(const std::string &name)
         std::strtoull(ucs_string_buffer_cstr(&text), nullptr, 10);
     ucs_string_buffer_cleanup(&text);
     return value;
+}
+
+size_t resident_bytes()
+{
+    size_t mapped = 0;
+    size_t resident = 0;
+    size_t shared = 0;
+    if (!(std::ifstream("/proc/self/statm") >> mapped >> resident >> shared)) {
+        give_up("cannot read /proc/self/statm");
+    }
+    return (resident - shared) * getpagesize();
 }
 
 size_t open_descriptors()

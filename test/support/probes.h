@@ -22,6 +22,8 @@ void hold_engines(bool hold);
 /// The plugin's counters, through UCX's VFS. Needs the domain to be open.
 uint64_t plugin_counter(const std::string &name);
 
+/// Private memory in RAM: the heap, and mappings that malloc knows nothing of.
+size_t resident_bytes();
 size_t open_descriptors();
 void limit_descriptors(size_t most);
 
