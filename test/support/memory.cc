@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <array>
+#include <list>
 #include <mutex>
 #include <numeric>
 #include <random>
@@ -125,10 +126,46 @@ private:
     hsa_signal_t done_{};
 };
 
+/// A thread's window, which passes to a later thread. It is never freed, since
+/// ROCr cannot be called at every thread's end.
+class window_lease {
+public:
+    window_lease()
+    {
+        const std::lock_guard lock(idle().mutex);
+        if (idle().windows.empty()) {
+            idle().windows.emplace_back();
+        }
+        held_.splice(held_.end(), idle().windows, idle().windows.begin());
+    }
+    window_lease(const window_lease &) = delete;
+    ~window_lease()
+    {
+        const std::lock_guard lock(idle().mutex);
+        idle().windows.splice(idle().windows.end(), held_);
+    }
+
+    const window &get() const { return held_.front(); }
+
+private:
+    struct shelf {
+        std::mutex mutex;
+        std::list<window> windows;
+    };
+
+    static shelf &idle()
+    {
+        static auto *const instance = new shelf;
+        return *instance;
+    }
+
+    std::list<window> held_;
+};
+
 const window &own_window()
 {
-    thread_local const window instance;
-    return instance;
+    thread_local const window_lease lease;
+    return lease.get();
 }
 
 uint64_t word_at(uint64_t index, uint64_t seed)
