@@ -50,6 +50,18 @@ double time_queries(const domain &md, const std::vector<char *> &buffers,
     });
 }
 
+// A sample is of several calls, so that reading the clock does not count.
+template <typename Work>
+double time_each(int samples, int calls, Work work)
+{
+    const auto repeat = [&] {
+        for (int i = 0; i < calls; ++i) {
+            work();
+        }
+    };
+    return median_of(samples, [&] { return nanoseconds_of(repeat) / calls; });
+}
+
 } // namespace
 
 void measure_start(const char *name)
@@ -105,17 +117,11 @@ void measure_host_sends()
     ucp_ep_h ep = self.connect(self.address());
     const host_memory from(64);
     const host_memory to(64);
-    constexpr int sends = 2000;
-    report("host_send", median_of(201, [&] {
-               return nanoseconds_of([&] {
-                          for (int i = 0; i < sends; ++i) {
-                              void *received = self.receive(to.at(), 64);
-                              self.wait(self.send(ep, from.at(), 64));
-                              ucp_worker_progress(self.get());
-                              self.wait(received);
-                          }
-                      }) /
-                      sends;
+    report("host_send", time_each(201, 2000, [&] {
+               void *received = self.receive(to.at(), 64);
+               self.wait(self.send(ep, from.at(), 64));
+               ucp_worker_progress(self.get());
+               self.wait(received);
            }));
     self.disconnect();
 }
@@ -143,16 +149,8 @@ void measure_messages_in_one_thread(size_t size)
         finish(sender.send(ep, from.at(), size));
         finish(received);
     };
-    // Enough that reading the clock does not count.
-    const int sends = size < KiB ? 500 : 1;
-    report("one_thread_tag_" + std::to_string(size), median_of(1001, [&] {
-               return nanoseconds_of([&] {
-                          for (int i = 0; i < sends; ++i) {
-                              send();
-                          }
-                      }) /
-                      sends;
-           }));
+    report("one_thread_tag_" + std::to_string(size),
+           time_each(1001, size < KiB ? 500 : 1, send));
     if (!to.holds(size)) {
         give_up("wrong bytes");
     }
