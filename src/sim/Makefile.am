@@ -41,6 +41,8 @@ libmachine_a_SOURCES = \
 	machine/parse.h \
 	machine/pci.cc \
 	machine/pci.h \
+	machine/placement.cc \
+	machine/placement.h \
 	machine/system.cc \
 	machine/system.h
 
@@ -61,6 +63,8 @@ rocm_dmabuf_sim_SOURCES = \
 	launcher/main.cc \
 	launcher/options.cc \
 	launcher/options.h \
+	launcher/presets.cc \
+	launcher/presets.h \
 	launcher/report.cc \
 	launcher/report.h \
 	launcher/run_directory.cc \
@@ -87,7 +91,9 @@ librocm_dmabuf_sim_so_SOURCES = \
 	gpu/buffer.h \
 	gpu/cpu_mapping.cc \
 	gpu/cpu_mapping.h \
-	gpu/drm.cc \
+	gpu/drm_buffer.cc \
+	gpu/drm_device.cc \
+	gpu/drm_device.h \
 	gpu/engines.cc \
 	gpu/engines.h \
 	gpu/events.cc \
@@ -95,6 +101,8 @@ librocm_dmabuf_sim_so_SOURCES = \
 	gpu/gpu_memory.cc \
 	gpu/gpu_memory.h \
 	gpu/handles.h \
+	gpu/hold.cc \
+	gpu/hold.h \
 	gpu/kernels.cc \
 	gpu/kernels.h \
 	gpu/kfd.cc \
@@ -102,6 +110,8 @@ librocm_dmabuf_sim_so_SOURCES = \
 	gpu/kfd_abi.h \
 	gpu/kfd_memory.cc \
 	gpu/kfd_memory.h \
+	gpu/memory_figures.cc \
+	gpu/memory_figures.h \
 	gpu/nodes.cc \
 	gpu/nodes.h \
 	gpu/page_table.cc \

@@ -6,17 +6,20 @@ endif
 endif
 
 sim_test_SOURCES = \
+	gem.h \
 	gpu.h \
 	gpu_test.cc \
 	harness.cc \
 	harness.h \
 	launcher_test.cc \
 	loopback.h \
+	placement_test.cc \
 	runtime_test.cc \
 	sharing_test.cc \
 	verbs_test.cc
-AM_CPPFLAGS = -I$(top_srcdir)/src $(ROCM_CPPFLAGS) $(VERBS_CPPFLAGS) \
-	$(GTEST_CPPFLAGS) -DSIM_BUILD_DIR='"$(abs_top_builddir)/src/sim"'
+AM_CPPFLAGS = -I$(top_srcdir)/src -I$(top_srcdir)/test $(ROCM_CPPFLAGS) \
+	$(VERBS_CPPFLAGS) $(DRM_CPPFLAGS) $(GTEST_CPPFLAGS) \
+	-DSIM_BUILD_DIR='"$(abs_top_builddir)/src/sim"'
 AM_CXXFLAGS = $(WARN_CXXFLAGS) -pthread
 AM_LDFLAGS = $(ROCM_LDFLAGS) $(VERBS_LDFLAGS)
 LDADD = $(GTEST_LIBS) -lhsa-runtime64 -libverbs -ldl

@@ -172,13 +172,15 @@ TEST(sim_gpu, stops_the_cpu_at_a_guarded_bar)
     });
 }
 
-TEST(sim_gpu, keeps_gpus_apart_with_pcie_and_a_small_bar)
+TEST(sim_gpu, joins_gpus_only_in_host_memory_with_pcie_and_a_small_bar)
 {
     on_machine({"--link=pcie", "--bar=small"}, [] {
         const runtime rocr;
         char *mapped = map_handle(rocr.gpus[0].create_handle(page), page);
         EXPECT_EQ(rocr.gpus[0].grant(mapped, page), HSA_STATUS_SUCCESS);
-        EXPECT_NE(rocr.gpus[1].grant(mapped, page), HSA_STATUS_SUCCESS);
+        EXPECT_EQ(counter("gpu.evicted_bytes"), 0U);
+        EXPECT_EQ(rocr.gpus[1].grant(mapped, page), HSA_STATUS_SUCCESS);
+        EXPECT_EQ(counter("gpu.evicted_bytes"), page);
         EXPECT_NE(
             hsa_amd_agents_allow_access(1, &rocr.gpus[1].id, nullptr,
                                         rocr.gpus[0].allocate(whole_buffer)),

@@ -58,6 +58,8 @@ TEST(sim_launcher, names_a_bad_option_and_runs_nothing)
                                "--peermem=yes,maybe",
                                "--nic-driver=../x",
                                "--machine=vax",
+                               "--amdgpu=new",
+                               "--host-bridge=yes",
                                "--root=/no/such/place",
                                "--completion=late:x",
                                "--completion=prompt:1",
@@ -185,13 +187,21 @@ TEST(sim_files, show_each_presets_kernel)
     const std::string off = "# CONFIG_PCI_P2PDMA is not set\n";
     const std::string moves =
         "CONFIG_DMABUF_MOVE_NOTIFY=y\ndma_buf_move_notify\n";
+    const std::string stays =
+        "# CONFIG_DMABUF_MOVE_NOTIFY is not set\ndma_buf_move_notify\n";
     const std::pair<std::string, std::string> presets[] = {
         {"current", "6.16.0-sim\n" + on + moves},
         {"linux-7.2", "7.2.0-sim\n" + on + "dma_buf_invalidate_mappings\n"},
         {"container", "6.16.0-sim\n"},
         {"no-p2pdma", "6.16.0-sim\n" + off + moves},
         {"old-peermem", "5.4.0-sim\n" + off + "1.0\n"},
-        {"neither", "5.4.0-sim\n" + off}};
+        {"neither", "5.4.0-sim\n" + off},
+        {"ubuntu-22.04", "5.15.0-70-generic\n" + off + stays + "1.0\n"},
+        {"debian-13", "6.12.117+deb13-amd64\n" + off + stays},
+        {"ubuntu-24.04-ionic", "6.8.0-60-generic\n" + on + moves + "1.0\n"},
+        {"rhel-9-broadcom", "5.14.0-570.el9.x86_64\n" + on + moves},
+        {"mi300a", "6.4.0-150600.23-default\n" + off + stays},
+        {"container-no-p2pdma", "6.16.0-sim\n"}};
     for (const auto &[name, expected] : presets) {
         EXPECT_EQ(output_of({"--machine=" + name}, script), expected) << name;
     }

@@ -2,9 +2,13 @@
 #include "config.h"
 
 #include "gpu.h"
+#include "support/rocr_release.h"
+
+#include <sys/resource.h>
 
 #include <algorithm>
 #include <array>
+#include <csignal>
 
 namespace rocm_dmabuf::test {
 namespace {
@@ -62,6 +66,29 @@ struct vmm_scene {
     }
 };
 
+/// The tests of the model take the real thing instead where it is installed,
+/// which shows that the two agree.
+words like_rocr_1_21()
+{
+    return rocr_is_1_21_or_later() ? words{} : words{"--runtime-model=rocm7"};
+}
+
+void expect_crash(const std::function<void(const vmm_scene &)> &query)
+{
+    if (!is_rerun()) {
+        const outcome result = rerun_on(like_rocr_1_21());
+        EXPECT_EQ(result.status, signal_status_base + SIGSEGV) << result.output;
+        return;
+    }
+    const rlimit no_core{0, 0};
+    setrlimit(RLIMIT_CORE, &no_core);
+    // A sanitizer would take the signal.
+    signal(SIGSEGV, SIG_DFL);
+    const vmm_scene scene;
+    check(scene.rocr.gpus[1].grant(scene.imported, mapped_size));
+    query(scene);
+}
+
 TEST(sim_topology, gives_each_gpu_two_levels_of_cache)
 {
     on_machine({}, [] {
@@ -106,12 +133,17 @@ TEST(sim_faults, repeat_for_one_seed)
 TEST(sim_faults, refuse_an_import)
 {
     on_machine({"--fault=import:count=1"}, [] {
-        const unique_fd dmabuf =
-            export_dmabuf(runtime().gpus[0].allocate(page));
-        vmm_handle handle{};
-        EXPECT_NE(hsa_amd_vmem_import_shareable_handle(dmabuf.get(), &handle),
-                  HSA_STATUS_SUCCESS);
-        check(hsa_amd_vmem_import_shareable_handle(dmabuf.get(), &handle));
+        runtime rocr;
+        const unique_fd dmabuf = export_dmabuf(rocr.gpus[0].allocate(page));
+        const auto import = [&] {
+            void *mapped = nullptr;
+            size_t size = 0;
+            return hsa_amd_interop_map_buffer(1, &rocr.gpus[0].id, dmabuf.get(),
+                                              0, &size, &mapped, nullptr,
+                                              nullptr);
+        };
+        EXPECT_NE(import(), HSA_STATUS_SUCCESS);
+        check(import());
     });
 }
 
@@ -199,7 +231,7 @@ TEST(sim_control, counts_calls_across_a_restart_of_rocr)
 
 TEST(sim_models, rocm7_describes_vmm_from_the_queried_pointer)
 {
-    on_machine({"--runtime-model=rocm7"}, [] {
+    on_machine(like_rocr_1_21(), [] {
         const vmm_scene scene;
         char *interior = scene.own + page;
         const auto mapped = info_of(interior);
@@ -228,10 +260,8 @@ TEST(sim_models, rocm7_describes_vmm_from_the_queried_pointer)
 
 TEST(sim_models, rocm7_knows_little_of_an_import)
 {
-    on_machine({"--runtime-model=rocm7"}, [] {
+    on_machine(like_rocr_1_21(), [] {
         const vmm_scene scene;
-        EXPECT_EQ(info_of(scene.imported).type, vmm_type);
-        EXPECT_EQ(info_of(scene.imported).agentOwner.handle, 0U);
         hsa_amd_memory_pool_t pool{1};
         hsa_amd_memory_type_t type{};
         check(hsa_amd_vmem_get_alloc_properties_from_handle(
@@ -241,6 +271,26 @@ TEST(sim_models, rocm7_knows_little_of_an_import)
         EXPECT_EQ(
             hsa_amd_vmem_export_shareable_handle(&fd, scene.imported_handle, 0),
             HSA_STATUS_ERROR_INCOMPATIBLE_ARGUMENTS);
+    });
+}
+
+TEST(sim_models, rocm7_crashes_when_asked_about_an_import)
+{
+    expect_crash([](const vmm_scene &scene) { info_of(scene.imported); });
+}
+
+TEST(sim_models, rocm7_crashes_when_it_copies_an_import_within_one_gpu)
+{
+    expect_crash([](const vmm_scene &scene) {
+        const agent &gpu = scene.rocr.gpus[1];
+        copies().start(gpu.allocate(page), gpu, scene.imported, gpu, 1).wait();
+    });
+}
+
+TEST(sim_models, rocm7_crashes_in_a_blocking_copy_of_an_import)
+{
+    expect_crash([](const vmm_scene &scene) {
+        hsa_memory_copy(scene.rocr.allocate_host(page), scene.imported, 1);
     });
 }
 

@@ -153,10 +153,10 @@ TEST(sim_sharing, crosses_users)
     });
 }
 
-TEST(sim_sharing, has_ipc_handles_with_the_dkms_driver)
+void share_by_ipc_handle(const words &machine, const char *legacy_mode)
 {
-    on_machine({"--driver=dkms"}, [] {
-        setenv("HSA_ENABLE_IPC_MODE_LEGACY", "1", 1);
+    on_machine(machine, [&] {
+        setenv("HSA_ENABLE_IPC_MODE_LEGACY", legacy_mode, 1);
         const channel link;
         const pid_t child = start_child([&] {
             const runtime rocr;
@@ -175,7 +175,17 @@ TEST(sim_sharing, has_ipc_handles_with_the_dkms_driver)
     });
 }
 
-TEST(sim_sharing, has_no_ipc_handles_with_the_mainline_driver)
+TEST(sim_sharing, has_legacy_ipc_handles_with_the_dkms_driver)
+{
+    share_by_ipc_handle({"--driver=dkms"}, "1");
+}
+
+TEST(sim_sharing, has_ipc_handles_over_dmabuf_with_any_driver)
+{
+    share_by_ipc_handle({}, "0");
+}
+
+TEST(sim_sharing, has_no_legacy_ipc_handles_with_the_mainline_driver)
 {
     on_machine({}, [] {
         setenv("HSA_ENABLE_IPC_MODE_LEGACY", "1", 1);
@@ -192,8 +202,7 @@ TEST(sim_sharing, frees_the_vram_of_a_killed_importer)
     on_machine({}, [] {
         const channel link;
         const pid_t child = start_child([&] {
-            const runtime rocr;
-            import_handle(link.receive());
+            mark_through_interop(link.receive());
             pause();
         });
         const runtime rocr;

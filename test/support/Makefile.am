@@ -16,6 +16,7 @@ libsupport_la_SOURCES = \
 	probes.h \
 	rank.cc \
 	rank.h \
+	rocr_release.h \
 	ucp_link.cc \
 	ucp_link.h \
 	uct_link.cc \

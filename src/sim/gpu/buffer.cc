@@ -2,6 +2,7 @@
 
 #include "sim/gpu/buffer.h"
 
+#include "sim/process/faults.h"
 #include "sim/process/process.h"
 
 #include <sys/mman.h>
@@ -159,7 +160,13 @@ bool buffer::reachable_from(int other) const
 
 int buffer::export_dmabuf(unique_fd &result) const
 {
-    return user_pages() ? EPERM : store().open(key_, result);
+    int error =
+        user_pages() ? EPERM : injected_error(fault_site::export_dmabuf, size_);
+    if (error == 0) {
+        error = store().open(key_, result);
+    }
+    count(counter::exports, error == 0 ? 1 : 0);
+    return error;
 }
 
 int buffer::map_for_cpu(void *address, size_t size, int protection) const

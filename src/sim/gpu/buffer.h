@@ -38,7 +38,7 @@ public:
     /// Where the devices see it. This is unrelated to any GPU address.
     char *data() const { return data_; }
 
-    /// Whether that GPU agent can map it.
+    /// Whether KFD maps it for that GPU agent.
     bool reachable_from(int other) const;
 
     int export_dmabuf(unique_fd &result) const;

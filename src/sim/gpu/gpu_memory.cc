@@ -2,6 +2,7 @@
 
 #include "sim/gpu/gpu_memory.h"
 
+#include "sim/gpu/hold.h"
 #include "sim/process/process.h"
 
 #include <dlfcn.h>
@@ -22,6 +23,11 @@ move_function uninstrumented_memmove()
     static const auto found = reinterpret_cast<move_function>(
         dlsym(dlopen(LIBC_SO, RTLD_LAZY | RTLD_NOLOAD), "memmove"));
     return found != nullptr ? found : &memmove;
+}
+
+bool on_device(const buffer *memory)
+{
+    return memory != nullptr && memory->vram() && !is_evicted(*memory);
 }
 
 counter direction(bool from_vram, bool to_vram)
@@ -50,13 +56,13 @@ gpu_memory::extent gpu_memory::translate(uint64_t address, uint64_t size,
         }
         const uint64_t distance = address - entry->address;
         return {entry->memory->data() + entry->offset + distance,
-                std::min(size, entry->size - distance), entry->memory->vram()};
+                std::min(size, entry->size - distance), entry->memory.get()};
     }
     const uint64_t shared = table_.shared_bytes(address);
     if (shared == 0) {
         throw page_fault{address, false};
     }
-    return {reinterpret_cast<char *>(address), std::min(size, shared), false};
+    return {reinterpret_cast<char *>(address), std::min(size, shared), nullptr};
 }
 
 void gpu_memory::copy(uint64_t destination, uint64_t source,
@@ -67,7 +73,7 @@ void gpu_memory::copy(uint64_t destination, uint64_t source,
         const extent to =
             translate(destination + done, from.size, access::write);
         uninstrumented_memmove()(to.data, from.data, to.size);
-        count(direction(from.vram, to.vram), to.size);
+        count(direction(on_device(from.memory), on_device(to.memory)), to.size);
         done += to.size;
     }
 }

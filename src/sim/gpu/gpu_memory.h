@@ -52,7 +52,8 @@ private:
     struct extent {
         char *data;
         uint64_t size;
-        bool vram;
+        /// Null for host memory that the SVM API shares.
+        const buffer *memory;
     };
 
     /// The leading part of the range that is contiguous.

@@ -4,12 +4,14 @@
 
 #include "sim/gpu/engines.h"
 #include "sim/gpu/handles.h"
+#include "sim/machine/placement.h"
 #include "sim/process/faults.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
+#include <algorithm>
 #include <cerrno>
 
 namespace rocm_dmabuf::sim::kfd {
@@ -75,8 +77,12 @@ int available_memory(available_memory_args &args)
     }
     buffer_usage usage;
     const int error = buffer_store(this_machine()).collect_all(usage);
+    // amdgpu_amdkfd_get_available_memory()
+    const uint64_t taken =
+        this_machine().state().vram_used[*agent] +
+        placement(this_machine()).totals(*agent).off_the_report;
     args.available =
-        hardware().vram_bytes - this_machine().state().vram_used[*agent];
+        hardware().vram_bytes - std::min(taken, hardware().vram_bytes);
     return error;
 }
 
@@ -174,19 +180,13 @@ int export_dmabuf(export_dmabuf_args &args)
         return EINVAL;
     }
     unique_fd file;
-    int error =
-        injected_error(fault_site::export_dmabuf, entry->memory->size());
-    if (error == 0) {
-        error = entry->memory->export_dmabuf(file);
-    }
-    if (error != 0) {
+    if (const int error = entry->memory->export_dmabuf(file); error != 0) {
         return error;
     }
     if ((args.flags & O_CLOEXEC) == 0) {
         fcntl(file.get(), F_SETFD, 0);
     }
     args.dmabuf_fd = file.release();
-    count(counter::exports);
     return 0;
 }
 

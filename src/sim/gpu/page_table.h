@@ -27,6 +27,7 @@ public:
     bool unmap(uint64_t address, uint64_t handle);
     /// The lowest mapping that overlaps the range, or null.
     const gpu_mapping *find(uint64_t address, uint64_t size = 1) const;
+    const std::map<uint64_t, gpu_mapping> &entries() const { return by_end_; }
 
     /// Makes host memory accessible at its own address, as the SVM API does.
     void share(uint64_t start, uint64_t end);

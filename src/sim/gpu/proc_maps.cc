@@ -8,7 +8,6 @@
 #include "sim/process/process.h"
 
 #include <fcntl.h>
-#include <sys/mman.h>
 #include <sys/syscall.h>
 
 #include <cerrno>
@@ -86,13 +85,7 @@ int open_proc_maps(int flags)
         errno = error;
         return -1;
     }
-    const std::string text = disguise(real);
-    unique_fd copy(
-        memfd_create("maps", (flags & O_CLOEXEC) != 0 ? MFD_CLOEXEC : 0));
-    if (!copy.valid() || pwrite(copy.get(), text.data(), text.size(), 0) < 0) {
-        return -1;
-    }
-    return copy.release();
+    return open_text(disguise(real), flags);
 }
 
 bool cpu_maps_buffer(uint64_t address, uint64_t size)

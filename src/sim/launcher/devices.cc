@@ -98,6 +98,11 @@ void write_gpu(const file_tree &tree, const description &hardware, int agent)
     write_endpoint(tree, device,
                    {amd_vendor_id, gpu_device_id(hardware), accelerator_class},
                    "amdgpu");
+    const uint64_t vram = hardware.vram_bytes * hardware.partitions;
+    tree.attribute(device + "/mem_info_vram_total", std::to_string(vram));
+    // The library makes the text of these two when they are opened.
+    tree.attribute(device + "/mem_info_vram_used", "0");
+    tree.attribute(device + "/mem_info_gtt_used", "0");
     write_class_member(tree, device, "drm", render_node_name(agent));
     tree.device_node("/dev/dri/" + render_node_name(agent));
 }
@@ -124,6 +129,10 @@ void write_nic(const file_tree &tree, int nic, const std::string &driver)
 
 uint32_t gpu_device_id(const description &hardware)
 {
+    constexpr uint32_t mi300a = 0x74a0;
+    if (hardware.apu) {
+        return mi300a;
+    }
     constexpr std::pair<uint32_t, uint32_t> by_gfx_version[] = {
         {90008, 0x738c}, {90010, 0x740f}, {90402, 0x74a1}};
     for (const auto &[version, id] : by_gfx_version) {

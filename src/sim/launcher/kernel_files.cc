@@ -2,12 +2,33 @@
 
 #include "sim/launcher/machine_files.h"
 
+#include "sim/machine/parse.h"
+
 #include <algorithm>
 
 namespace rocm_dmabuf::sim {
 namespace {
 
-using moves = kernel_traits::move_notify;
+/// How a kernel's files show move notification.
+enum class moves {
+    missing,   ///< Too old to have it.
+    option,    ///< CONFIG_DMABUF_MOVE_NOTIFY decides.
+    always_on, ///< The option is gone and the function renamed.
+};
+
+moves moves_of(const description &hardware)
+{
+    const version release = parse_version(hardware.kernel_release.data());
+    if (hardware.kernel.move_notify) {
+        return release >= version{7, 1} ? moves::always_on : moves::option;
+    }
+    return release < version{5, 7} ? moves::missing : moves::option;
+}
+
+std::string config_line(const std::string &option, bool set)
+{
+    return set ? option + "=y\n" : "# " + option + " is not set\n";
+}
 
 bool has_peermem(const description &hardware)
 {
@@ -16,7 +37,7 @@ bool has_peermem(const description &hardware)
                        [](const nic_description &nic) { return nic.peermem; });
 }
 
-std::string kernel_config(const kernel_traits &kernel,
+std::string kernel_config(const description &hardware,
                           const std::string &release)
 {
     std::string text = "#\n"
@@ -28,37 +49,37 @@ std::string kernel_config(const kernel_traits &kernel,
                        "CONFIG_64BIT=y\n"
                        "CONFIG_ZONE_DEVICE=y\n"
                        "CONFIG_PCI=y\n";
-    text += kernel.p2pdma ? "CONFIG_PCI_P2PDMA=y\n"
-                          : "# CONFIG_PCI_P2PDMA is not set\n";
+    text += config_line("CONFIG_PCI_P2PDMA", hardware.kernel.p2pdma);
     text += "CONFIG_DMA_SHARED_BUFFER=y\n"
             "CONFIG_DRM_AMDGPU=m\n"
             "CONFIG_HSA_AMD=y\n"
             "CONFIG_INFINIBAND=m\n"
             "CONFIG_INFINIBAND_USER_MEM=y\n"
             "CONFIG_INFINIBAND_ON_DEMAND_PAGING=y\n";
-    if (kernel.moves == moves::option) {
-        text += "CONFIG_DMABUF_MOVE_NOTIFY=y\n";
+    if (moves_of(hardware) == moves::option) {
+        text += config_line("CONFIG_DMABUF_MOVE_NOTIFY",
+                            hardware.kernel.move_notify);
     }
     return text + "CONFIG_KALLSYMS=y\n";
 }
 
-std::string kernel_symbols(const kernel_traits &kernel, bool peermem)
+std::string kernel_symbols(const description &hardware)
 {
     std::vector<const char *> symbols = {"_stext", "dma_buf_export",
                                          "dma_buf_attach"};
-    if (kernel.moves != moves::missing) {
+    if (moves_of(hardware) != moves::missing) {
         // Present whatever the configuration, which misleads a loose search.
         symbols.push_back("dma_pci_p2pdma_supported");
-        symbols.push_back(kernel.moves == moves::option
+        symbols.push_back(moves_of(hardware) == moves::option
                               ? "dma_buf_move_notify"
                               : "dma_buf_invalidate_mappings");
         symbols.push_back("ib_umem_dmabuf_get\t[ib_uverbs]");
     }
-    if (kernel.p2pdma) {
+    if (hardware.kernel.p2pdma) {
         symbols.push_back("pci_p2pdma_add_resource");
         symbols.push_back("pci_p2pdma_distance_many");
     }
-    if (peermem) {
+    if (has_peermem(hardware)) {
         symbols.push_back("ib_register_peer_memory_client\t[ib_uverbs]");
     }
     std::string text;
@@ -78,18 +99,16 @@ void write_kernel_files(const file_tree &tree, const options &given)
     tree.attribute("/proc/version", "Linux version " + release);
     tree.directory("/boot");
     tree.directory("/usr/src");
-    if (given.kernel.has_files) {
-        tree.file("/boot/config-" + release,
-                  kernel_config(given.kernel, release));
-        tree.file("/proc/kallsyms",
-                  kernel_symbols(given.kernel, has_peermem(hardware)));
+    if (given.has_kernel_files) {
+        tree.file("/boot/config-" + release, kernel_config(hardware, release));
+        tree.file("/proc/kallsyms", kernel_symbols(hardware));
     }
     if (hardware.gpus == 0) {
         return;
     }
     tree.attribute("/sys/module/amdgpu/initstate", "live");
     if (hardware.dkms) {
-        tree.attribute("/sys/module/amdgpu/version", "6.10.5");
+        tree.attribute("/sys/module/amdgpu/version", given.amdgpu_version);
     }
     if (has_peermem(hardware) && !given.peermem_sysfs.empty()) {
         tree.attribute(given.peermem_sysfs + "/memory_peers/amdkfd/version",

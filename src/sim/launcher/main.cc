@@ -39,11 +39,13 @@ int simulate(const options &given)
     const int status = processes.run(given.command, [&] {
         buffer_usage usage;
         buffer_store(*simulated).collect_all(usage);
+        return !simulated->state().kernel_crashed;
     });
     if (report.has_value()) {
         report->write(*simulated);
     }
-    return status;
+    return simulated->state().kernel_crashed ? exit_signal_base + SIGKILL
+                                             : status;
 }
 
 int run(const options &given)

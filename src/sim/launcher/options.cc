@@ -2,6 +2,7 @@
 
 #include "sim/launcher/options.h"
 
+#include "sim/launcher/presets.h"
 #include "sim/machine/fault_spec.h"
 #include "sim/machine/parse.h"
 #include "sim/machine/system.h"
@@ -13,38 +14,14 @@ namespace rocm_dmabuf::sim {
 namespace {
 
 using std::string_view;
-using moves = kernel_traits::move_notify;
 
 template <typename type>
 using choice = std::pair<string_view, type>;
 
-struct preset {
-    const char *release;
-    kernel_traits kernel;
-    nic_description nic;
-    bool dkms;
-};
-
-constexpr kernel_traits current_kernel{true, true, moves::option};
-constexpr kernel_traits hidden_kernel{false, true, moves::option};
-constexpr kernel_traits no_p2pdma_kernel{true, false, moves::option};
-constexpr kernel_traits new_kernel{true, true, moves::always_on};
-constexpr kernel_traits old_kernel{true, false, moves::missing};
-constexpr nic_description dmabuf_nic{true, false};
-constexpr nic_description peermem_nic{false, true};
-constexpr nic_description host_only_nic{false, false};
-
-constexpr choice<preset> presets[] = {
-    {"current", {"6.16.0-sim", current_kernel, dmabuf_nic, false}},
-    {"linux-7.2", {"7.2.0-sim", new_kernel, dmabuf_nic, false}},
-    {"container", {"6.16.0-sim", hidden_kernel, dmabuf_nic, false}},
-    {"no-p2pdma", {"6.16.0-sim", no_p2pdma_kernel, dmabuf_nic, false}},
-    {"old-peermem", {"5.4.0-sim", old_kernel, peermem_nic, true}},
-    {"neither", {"5.4.0-sim", old_kernel, host_only_nic, false}},
-};
 constexpr choice<bool> yes_or_no[] = {{"yes", true}, {"no", false}};
 constexpr choice<bool> links[] = {{"xgmi", true}, {"pcie", false}};
 constexpr choice<bool> drivers[] = {{"mainline", false}, {"dkms", true}};
+constexpr choice<bool> bridges[] = {{"trusted", true}, {"untrusted", false}};
 constexpr choice<bar_size> bars[] = {{"large", bar_size::large},
                                      {"small", bar_size::small},
                                      {"guard", bar_size::guard}};
@@ -100,8 +77,9 @@ public:
         return *parsed;
     }
 
-    template <typename type, size_t count>
-    type one_of(const choice<type> (&choices)[count], string_view word) const
+    /// `choices` holds pairs of a word and its meaning.
+    template <typename list>
+    auto one_of(const list &choices, string_view word) const
     {
         std::string expected;
         for (const auto &[candidate, meaning] : choices) {
@@ -114,8 +92,8 @@ public:
         reject(expected);
     }
 
-    template <typename type, size_t count>
-    type one_of(const choice<type> (&choices)[count]) const
+    template <typename list>
+    auto one_of(const list &choices) const
     {
         return one_of(choices, value());
     }
@@ -225,12 +203,42 @@ bool apply_nic_option(const option &given, options &result)
     } else if (name == "--nic-driver") {
         result.nic_drivers.clear();
         for (const string_view driver : given.per_nic()) {
+            result.hardware.nics[result.nic_drivers.size()].pins =
+                !starts_with(driver, "mlx5");
             result.nic_drivers.push_back(file_name(given, driver));
         }
     } else if (name == "--nic-max-mr") {
         result.hardware.nic_max_mr = given.size();
     } else if (name == "--peermem-sysfs") {
         result.peermem_sysfs = given.one_of(peermem_places);
+    } else {
+        return false;
+    }
+    return true;
+}
+
+bool apply_kernel_option(const option &given, options &result)
+{
+    const string_view name = given.name();
+    kernel_description &kernel = result.hardware.kernel;
+    if (name == "--kernel-release") {
+        given.store(result.hardware.kernel_release,
+                    file_name(given, given.value()));
+    } else if (name == "--root") {
+        given.store(result.hardware.evidence_root, given.directory());
+    } else if (name == "--amdgpu") {
+        if (parse_version(given.value()) < version{1}) {
+            given.reject("expected a version such as 6.16.13");
+        }
+        result.amdgpu_version = given.value();
+    } else if (name == "--p2pdma") {
+        kernel.p2pdma = given.one_of(yes_or_no);
+    } else if (name == "--move-notify") {
+        kernel.move_notify = given.one_of(yes_or_no);
+    } else if (name == "--host-bridge") {
+        kernel.trusts_host_bridge = given.one_of(bridges);
+    } else if (name == "--fdinfo") {
+        kernel.fdinfo = given.one_of(yes_or_no);
     } else {
         return false;
     }
@@ -263,11 +271,7 @@ bool apply_other_option(const option &given, options &result)
 {
     const string_view name = given.name();
     description &hardware = result.hardware;
-    if (name == "--kernel-release") {
-        given.store(hardware.kernel_release, file_name(given, given.value()));
-    } else if (name == "--root") {
-        given.store(hardware.evidence_root, given.directory());
-    } else if (name == "--fault") {
+    if (name == "--fault") {
         add_fault(given, hardware);
     } else if (name == "--completion") {
         set_completion(given, hardware);
@@ -289,23 +293,48 @@ bool apply_other_option(const option &given, options &result)
     return true;
 }
 
+void apply(const option &given, options &result)
+{
+    if (!apply_gpu_option(given, result.hardware) &&
+        !apply_nic_option(given, result) &&
+        !apply_kernel_option(given, result) &&
+        !apply_other_option(given, result)) {
+        given.reject("unknown option");
+    }
+}
+
 /// A preset gives only defaults, so it goes first wherever it stands.
 options defaults_for(const std::vector<option> &all)
 {
-    preset chosen = presets[0].second;
+    std::vector<choice<const preset *>> machines;
+    for (const preset &each : presets()) {
+        machines.emplace_back(each.name, &each);
+    }
+    const preset *chosen = &presets().front();
     for (const option &given : all) {
         if (given.name() == "--machine") {
-            chosen = given.one_of(presets);
+            chosen = given.one_of(machines);
         }
     }
     options result;
-    result.kernel = chosen.kernel;
-    result.nic_drivers.assign(max_nics, "mlx5_core");
-    result.hardware.nics.fill(chosen.nic);
-    result.hardware.dkms = chosen.dkms;
-    string_view(chosen.release)
-        .copy(result.hardware.kernel_release.data(), description::max_release);
+    result.has_kernel_files = chosen->has_kernel_files;
+    result.hardware.apu = chosen->apu;
+    apply(option("--kernel-release=6.16.0-sim"), result);
+    apply(option("--nic-driver=mlx5_core"), result);
+    for (const string_view setting : chosen->settings) {
+        apply(option(setting), result);
+    }
     return result;
+}
+
+void settle_amdgpu_version(options &result)
+{
+    description &hardware = result.hardware;
+    if (result.amdgpu_version.empty()) {
+        result.amdgpu_version =
+            hardware.dkms ? "6.10.5" : hardware.kernel_release.data();
+    }
+    hardware.kernel.amdgpu = parse_version(result.amdgpu_version);
 }
 
 } // namespace
@@ -324,12 +353,9 @@ options parse_options(const std::vector<std::string> &arguments)
 
     options result = defaults_for(all);
     for (const option &given : all) {
-        if (!apply_gpu_option(given, result.hardware) &&
-            !apply_nic_option(given, result) &&
-            !apply_other_option(given, result)) {
-            given.reject("unknown option");
-        }
+        apply(given, result);
     }
+    settle_amdgpu_version(result);
     if (result.hardware.gpu_agents() > max_gpu_agents) {
         throw usage_error("--gpus times --partitions must not exceed " +
                           std::to_string(max_gpu_agents));

@@ -14,21 +14,13 @@ public:
     using std::runtime_error::runtime_error;
 };
 
-/// What the simulated kernel's files show.
-struct kernel_traits {
-    bool has_files;
-    bool p2pdma;
-    enum class move_notify {
-        missing,   ///< Too old to have it.
-        option,    ///< Enabled by CONFIG_DMABUF_MOVE_NOTIFY.
-        always_on, ///< The option is gone and the function renamed.
-    } moves;
-};
-
 struct options {
     enum class action { run, help, version } requested = action::run;
     description hardware;
-    kernel_traits kernel{};
+    /// Whether the kernel's configuration and symbols can be read.
+    bool has_kernel_files = true;
+    /// What `hardware.kernel.amdgpu` was read from.
+    std::string amdgpu_version;
     std::vector<std::string> nic_drivers;
     /// The directory that holds memory_peers, or empty.
     std::string peermem_sysfs = "/sys/kernel/mm";

@@ -75,7 +75,7 @@ supervisor::supervisor() : inherited_child_action_(signal(SIGCHLD, SIG_DFL))
 }
 
 int supervisor::run(const std::vector<std::string> &command,
-                    const std::function<void()> &housekeeping) const
+                    const std::function<bool()> &housekeeping) const
 {
     const pid_t launcher = getpid();
     const pid_t child = fork();
@@ -116,13 +116,15 @@ void supervisor::execute(const std::vector<std::string> &command,
 }
 
 int supervisor::wait_for(pid_t child,
-                         const std::function<void()> &housekeeping) const
+                         const std::function<bool()> &housekeeping) const
 {
     constexpr timespec period{1, 0};
     for (;;) {
         siginfo_t signal{};
         if (sigtimedwait(&handled_, &signal, &period) < 0) {
-            housekeeping();
+            if (!housekeeping()) {
+                kill(child, SIGKILL);
+            }
         } else if (signal.si_signo != SIGCHLD && !from_keyboard(signal)) {
             kill(child, signal.si_signo);
         }

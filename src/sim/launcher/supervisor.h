@@ -16,14 +16,15 @@ public:
     supervisor();
 
     /// Returns the exit status, once the command has ended and whatever it left
-    /// running has been killed. Calls `housekeeping` about once a second.
+    /// running has been killed. Calls `housekeeping` about once a second,
+    /// and kills the command if that returns false.
     int run(const std::vector<std::string> &command,
-            const std::function<void()> &housekeeping) const;
+            const std::function<bool()> &housekeeping) const;
 
 private:
     [[noreturn]] void execute(const std::vector<std::string> &command,
                               pid_t launcher) const;
-    int wait_for(pid_t child, const std::function<void()> &housekeeping) const;
+    int wait_for(pid_t child, const std::function<bool()> &housekeeping) const;
 
     sigset_t handled_{};
     sigset_t inherited_mask_{};

@@ -3,9 +3,11 @@
 #include "sim/machine/buffer_store.h"
 
 #include "sim/machine/parse.h"
+#include "sim/machine/placement.h"
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <libdrm/amdgpu.h>
 #include <linux/kfd_ioctl.h>
 #include <sys/file.h>
 #include <sys/stat.h>
@@ -96,11 +98,28 @@ std::string buffer_store::path(const buffer_key &key) const
            std::to_string(key.agent) + '.' + std::to_string(key.flags);
 }
 
-bool buffer_store::reserve_vram(uint32_t agent, uint64_t size) const
+std::string buffer_store::metadata_path(const buffer_key &key) const
 {
-    std::atomic<uint64_t> &used = machine_.state().vram_used[agent];
+    return machine_.metadata_directory() + '/' + std::to_string(key.id);
+}
+
+std::atomic<uint64_t> &buffer_store::usage_of(const buffer_key &key) const
+{
+    shared_state &state = machine_.state();
+    return (key.vram() ? state.vram_used : state.gtt_used)[key.agent];
+}
+
+/// amdgpu_amdkfd_reserve_mem_limit(). An evicted buffer still counts.
+bool buffer_store::reserve(const buffer_key &key, uint64_t size) const
+{
+    uint64_t limit = UINT64_MAX;
+    if (key.vram()) {
+        limit = machine_.hardware().vram_bytes -
+                placement(machine_).totals(key.agent).off_the_limit;
+    }
+    std::atomic<uint64_t> &used = usage_of(key);
     uint64_t before = used;
-    while (size <= machine_.hardware().vram_bytes - before) {
+    while (before <= limit && size <= limit - before) {
         if (used.compare_exchange_weak(before, before + size)) {
             return true;
         }
@@ -128,16 +147,15 @@ int buffer_store::create(buffer_key &key, uint64_t size, unique_fd &file) const
     if (const int error = create_empty(key, file); error != 0) {
         return error;
     }
-    const uint64_t vram = key.vram() ? size : 0;
-    if (!reserve_vram(key.agent, vram)) {
+    if (!reserve(key, size)) {
         buffer_usage usage;
         collect_all(usage);
-        if (!reserve_vram(key.agent, vram)) {
+        if (!reserve(key, size)) {
             return ENOMEM;
         }
     }
     if (ftruncate(file.get(), size) != 0) {
-        machine_.state().vram_used[key.agent] -= vram;
+        usage_of(key) -= size;
         return ENOMEM;
     }
     return 0;
@@ -170,6 +188,35 @@ int buffer_store::identify(int fd, buffer_key &key) const
     return 0;
 }
 
+int buffer_store::read_metadata(const buffer_key &key,
+                                amdgpu_bo_metadata &data) const
+{
+    data = {};
+    return with_free_descriptors([&] {
+        const unique_fd file(
+            ::open(metadata_path(key).c_str(), O_RDONLY | O_CLOEXEC));
+        if (!file.valid()) {
+            return errno == ENOENT ? 0 : errno;
+        }
+        return read(file.get(), &data, sizeof(data)) < 0 ? errno : 0;
+    });
+}
+
+int buffer_store::write_metadata(const buffer_key &key,
+                                 const amdgpu_bo_metadata &data) const
+{
+    return with_free_descriptors([&] {
+        const unique_fd file(::open(metadata_path(key).c_str(),
+                                    O_WRONLY | O_CREAT | O_CLOEXEC, 0));
+        if (!file.valid() || write(file.get(), &data, sizeof(data)) < 0) {
+            return errno;
+        }
+        // This fails if another user made the file, and so has done it.
+        fchmod(file.get(), DEFFILEMODE);
+        return 0;
+    });
+}
+
 int buffer_store::collect_one(const buffer_key &key, buffer_usage &usage) const
 {
     const std::string name = path(key);
@@ -178,12 +225,13 @@ int buffer_store::collect_one(const buffer_key &key, buffer_usage &usage) const
         return errno == EMFILE ? EMFILE : 0;
     }
     const bool referenced = lock_file(file.get(), LOCK_EX | LOCK_NB) != 0;
-    const uint64_t vram = key.vram() ? lseek(file.get(), 0, SEEK_END) : 0;
+    const uint64_t size = lseek(file.get(), 0, SEEK_END);
     if (referenced) {
         ++usage.buffers;
-        usage.vram_bytes += vram;
+        usage.vram_bytes += key.vram() ? size : 0;
     } else if (unlink(name.c_str()) == 0) {
-        machine_.state().vram_used[key.agent] -= vram;
+        unlink(metadata_path(key).c_str());
+        usage_of(key) -= size;
     }
     return 0;
 }

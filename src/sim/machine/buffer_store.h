@@ -13,15 +13,21 @@
 #include <optional>
 #include <vector>
 
+struct amdgpu_bo_metadata;
+
 namespace rocm_dmabuf::sim {
 
 /// What the kernel knows about a dma-buf. It is kept in the file's name.
 struct buffer_key {
+    /// Among the flags: it was allocated on a render node.
+    static constexpr uint32_t gem_flag = 1 << 16;
+
     uint64_t id;
     uint32_t agent;
     uint32_t flags; ///< KFD_IOC_ALLOC_MEM_FLAGS_*
 
     bool vram() const;
+    bool from_kfd() const { return (flags & gem_flag) == 0; }
     static std::optional<buffer_key> from_path(std::string_view path);
 };
 
@@ -42,6 +48,11 @@ public:
     /// EBADF for a closed descriptor, EINVAL for one that is no buffer.
     int identify(int fd, buffer_key &key) const;
 
+    /// What drivers in user space keep with a buffer, for all processes.
+    int read_metadata(const buffer_key &key, amdgpu_bo_metadata &data) const;
+    int write_metadata(const buffer_key &key,
+                       const amdgpu_bo_metadata &data) const;
+
     /// Deletes those of the buffers that are unreferenced.
     int collect(const std::vector<buffer_key> &keys) const;
     /// Deletes every unreferenced buffer, and measures the others.
@@ -49,7 +60,9 @@ public:
 
 private:
     std::string path(const buffer_key &key) const;
-    bool reserve_vram(uint32_t agent, uint64_t size) const;
+    std::string metadata_path(const buffer_key &key) const;
+    std::atomic<uint64_t> &usage_of(const buffer_key &key) const;
+    bool reserve(const buffer_key &key, uint64_t size) const;
     int create_empty(buffer_key &key, unique_fd &file) const;
     int collect_one(const buffer_key &key, buffer_usage &usage) const;
 

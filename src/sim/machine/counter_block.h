@@ -24,6 +24,7 @@ enum class counter {
     host_to_host_bytes,
     held_vram_bytes,
     held_buffers,
+    evicted_bytes,
     kallsyms_opens,
     injected_faults,
     end

@@ -23,6 +23,7 @@ constexpr std::pair<const char *, counter> plain_counters[] = {
     {"gpu.bytes.d2h", counter::device_to_host_bytes},
     {"gpu.bytes.d2d", counter::device_to_device_bytes},
     {"gpu.bytes.h2h", counter::host_to_host_bytes},
+    {"gpu.evicted_bytes", counter::evicted_bytes},
     {"files.kallsyms_opens", counter::kallsyms_opens},
     {"faults.injected", counter::injected_faults},
 };

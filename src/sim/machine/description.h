@@ -28,6 +28,26 @@ enum class runtime_model { none, rocm7, rocm7_patched };
 struct nic_description {
     bool dmabuf = true;
     bool peermem = false;
+    /// Its driver cannot follow a buffer that moves.
+    bool pins = false;
+};
+
+using version = std::array<unsigned, 3>;
+
+struct kernel_description {
+    bool p2pdma = true;
+    bool move_notify = true;
+    bool trusts_host_bridge = true;
+    /// Whether a render node's fdinfo has memory figures.
+    bool fdinfo = true;
+    /// That of AMD's own build, or the Linux that the driver's code is from.
+    version amdgpu{};
+
+    /// pci_p2pdma_distance().
+    bool peer2peer(bool same_switch) const
+    {
+        return p2pdma && (same_switch || trusts_host_bridge);
+    }
 };
 
 /// Lives in shared memory, so it holds no pointers.
@@ -43,9 +63,12 @@ struct description {
     bar_size bar = bar_size::large;
     bool xgmi = true;
     uint32_t gfx_version = 90010;
+    /// Its "VRAM" is host memory, as with apu_prefer_gtt.
+    bool apu = false;
     bool svm = false;
     bool dkms = false;
     uint32_t kfd_minor_version = 16;
+    kernel_description kernel;
 
     int nic_count = 1;
     std::array<nic_description, max_nics> nics{};
@@ -65,10 +88,20 @@ struct description {
     int gpu_agents() const { return gpus * partitions; }
     int gpu_of(int agent) const { return agent / partitions; }
 
-    /// Whether one GPU agent can map the other's VRAM.
+    bool same_hive(int agent, int other) const
+    {
+        return gpu_of(agent) == gpu_of(other) || xgmi;
+    }
+
+    /// Whether KFD maps one GPU agent's VRAM for the other: kfd_mem_attach()
+    /// and amdgpu_device_is_peer_accessible(). Outside a hive that needs
+    /// CONFIG_HSA_AMD_P2P, which depends on both kernel options, or AMD's own
+    /// build, which shares the buffer without it. So the buffer never moves.
     bool peer_access(int agent, int other) const
     {
-        return gpu_of(agent) == gpu_of(other) || xgmi || bar != bar_size::small;
+        return same_hive(agent, other) ||
+               (bar != bar_size::small &&
+                (dkms || (kernel.peer2peer(false) && kernel.move_notify)));
     }
 };
 

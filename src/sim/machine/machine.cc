@@ -28,6 +28,11 @@ bool create_file(const std::string &path, off_t size, struct stat &status)
            ftruncate(file.get(), size) == 0 && fstat(file.get(), &status) == 0;
 }
 
+bool create_directory(const std::string &path)
+{
+    return mkdir(path.c_str(), 0) == 0 && chmod(path.c_str(), ACCESSPERMS) == 0;
+}
+
 void initialise_robust_lock(pthread_mutex_t &lock)
 {
     pthread_mutexattr_t attributes;
@@ -70,6 +75,7 @@ bool machine::populate(const description &hardware) const
 {
     state().hardware = hardware;
     initialise_robust_lock(state().fabric_lock);
+    initialise_robust_lock(state().holds.lock);
 
     struct stat status {};
     for (int agent = 0; agent < hardware.gpu_agents(); ++agent) {
@@ -84,8 +90,8 @@ bool machine::populate(const description &hardware) const
     state().kfd_inode = status.st_ino;
     state().file_system = status.st_dev;
     return create_file(fabric_file(), 0, status) &&
-           mkdir(buffer_directory().c_str(), 0) == 0 &&
-           chmod(buffer_directory().c_str(), ACCESSPERMS) == 0;
+           create_directory(buffer_directory()) &&
+           create_directory(metadata_directory());
 }
 
 std::unique_ptr<machine> machine::attach(const std::string &directory)

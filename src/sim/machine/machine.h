@@ -29,6 +29,29 @@ struct process_record {
     counter_block counters;
 };
 
+/// A device's use of a buffer that moves it or pins it: see placement.h.
+struct hold_record {
+    uint64_t ticket;
+    process_number process;
+    uint64_t buffer;
+    uint64_t size;
+    uint32_t agent;
+    bool from_kfd;
+    bool pinned = false;
+    bool in_host = false;
+    bool peer2peer = true;
+    bool by_peermem = false;
+};
+
+struct hold_table {
+    static constexpr size_t max_holds = 1 << 18;
+
+    pthread_mutex_t lock;
+    uint64_t last_ticket;
+    std::atomic<size_t> used;
+    std::array<hold_record, max_holds> records;
+};
+
 struct shared_state {
     static constexpr size_t max_processes = 4096;
 
@@ -39,6 +62,9 @@ struct shared_state {
     pthread_mutex_t fabric_lock;
     std::atomic<uint64_t> last_buffer_id;
     std::array<std::atomic<uint64_t>, max_gpu_agents> vram_used;
+    std::array<std::atomic<uint64_t>, max_gpu_agents> gtt_used;
+    hold_table holds;
+    std::atomic<bool> kernel_crashed;
     counter_block counters;
     std::atomic<process_number> last_process;
     std::array<process_record, max_processes> processes;
@@ -61,6 +87,7 @@ public:
     /// Stands for "/" to the simulated /sys, /dev and kernel files.
     const std::string &file_tree() const { return file_tree_; }
     std::string buffer_directory() const { return directory_ + "/buffers"; }
+    std::string metadata_directory() const { return directory_ + "/metadata"; }
     std::string fabric_file() const { return directory_ + "/fabric"; }
     std::string kfd_file() const { return directory_ + "/kfd"; }
     std::string render_file(int agent) const;

@@ -52,4 +52,15 @@ std::optional<uint64_t> parse_size(std::string_view text)
     return *value << shift;
 }
 
+version parse_version(std::string_view text)
+{
+    const auto fields =
+        split(text.substr(0, text.find_first_not_of("0123456789.")), '.');
+    version parsed{};
+    for (size_t i = 0; i < parsed.size() && i < fields.size(); ++i) {
+        parsed[i] = parse_number(fields[i]).value_or(0);
+    }
+    return parsed;
+}
+
 } // namespace rocm_dmabuf::sim

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "sim/machine/description.h"
+
 #include <cstdint>
 #include <optional>
 #include <string_view>
@@ -15,5 +17,8 @@ std::optional<uint64_t> parse_number(std::string_view text);
 
 /// A number of bytes, with an optional binary suffix: K, M, G or T.
 std::optional<uint64_t> parse_size(std::string_view text);
+
+/// The numbers that the text starts with, as in "6.12.1-amd64". The rest are 0.
+version parse_version(std::string_view text);
 
 } // namespace rocm_dmabuf::sim

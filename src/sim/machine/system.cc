@@ -2,6 +2,9 @@
 
 #include "sim/machine/system.h"
 
+#include "util/unique_fd.h"
+
+#include <fcntl.h>
 #include <linux/close_range.h>
 #include <pthread.h>
 #include <sys/mman.h>
@@ -98,6 +101,16 @@ int with_free_descriptors(const std::function<int()> &work)
         }).join();
     }
     return error;
+}
+
+int open_text(std::string_view text, int flags)
+{
+    unique_fd copy(
+        memfd_create("text", (flags & O_CLOEXEC) != 0 ? MFD_CLOEXEC : 0));
+    if (!copy.valid() || pwrite(copy.get(), text.data(), text.size(), 0) < 0) {
+        return -1;
+    }
+    return copy.release();
 }
 
 void start_device_thread(const char *name, std::function<void()> body)

@@ -69,6 +69,9 @@ private:
 /// thread whose descriptor table is empty.
 int with_free_descriptors(const std::function<int()> &work);
 
+/// A descriptor from which the text can be read. Behaves as open() does.
+int open_text(std::string_view text, int flags);
+
 /// Starts a thread that takes no signals and lives as long as the process.
 void start_device_thread(const char *name, std::function<void()> body);
 

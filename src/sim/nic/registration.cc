@@ -1,6 +1,7 @@
 // libibverbs: memory regions, with the kernel's checks in the kernel's order.
 #include "config.h"
 
+#include "sim/gpu/hold.h"
 #include "sim/gpu/peer_memory.h"
 #include "sim/nic/objects.h"
 #include "sim/process/faults.h"
@@ -37,6 +38,7 @@ constexpr registration_path host_path{nic_counter::host_registrations,
 struct simulated_mr : ibv_mr {
     /// Keeps a buffer object alive, as the kernel's reference does.
     buffer_ref memory;
+    hold place;
 };
 
 /// Its functions return 0 or an errno value.
@@ -64,7 +66,14 @@ public:
         }
         path_ = dmabuf_path;
         backing_ = reinterpret_cast<uint64_t>(memory_->data() + offset);
-        return injected_error(fault_site::register_dmabuf, length_);
+        const int error = injected_error(fault_site::register_dmabuf, length_);
+        // Even mlx5 maps at once, in mlx5_ib_init_dmabuf_mr().
+        const bool same_switch = hardware().gpu_of(memory_->agent()) == nic_;
+        return error != 0
+                   ? error
+                   : place_.attach(*memory_,
+                                   {hardware().nics[nic_].pins,
+                                    hardware().kernel.peer2peer(same_switch)});
     }
 
     int back_by_address(uint64_t address)
@@ -83,14 +92,19 @@ public:
             !hardware().nics[nic_].peermem) {
             return EFAULT;
         }
+        if (!range.memory->key().from_kfd()) {
+            crash_kernel("NULL pointer dereference in amd_acquire(): "
+                         "ibv_reg_mr on a buffer that KFD did not allocate");
+        }
         path_ = peermem_path;
         memory_ = range.memory;
         backing_ = reinterpret_cast<uint64_t>(memory_->data() + range.offset);
-        return injected_error(fault_site::register_peermem, length_);
+        const int error = injected_error(fault_site::register_peermem, length_);
+        return error != 0 ? error : place_.pin_for_peermem(*memory_);
     }
 
     /// Null if the fabric has no room. `address` is only reported.
-    ibv_mr *publish(void *address) const
+    ibv_mr *publish(void *address)
     {
         uint32_t key = 0;
         {
@@ -111,7 +125,9 @@ public:
         count(counter_index(path_.registrations, nic_));
         count(counter_index(nic_counter::live_registrations, nic_));
         return new simulated_mr{
-            {pd_->context, pd_, address, length_, key, key, key}, memory_};
+            {pd_->context, pd_, address, length_, key, key, key},
+            memory_,
+            std::move(place_)};
     }
 
     ibv_mr *refuse(int error) const
@@ -155,6 +171,7 @@ private:
     uint32_t access_;
     registration_path path_ = host_path;
     buffer_ref memory_;
+    hold place_;
     uint64_t backing_ = 0;
 };
 

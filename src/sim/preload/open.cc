@@ -1,6 +1,7 @@
 // The C library's ways to open a file.
 #include "config.h"
 
+#include "sim/gpu/memory_figures.h"
 #include "sim/gpu/nodes.h"
 #include "sim/gpu/proc_maps.h"
 #include "sim/machine/buffer_store.h"
@@ -20,8 +21,9 @@ using namespace rocm_dmabuf::sim;
 namespace {
 
 /// Opens what is not a plain file of the simulated tree.
-std::optional<int> open_special(std::string_view name, int flags)
+std::optional<int> open_special(const simulated_path &target, int flags)
 {
+    const std::string_view name = target.name();
     if (name == "/dev/kfd") {
         // The first hsa_init() is over before ROCr's table can be wrapped.
         if (const int error = enter_function("hsa_init"); error != 0) {
@@ -35,6 +37,10 @@ std::optional<int> open_special(std::string_view name, int flags)
     }
     if (name == "/proc/self/maps" && kfd_opened()) {
         return open_proc_maps(flags);
+    }
+    if (const auto text = memory_figures(name, target.real());
+        text.has_value()) {
+        return open_text(*text, flags);
     }
     if (name == "/proc/kallsyms") {
         count(counter::kallsyms_opens);
@@ -57,7 +63,7 @@ int open_file(int directory, const char *path, int flags, mode_t mode)
 {
     static auto *const next = next_definition(openat, "openat");
     const simulated_path target(path, directory);
-    if (const auto fd = open_special(target.name(), flags); fd.has_value()) {
+    if (const auto fd = open_special(target, flags); fd.has_value()) {
         return *fd;
     }
     const int fd = next(directory, target.real(), flags, mode);
@@ -112,8 +118,8 @@ FILE *fopen(const char *path, const char *mode)
 {
     static auto *const next = next_definition(fopen, "fopen");
     const simulated_path target(path);
-    const auto fd = open_special(target.name(),
-                                 strchr(mode, 'e') != nullptr ? O_CLOEXEC : 0);
+    const auto fd =
+        open_special(target, strchr(mode, 'e') != nullptr ? O_CLOEXEC : 0);
     if (!fd.has_value()) {
         return next(target.real(), mode);
     }

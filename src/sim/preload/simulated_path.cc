@@ -20,7 +20,7 @@ enum class source {
     kernel,
     /// From --root if the file is there, or else from the machine.
     machine,
-    /// From the machine if it has that device, or else from the host.
+    /// As `machine` if the machine has that device, or else from the host.
     pci,
     /// Made when it is opened.
     generated,
@@ -84,6 +84,7 @@ constexpr rule rules[] = {
     {"/sys/bus/pci/devices/", extent::prefix, source::pci},
     {"/sys/bus/pci/drivers/", extent::prefix, source::pci},
     {"/sys/devices/pci", extent::prefix, source::pci},
+    {"/proc/self/fdinfo/", extent::prefix, source::generated},
     {"/proc/self/maps", extent::exact, source::generated},
 };
 
@@ -193,16 +194,16 @@ void simulated_path::redirect(std::string_view absolute)
     case source::kernel:
         place_below(root.empty() ? tree : root);
         break;
+    case source::pci:
+        if (!exists_below(
+                tree,
+                absolute.substr(0, absolute.find('/', match->path.size())))) {
+            break;
+        }
+        [[fallthrough]];
     case source::machine:
         place_below(!root.empty() && exists_below(root, absolute) ? root
                                                                   : tree);
-        break;
-    case source::pci:
-        if (exists_below(
-                tree,
-                absolute.substr(0, absolute.find('/', match->path.size())))) {
-            place_below(tree);
-        }
         break;
     case source::generated:
         break;

@@ -2,7 +2,10 @@
 
 #include "sim/process/process.h"
 
+#include <unistd.h>
+
 #include <cerrno>
+#include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -59,6 +62,15 @@ process_number this_process()
 void count(size_t index, uint64_t amount)
 {
     this_machine().count(this_process(), index, amount);
+}
+
+void crash_kernel(const char *cause)
+{
+    fprintf(stderr, "rocm-dmabuf-sim: kernel crash: %s\n", cause);
+    this_machine().state().kernel_crashed = true;
+    raise(SIGKILL);
+    // The first process of a PID namespace cannot kill itself.
+    _exit(EXIT_FAILURE);
 }
 
 unsigned fork_depth()

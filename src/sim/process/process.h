@@ -29,6 +29,9 @@ inline void count(counter which, uint64_t amount = 1)
     count(counter_index(which), amount);
 }
 
+/// Ends this process at once, and has the launcher end all the others.
+[[noreturn]] void crash_kernel(const char *cause);
+
 /// How many forks lie between the last exec and this process.
 unsigned fork_depth();
 

@@ -1,14 +1,18 @@
+// ROCr 1.21.0 of July 2026, and the same with rocm-systems pull requests 11449
+// and 13989 to 13992 applied.
 #include "config.h"
 
 #include "sim/rocr/rocm7_model.h"
 
+#include "sim/machine/buffer_store.h"
 #include "sim/process/process.h"
 
 #include <algorithm>
+#include <csignal>
+#include <cstdio>
 #include <map>
 #include <mutex>
 #include <optional>
-#include <set>
 #include <vector>
 
 namespace rocm_dmabuf::sim {
@@ -66,7 +70,8 @@ struct vmm_state {
     std::recursive_mutex mutex;
     range_set reservations;
     range_set mappings;
-    std::set<uint64_t> imported_handles;
+    /// With the GPU that backs each, unless that is hidden.
+    std::map<uint64_t, hsa_agent_t> imported_handles;
 };
 
 class locked_state {
@@ -109,6 +114,23 @@ hsa_agent_t owner_of(vmm_handle handle)
         if (std::any_of(pools.begin(), pools.end(), [&](auto candidate) {
                 return candidate.handle == pool.handle;
             })) {
+            return agent;
+        }
+    }
+    return {};
+}
+
+hsa_agent_t owner_of_dmabuf(int fd)
+{
+    buffer_key key{};
+    buffer_store(this_machine()).identify(fd, key);
+    for (const hsa_agent_t agent : all_agents()) {
+        uint32_t node = 0;
+        real_core.hsa_agent_get_info_fn(
+            agent,
+            static_cast<hsa_agent_info_t>(HSA_AMD_AGENT_INFO_DRIVER_NODE_ID),
+            &node);
+        if (node == hardware().cpus + key.agent) {
             return agent;
         }
     }
@@ -158,7 +180,7 @@ hsa_status_t import_handle(int fd, vmm_handle *handle)
     const hsa_status_t status =
         real.hsa_amd_vmem_import_shareable_handle_fn(fd, handle);
     if (status == HSA_STATUS_SUCCESS) {
-        state->imported_handles.insert(handle->handle);
+        state->imported_handles[handle->handle] = owner_of_dmabuf(fd);
     }
     return status;
 }
@@ -194,8 +216,9 @@ hsa_status_t map(void *address, size_t size, size_t offset, vmm_handle handle,
         real.hsa_amd_vmem_map_fn(address, size, offset, handle, flags);
     if (status == HSA_STATUS_SUCCESS) {
         const bool imported = state->imported_handles.count(handle.handle) != 0;
-        const hsa_agent_t owner =
-            imported && !patched() ? hsa_agent_t{} : owner_of(handle);
+        const hsa_agent_t owner = imported
+                                      ? state->imported_handles[handle.handle]
+                                      : owner_of(handle);
         state->mappings.add(
             {static_cast<char *>(address), size, handle, owner, imported});
     }
@@ -251,10 +274,56 @@ std::vector<hsa_agent_t> agents_with_access(const vmm_range &range)
     return result;
 }
 
+bool is_import(const void *pointer)
+{
+    const auto mapped = locked_state()->mappings.find(pointer);
+    return mapped.has_value() && mapped->imported;
+}
+
+/// Runtime::VMemoryPtrInfo() asks an imported handle's null region for its
+/// owner.
+void crash_if_import(const void *pointer)
+{
+    if (!patched() && is_import(pointer)) {
+        fputs("rocm-dmabuf-sim: ROCr 1.21 crashes when it queries an imported "
+              "VMM mapping\n",
+              stderr);
+        raise(SIGSEGV);
+    }
+}
+
+/// Runtime::CopyMemory() queries both ends unless it is given two agents.
+hsa_status_t async_copy(void *to, hsa_agent_t to_agent, const void *from,
+                        hsa_agent_t from_agent, size_t size, uint32_t count,
+                        const hsa_signal_t *awaited, hsa_signal_t done)
+{
+    if (to_agent.handle == from_agent.handle && size != 0 &&
+        (is_import(to) || is_import(from))) {
+        crash_if_import(to);
+        crash_if_import(from);
+        // The runtime underneath may lack the patches.
+        return real.hsa_amd_memory_async_copy_on_engine_fn(
+            to, to_agent, from, from_agent, size, count, awaited, done,
+            HSA_AMD_SDMA_ENGINE_0, false);
+    }
+    return real.hsa_amd_memory_async_copy_fn(to, to_agent, from, from_agent,
+                                             size, count, awaited, done);
+}
+
+hsa_status_t blocking_copy(void *to, const void *from, size_t size)
+{
+    if (size != 0) {
+        crash_if_import(to);
+        crash_if_import(from);
+    }
+    return real_core.hsa_memory_copy_fn(to, from, size);
+}
+
 hsa_status_t pointer_info(const void *pointer, hsa_amd_pointer_info_t *info,
                           void *(*allocate)(size_t), uint32_t *agent_count,
                           hsa_agent_t **agents)
 {
+    crash_if_import(pointer);
     const locked_state state;
     const auto mapped = state->mappings.find(pointer);
     const auto range =
@@ -331,6 +400,8 @@ void install_rocm7_model(HsaApiTable &table)
         state->imported_handles.clear();
     }
 
+    table.core_->hsa_memory_copy_fn = blocking_copy;
+    modelled.hsa_amd_memory_async_copy_fn = async_copy;
     modelled.hsa_amd_pointer_info_fn = pointer_info;
     modelled.hsa_amd_vmem_address_reserve_fn =
         reserve<&AmdExtTable::hsa_amd_vmem_address_reserve_fn>;

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <dlfcn.h>
+
+namespace rocm_dmabuf::test {
+
+/// Whether the ROCr that the program links is 1.21 or later. Those keep nothing
+/// of an imported VMM handle but its descriptor.
+inline bool rocr_is_1_21_or_later()
+{
+    return dlsym(RTLD_DEFAULT, "hsa_amd_memory_async_batch_copy") != nullptr;
+}
+
+} // namespace rocm_dmabuf::test
