@@ -25,15 +25,24 @@ NICs (a list has a value for each NIC, and its last value repeats):
   --nics=N                   NICs, named sim0, sim1, ... (1)
   --nic-dmabuf=yes|no[,...]  whether ibv_reg_dmabuf_mr works
   --peermem=no|yes[,...]     whether ibv_reg_mr works on GPU memory
-  --nic-driver=NAME[,...]    kernel driver shown in sysfs (mlx5_core)
+  --nic-driver=NAME[,...]    kernel driver (mlx5_core); all but mlx5 pin
   --nic-max-mr=SIZE          refuse larger registrations
   --peermem-sysfs=mm|kernel|sys|none
                              where memory_peers/amdkfd/version shows
 
 Kernel:
-  --machine=current|linux-7.2|container|no-p2pdma|old-peermem|neither
-                             kernel files, and defaults for the other options
+  --machine=NAME             kernel files, and defaults for the other options:
+                             current, linux-7.2, container, no-p2pdma,
+                             container-no-p2pdma, debian-13, ubuntu-22.04,
+                             ubuntu-24.04-ionic, rhel-9-broadcom, mi300a,
+                             old-peermem or neither
   --kernel-release=STRING    release that uname reports
+  --amdgpu=VERSION           its Linux version, or with dkms its own
+  --p2pdma=yes|no            CONFIG_PCI_P2PDMA
+  --move-notify=yes|no       CONFIG_DMABUF_MOVE_NOTIFY
+  --host-bridge=trusted|untrusted
+                             whether peer-to-peer may pass between PCI switches
+  --fdinfo=yes|no            whether a render node's fdinfo shows memory
   --root=DIR                 take the kernel's files from below DIR
 
 Testing:
@@ -46,7 +55,7 @@ Testing:
                              late: move data late, and out of order between
                              queues
   --runtime-model=none|rocm7|rocm7-patched
-                             a MODEL of ROCm 7's answers about VMM memory, on
+                             a MODEL of ROCr 1.21's answers about VMM memory, on
                              top of the installed runtime
   --trace-calls              count the calls of each function
   --report=FILE              write the counters as JSON at exit; - is stderr
