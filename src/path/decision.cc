@@ -2,6 +2,8 @@
 
 #include "path/decision.h"
 
+#include <array>
+#include <cstdio>
 #include <optional>
 
 namespace rocm_dmabuf::path {
@@ -43,34 +45,50 @@ std::optional<obstacle> hard_obstacle(mode wanted, const evidence &facts)
     return std::nullopt;
 }
 
+/// Without move notification, the kernel pins for every NIC.
+bool dmabuf_pins(const evidence &facts)
+{
+    return facts.nic.pins.value == answer::yes ||
+           facts.kernel.move_notify.value == answer::no;
+}
+
 /// What lets the registration succeed, but moves the buffer to host memory.
 /// Every cause is listed, so that one change of kernel cures them all.
 std::optional<obstacle> kernel_obstacle(const evidence &facts)
 {
-    std::string causes;
+    if (plainly_stays_in_vram(facts) || facts.trial.value == answer::yes) {
+        return std::nullopt;
+    }
+    const bool measured = facts.trial.value == answer::no;
+    std::string causes = measured ? facts.trial.detail : "";
     std::string needs;
-    const auto add = [&](const std::string &cause, const char *need) {
-        causes += (causes.empty() ? "" : ", and ") + cause;
-        needs += (needs.empty() ? "" : " and ") + std::string(need);
+    // After a trial, whatever is unknown is a suspect too.
+    const auto require = [&](const finding &fact, const std::string &context,
+                             const char *need) {
+        if (fact.value == answer::no) {
+            causes += (causes.empty() ? "" : ", and ") + context + fact.detail;
+        }
+        if (fact.value == answer::no ||
+            (measured && fact.value == answer::unknown)) {
+            needs += (needs.empty() ? "" : " and ") + std::string(need);
+        }
     };
 
     const kernel_evidence &kernel = facts.kernel;
-    if (kernel.p2pdma.value == answer::no) {
-        add(kernel.p2pdma.detail, "CONFIG_PCI_P2PDMA=y");
-    }
-    if (kernel.move_notify.value == answer::no) {
-        add(kernel.move_notify.detail, "CONFIG_DMABUF_MOVE_NOTIFY=y");
-    }
-    if (facts.nic.pins.value == answer::yes &&
-        kernel.pins_in_vram.value == answer::no) {
-        add(facts.nic.pins.detail + " while " + kernel.pins_in_vram.detail,
-            "the amdgpu of Linux 6.15 or later");
+    require(kernel.p2pdma, "", "CONFIG_PCI_P2PDMA=y");
+    require(kernel.move_notify, "", "CONFIG_DMABUF_MOVE_NOTIFY=y");
+    if (facts.nic.pins.value == answer::yes ||
+        (measured && facts.nic.pins.value == answer::unknown)) {
+        require(kernel.amdgpu.pins_in_vram, facts.nic.pins.detail + " while ",
+                "the amdgpu of Linux 6.15 or later, or amdgpu-dkms 6.14.14 or "
+                "later");
     }
     if (causes.empty()) {
         return std::nullopt;
     }
     return obstacle{"the kernel would move the buffer out of VRAM: " + causes,
-                    "boot a kernel with " + needs};
+                    needs.empty() ? "use a NIC on the GPU's own PCI switch"
+                                  : "boot a kernel with " + needs};
 }
 
 std::optional<obstacle> find_obstacle(mode wanted, const evidence &facts)
@@ -80,6 +98,76 @@ std::optional<obstacle> find_obstacle(mode wanted, const evidence &facts)
         found = kernel_obstacle(facts);
     }
     return found;
+}
+
+const char *const mended_kernels =
+    "the amdgpu of Linux 6.18.63, 7.3.4, or Linux 7.4 and later";
+
+/// What makes a working peermem the better choice, though dma-buf would do.
+std::optional<obstacle> find_drawback(mode wanted, const evidence &facts)
+{
+    if (wanted == mode::yes || facts.only_apus || !dmabuf_pins(facts)) {
+        return std::nullopt;
+    }
+    if (!plainly_stays_in_vram(facts) && facts.trial.value != answer::yes) {
+        return obstacle{
+            "it is unknown whether a pinned buffer stays in VRAM (" +
+                facts.trial.detail + ")",
+            "set UCX_ROCM_COPY_DMABUF=yes if it does"};
+    }
+    const amdgpu_evidence &amdgpu = facts.kernel.amdgpu;
+    if (amdgpu.dmabuf_counts_twice.value == answer::yes &&
+        amdgpu.peermem_counts_twice.value == answer::no) {
+        return obstacle{amdgpu.dmabuf_counts_twice.detail,
+                        std::string("use ") + mended_kernels};
+    }
+    return std::nullopt;
+}
+
+std::string gibibytes(uint64_t bytes)
+{
+    std::array<char, 32> text{};
+    std::snprintf(text.data(), text.size(), "%.1f GiB",
+                  static_cast<double>(bytes) / (1 << 30));
+    return text.data();
+}
+
+std::string double_count_warning(const evidence &facts, const finding &twice)
+{
+    if (facts.only_apus || twice.value == answer::no) {
+        return {};
+    }
+    return facts.nic_name + ": " +
+           (twice.value == answer::yes
+                ? twice.detail
+                : "amdgpu may count pinned VRAM twice (" + twice.detail + ")") +
+           ". A registered allocation then takes its whole size from the free "
+           "VRAM again, so only " +
+           gibibytes(facts.vram_bytes / 2) + " of a GPU's " +
+           gibibytes(facts.vram_bytes) +
+           " can be registered before allocations fail. Remedy: use " +
+           mended_kernels + ", or peermem with amdgpu-dkms 6.14.14 to 6.16.13";
+}
+
+std::string cost_of_dmabuf(const evidence &facts)
+{
+    return dmabuf_pins(facts)
+               ? double_count_warning(facts,
+                                      facts.kernel.amdgpu.dmabuf_counts_twice)
+               : "";
+}
+
+std::string why_it_stays(const evidence &facts)
+{
+    if (facts.only_apus) {
+        return "an APU has no VRAM to leave";
+    }
+    if (plainly_stays_in_vram(facts)) {
+        return facts.kernel.p2pdma.detail;
+    }
+    return facts.trial.value == answer::yes
+               ? facts.trial.detail
+               : "the kernel's support is unknown (" + facts.trial.detail + ")";
 }
 
 decision use_dmabuf(const evidence &facts)
@@ -95,12 +183,9 @@ decision use_dmabuf(const evidence &facts)
         return result;
     }
 
-    const finding &p2pdma = facts.kernel.p2pdma;
-    result.reason =
-        "ROCr exports dma-bufs, " + facts.nic.dmabuf.detail + ", and " +
-        (p2pdma.value == answer::yes
-             ? p2pdma.detail
-             : "the kernel's support is unknown (" + p2pdma.detail + ")");
+    result.reason = "ROCr exports dma-bufs, " + facts.nic.dmabuf.detail +
+                    ", and " + why_it_stays(facts);
+    result.dmabuf_cost = cost_of_dmabuf(facts);
     return result;
 }
 
@@ -111,6 +196,11 @@ decision use_peermem(const evidence &facts, const obstacle &against)
     result.reason =
         facts.peermem.detail + "; no dma-buf because " + against.cause;
     result.remedy = "for dma-buf, " + against.remedy;
+    // Peermem is older than the double count, which only some builds add.
+    const finding &twice = facts.kernel.amdgpu.peermem_counts_twice;
+    if (twice.value == answer::yes) {
+        result.peermem_cost = double_count_warning(facts, twice);
+    }
     return result;
 }
 
@@ -159,16 +249,34 @@ const char *name_of(route value)
     return "staging";
 }
 
+bool plainly_stays_in_vram(const evidence &facts)
+{
+    const kernel_evidence &kernel = facts.kernel;
+    return facts.only_apus ||
+           (kernel.p2pdma.value == answer::yes &&
+            kernel.move_notify.value == answer::yes &&
+            (facts.nic.pins.value == answer::no ||
+             kernel.amdgpu.pins_in_vram.value == answer::yes));
+}
+
 bool dmabuf_wins(mode wanted, const evidence &facts)
 {
-    return !find_obstacle(wanted, facts).has_value();
+    return !find_obstacle(wanted, facts).has_value() &&
+           !find_drawback(wanted, facts).has_value();
 }
 
 decision choose(mode wanted, const evidence &facts)
 {
     const std::optional<obstacle> against = find_obstacle(wanted, facts);
     if (!against.has_value()) {
-        return use_dmabuf(facts);
+        const std::optional<obstacle> drawback = find_drawback(wanted, facts);
+        if (!drawback.has_value() || facts.peermem.value != answer::yes) {
+            return use_dmabuf(facts);
+        }
+        decision result = use_peermem(facts, *drawback);
+        result.dmabuf_stands_in = true;
+        result.dmabuf_cost = cost_of_dmabuf(facts);
+        return result;
     }
     return facts.peermem.value == answer::yes ? use_peermem(facts, *against)
                                               : use_staging(facts, *against);

@@ -23,9 +23,29 @@ struct decision {
     std::string reason;  ///< One line: the deciding evidence.
     std::string warning; ///< Set for staging, and for `yes` against the kernel.
     std::string remedy;  ///< How to get a better path, if there is one.
+    /// Peermem was only preferred, so dma-buf serves what peermem cannot.
+    bool dmabuf_stands_in = false;
+    /// Warnings for the first registration by that path, if it costs VRAM.
+    std::string dmabuf_cost;
+    std::string peermem_cost;
+
+    /// The one of the two that goes with the chosen path.
+    const std::string &cost() const
+    {
+        return chosen == route::dmabuf ? dmabuf_cost : peermem_cost;
+    }
+
+    bool uses_dmabuf() const
+    {
+        return chosen == route::dmabuf || dmabuf_stands_in;
+    }
 };
 
-/// Whether choose() picks dma-buf. This never depends on `facts.peermem`.
+/// Whether the kernel's files leave no doubt that buffers stay in VRAM. If so,
+/// choose() does not look at `facts.trial`.
+bool plainly_stays_in_vram(const evidence &facts);
+
+/// Whether choose() picks dma-buf whatever `facts.peermem` is.
 bool dmabuf_wins(mode wanted, const evidence &facts);
 
 /// Picks the path to one NIC. A pure function.

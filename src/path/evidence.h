@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 
 namespace rocm_dmabuf::path {
@@ -16,12 +17,20 @@ struct finding {
     std::string detail;
 };
 
-/// Whether the kernel leaves a buffer in VRAM when a NIC imports it. If it
-/// does not, registration still succeeds, so no trial can tell.
+struct amdgpu_evidence {
+    std::string dkms_version; ///< Empty unless AMD's own build tells it.
+    finding pins_in_vram;     ///< It can pin a shared buffer where it is.
+    /// KFD takes a pinned buffer off the free VRAM a second time.
+    finding dmabuf_counts_twice;
+    finding peermem_counts_twice;
+};
+
+/// What the kernel's files say of whether a buffer stays in VRAM when a NIC
+/// imports it. If it does not, registration still succeeds.
 struct kernel_evidence {
-    finding p2pdma;       ///< Devices may reach each other's memory.
-    finding move_notify;  ///< An importer may map a buffer without pinning it.
-    finding pins_in_vram; ///< amdgpu can pin a shared buffer where it is.
+    finding p2pdma;      ///< Devices may reach each other's memory.
+    finding move_notify; ///< An importer may map a buffer without pinning it.
+    amdgpu_evidence amdgpu;
 };
 
 struct nic_evidence {
@@ -36,6 +45,9 @@ struct evidence {
     nic_evidence nic;
     kernel_evidence kernel;
     finding peermem; ///< The NIC registers VRAM by its address.
+    finding trial;   ///< A buffer that the NIC registered stayed in VRAM.
+    bool only_apus = false;  ///< There is no VRAM to leave or to count.
+    uint64_t vram_bytes = 0; ///< Of one GPU.
 };
 
 /// Whether a call that failed with this errno may well succeed later.

@@ -2,13 +2,13 @@
 
 #include "path/kernel.h"
 
+#include "path/amdgpu.h"
 #include "path/line_reader.h"
 
 #include <sys/utsname.h>
 #include <unistd.h>
 
 #include <cerrno>
-#include <charconv>
 #include <utility>
 #include <vector>
 
@@ -23,24 +23,7 @@ constexpr size_t kallsyms_limit = 128 << 20;
 constexpr std::string_view p2pdma_option = "CONFIG_PCI_P2PDMA";
 constexpr std::string_view move_notify_option = "CONFIG_DMABUF_MOVE_NOTIFY";
 
-using version = std::pair<unsigned, unsigned>;
-
 constexpr version move_notify_always_on_since = {7, 1};
-constexpr version pins_in_vram_since = {6, 15};
-// Stable updates of the release before that may have the change too.
-constexpr version pins_in_host_until = {6, 13};
-
-std::optional<version> parse_version(const std::string &release)
-{
-    version parsed;
-    const char *end = release.data() + release.size();
-    const auto first = std::from_chars(release.data(), end, parsed.first);
-    if (first.ec != std::errc() || first.ptr == end || *first.ptr != '.' ||
-        std::from_chars(first.ptr + 1, end, parsed.second).ec != std::errc()) {
-        return std::nullopt;
-    }
-    return parsed;
-}
 
 bool exists(const kernel_location &kernel, const std::string &file)
 {
@@ -81,32 +64,6 @@ void apply_config_line(std::string_view line, std::string_view option,
     }
 }
 
-/// Red Hat ("5.14.0-570.el9") and SUSE ("6.4.0-150600.23-default") keep the
-/// version number while they replace the GPU drivers.
-bool has_backported_drivers(const std::string &release)
-{
-    return release.find(".el") != std::string::npos ||
-           release.find("-default") != std::string::npos;
-}
-
-finding pinning_of(const kernel_location &kernel)
-{
-    const std::string name = "Linux " + kernel.release;
-    const std::optional<version> number = parse_version(kernel.release);
-    if (number.has_value() && *number >= pins_in_vram_since) {
-        return {answer::yes, "the amdgpu of " + name + " can pin in VRAM"};
-    }
-    // Only AMD's own build of the module has a version.
-    if (exists(kernel, "/sys/module/amdgpu/version")) {
-        return {answer::unknown, "amdgpu is AMD's out-of-tree driver"};
-    }
-    if (!number.has_value() || *number > pins_in_host_until ||
-        has_backported_drivers(kernel.release)) {
-        return {answer::unknown, name + " does not tell the age of amdgpu"};
-    }
-    return {answer::no, "the amdgpu of " + name + " pins only in host memory"};
-}
-
 /// Collects evidence from the best source down. The first answer stands.
 class kernel_reader {
 public:
@@ -134,7 +91,7 @@ public:
                   problems_);
         offer(facts_.move_notify, answer::unknown,
               "no kernel config tells of CONFIG_DMABUF_MOVE_NOTIFY");
-        facts_.pins_in_vram = pinning_of(kernel_);
+        facts_.amdgpu = read_amdgpu(kernel_);
         return {facts_, settled_};
     }
 

@@ -155,4 +155,16 @@ read_result read_lines(const std::string &file, size_t byte_limit,
     return {read_stream(stream.get(), byte_limit, visit)};
 }
 
+std::string first_line(const std::string &file)
+{
+    // sysfs gives every file the size of a page.
+    constexpr size_t limit = 64 << 10;
+    std::string found;
+    read_lines(file, limit, [&](std::string_view line) {
+        found = line;
+        return false;
+    });
+    return found;
+}
+
 } // namespace rocm_dmabuf::path

@@ -22,4 +22,7 @@ struct read_result {
 read_result read_lines(const std::string &file, size_t byte_limit,
                        const std::function<bool(std::string_view)> &visit);
 
+/// Of a file that holds one value. Empty if it cannot be read.
+std::string first_line(const std::string &file);
+
 } // namespace rocm_dmabuf::path

@@ -2,22 +2,18 @@
 
 #include "path/nic.h"
 
-#include "path/verbs_table.h"
+#include "path/probe_domain.h"
 
 #include <unistd.h>
 
 #include <array>
 #include <cerrno>
 #include <climits>
-#include <memory>
 #include <string_view>
 
 namespace rocm_dmabuf::path {
 
 namespace {
-
-constexpr int probe_access =
-    IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ;
 
 struct known_driver {
     std::string_view prefix; ///< Of the PCI driver's or the device's name.
@@ -60,51 +56,6 @@ std::string driver_of(const ibv_device &device)
         find_driver(bound.empty() ? device.name : bound.c_str());
     return known != nullptr ? known->name : bound;
 }
-
-using device_list = std::unique_ptr<ibv_device *[], void (*)(ibv_device **)>;
-
-template <typename object>
-using verbs_handle = std::unique_ptr<object, int (*)(object *)>;
-
-/// A protection domain on the named device, for one probe.
-class probe_domain {
-public:
-    probe_domain(const verbs_table &verbs, const std::string &name)
-        : context_(nullptr, verbs.close_device), pd_(nullptr, verbs.dealloc_pd)
-    {
-        problem_ = verbs.problem.empty() ? open(verbs, name) : verbs.problem;
-    }
-
-    /// Null on failure.
-    ibv_pd *get() const { return pd_.get(); }
-    finding failure() const { return {answer::unknown, problem_}; }
-
-private:
-    std::string open(const verbs_table &verbs, const std::string &name)
-    {
-        int count = 0;
-        const device_list devices(verbs.get_device_list(&count),
-                                  verbs.free_device_list);
-        for (int i = 0; devices != nullptr && i < count; ++i) {
-            if (name != devices[i]->name) {
-                continue;
-            }
-            context_.reset(verbs.open_device(devices[i]));
-            if (context_ != nullptr) {
-                pd_.reset(verbs.alloc_pd(context_.get()));
-            }
-            const int error = errno;
-            return pd_ != nullptr
-                       ? ""
-                       : name + " cannot be opened: " + describe_errno(error);
-        }
-        return "libibverbs does not list " + name;
-    }
-
-    verbs_handle<ibv_context> context_;
-    verbs_handle<ibv_pd> pd_;
-    std::string problem_;
-};
 
 } // namespace
 
@@ -161,10 +112,7 @@ finding probe_dmabuf(const verbs_table &verbs, const std::string &name)
     }
 
     // Only a driver with support gets as far as looking at the descriptor.
-    const verbs_handle<ibv_mr> region(verbs.reg_dmabuf_mr(domain.get(), 0,
-                                                          ::getpagesize(), 0,
-                                                          -1, probe_access),
-                                      verbs.dereg_mr);
+    const auto region = domain.register_dmabuf(-1, ::getpagesize());
     const int error = errno;
     if (region != nullptr || error == EBADF) {
         return {answer::yes, name + " accepts dma-bufs"};
@@ -184,8 +132,7 @@ finding probe_peermem(const verbs_table &verbs, const std::string &name,
         return domain.failure();
     }
 
-    const verbs_handle<ibv_mr> region(
-        verbs.reg_mr(domain.get(), vram, size, probe_access), verbs.dereg_mr);
+    const auto region = domain.register_address(vram, size);
     const int error = errno;
     const std::string trial = "a trial registration of VRAM on " + name;
     if (region != nullptr) {

@@ -2,7 +2,9 @@
 
 #include "path/survey.h"
 
-#include "path/verbs_table.h"
+#include "path/amdgpu.h"
+#include "path/probe_domain.h"
+#include "path/vram_trial.h"
 
 #include <utility>
 
@@ -40,14 +42,23 @@ decision survey::decide(const std::string &nic_name, mode wanted)
     evidence facts;
     facts.nic_name = nic_name;
     facts.runtime_exports = runtime_.exports_dmabuf;
+    facts.only_apus = runtime_.only_apus;
+    facts.vram_bytes = runtime_.vram_bytes;
     if (wanted != mode::no && facts.runtime_exports) {
         facts.nic = abilities(nic_name);
     }
     if (facts.nic.dmabuf.value == answer::yes) {
         facts.kernel = kernel();
+        if (!plainly_stays_in_vram(facts)) {
+            facts.trial = trial(nic_name);
+        }
     }
     if (!dmabuf_wins(wanted, facts)) {
         facts.peermem = peermem(nic_name);
+    }
+    if (facts.nic.dmabuf.value != answer::yes &&
+        facts.peermem.value == answer::yes) {
+        facts.kernel.amdgpu = read_amdgpu(locate_kernel_());
     }
     return choose(wanted, facts);
 }
@@ -93,6 +104,22 @@ finding survey::peermem(const std::string &nic_name)
     finding &known = peermem_[nic_name];
     if (known.value == answer::unknown) {
         known = gather_peermem(nic_name);
+    }
+    return known;
+}
+
+finding survey::trial(const std::string &nic_name)
+{
+    if (!runtime_.exports_dmabuf ||
+        abilities(nic_name).dmabuf.value != answer::yes) {
+        return {answer::unknown, "there is no dma-buf to try"};
+    }
+    const std::lock_guard<std::mutex> lock(mutex_);
+    finding &known = trials_[nic_name];
+    if (known.value == answer::unknown) {
+        const verbs_table verbs = load_verbs_();
+        known = try_registering(runtime_, probe_domain(verbs, nic_name),
+                                locate_kernel_().root);
     }
     return known;
 }

@@ -1,10 +1,10 @@
 #pragma once
 
 #include "path/decision.h"
+#include "path/gpu_runtime.h"
 #include "path/kernel.h"
 #include "path/nic.h"
 
-#include <cstddef>
 #include <functional>
 #include <map>
 #include <mutex>
@@ -13,18 +13,8 @@
 
 namespace rocm_dmabuf::path {
 
-/// What the caller knows of ROCr.
-struct gpu_runtime {
-    bool exports_dmabuf = false;
-    /// Calls `use` with a small, fresh VRAM buffer; false if none could be
-    /// allocated. It must not call back into the survey.
-    std::function<bool(
-        const std::function<void(void *address, size_t size)> &use)>
-        with_trial_buffer;
-};
-
 /// Gathers evidence when it is first needed, and keeps what is conclusive.
-/// Thread-safe. It never exports a dma-buf.
+/// Thread-safe.
 class survey {
 public:
     /// Surveys this machine. Reads nothing yet.
@@ -44,6 +34,8 @@ public:
     kernel_evidence kernel();
     nic_evidence abilities(const std::string &nic_name);
     finding peermem(const std::string &nic_name);
+    /// Whether buffers stay in VRAM. Only this exports a dma-buf.
+    finding trial(const std::string &nic_name);
 
 private:
     finding gather_peermem(const std::string &nic_name);
@@ -56,6 +48,7 @@ private:
     std::optional<kernel_evidence> kernel_;
     std::map<std::string, nic_evidence> abilities_;
     std::map<std::string, finding> peermem_;
+    std::map<std::string, finding> trials_;
 };
 
 } // namespace rocm_dmabuf::path

@@ -2,6 +2,7 @@
 
 #include <infiniband/verbs.h>
 
+#include <memory>
 #include <string>
 
 namespace rocm_dmabuf::path {
@@ -23,6 +24,8 @@ struct verbs_table {
     /// Why the table cannot be used; empty if it can.
     std::string problem;
 };
+
+using device_list = std::unique_ptr<ibv_device *[], void (*)(ibv_device **)>;
 
 /// Symbols in the global scope win, as with ordinary linking. The rest come
 /// from libibverbs.so.1, which then stays loaded.

@@ -34,6 +34,10 @@ librocm_la_SOURCES = \
 	host_pin.h \
 	imported_buffer.cc \
 	imported_buffer.h \
+	kept_dmabufs.cc \
+	kept_dmabufs.h \
+	kfd_mapping.cc \
+	kfd_mapping.h \
 	process.cc \
 	process.h \
 	system.cc \

@@ -34,7 +34,8 @@ enum class memory_kind : uint8_t {
     host,     ///< also a VMM mapping of host memory
     pool,     ///< hipMalloc and its kin
     vmm,      ///< one mapping of a VMM handle, created here or imported
-    attached, ///< HSA IPC attachment or interop mapping
+    attached, ///< HSA IPC attachment
+    interop,  ///< a mapped dma-buf, which KFD may not have allocated
     peer,     ///< another process's buffer that rocm_ipc mapped
 };
 

@@ -83,6 +83,9 @@ api api::load(const std::string &library)
 #define ROCR_RESOLVE(name) resolve(handle, #name, table.name);
     ROCR_FUNCTIONS(ROCR_RESOLVE)
 #undef ROCR_RESOLVE
+    table.hsa_amd_interop_map_buffer_with_size =
+        reinterpret_cast<decltype(table.hsa_amd_interop_map_buffer_with_size)>(
+            dlsym(handle, "hsa_amd_interop_map_buffer_with_size"));
     Dl_info info{};
     if (dladdr(reinterpret_cast<void *>(table.hsa_init), &info) != 0) {
         table.library_path = info.dli_fname;

@@ -29,6 +29,7 @@
     X(hsa_amd_memory_pool_allocate)                                            \
     X(hsa_amd_memory_pool_free)                                                \
     X(hsa_amd_memory_async_copy)                                               \
+    X(hsa_amd_memory_async_copy_on_engine)                                     \
     X(hsa_amd_memory_lock)                                                     \
     X(hsa_amd_memory_unlock)                                                   \
     X(hsa_amd_pointer_info)                                                    \
@@ -38,8 +39,6 @@
     X(hsa_amd_ipc_memory_detach)                                               \
     X(hsa_amd_interop_map_buffer)                                              \
     X(hsa_amd_interop_unmap_buffer)                                            \
-    X(hsa_amd_vmem_address_reserve)                                            \
-    X(hsa_amd_vmem_address_free)                                               \
     X(hsa_amd_vmem_handle_create)                                              \
     X(hsa_amd_vmem_handle_release)                                             \
     X(hsa_amd_vmem_map)                                                        \
@@ -60,6 +59,11 @@ struct api {
 #define ROCR_DECLARE(name) decltype(&::name) name = nullptr;
     ROCR_FUNCTIONS(ROCR_DECLARE)
 #undef ROCR_DECLARE
+
+    /// Null before ROCr 1.21, whose headers the build may not have.
+    hsa_status_t (*hsa_amd_interop_map_buffer_with_size)(
+        uint32_t, hsa_agent_t *, int, uint32_t, size_t, size_t *, void **,
+        size_t *, const void **) = nullptr;
 
     /// The file that the functions came from.
     std::string library_path;

@@ -4,85 +4,107 @@
 
 #include "rocm/process.h"
 
-#include <algorithm>
-
 namespace rocm_dmabuf::rocm {
 namespace {
 
 // Numbers, since the headers of the build need not match the loaded ROCr.
 enum pointer_type {
     type_pool = 1,
-    type_locked = 2,
     type_interop = 3,
     type_ipc = 4,
     type_vmm = 6,
 };
 
+hsa_amd_pointer_info_t pointer_info(const api &hsa, uintptr_t address)
+{
+    hsa_amd_pointer_info_t info{};
+    info.size = sizeof(info);
+    hsa.check(hsa.hsa_amd_pointer_info(pointer_to(address), &info, nullptr,
+                                       nullptr, nullptr),
+              "cannot query a pointer");
+    return info;
+}
+
+// ROCr counts the byte just past a mapping as inside it, hence the + 1.
+bool is_mapped(const system &rocm, uintptr_t page)
+{
+    hsa_access_permission_t access{};
+    const hsa_status_t status = rocm.hsa.hsa_amd_vmem_get_access(
+        pointer_to(page + 1), &access, rocm.gpus.front().agent);
+    if (status == HSA_STATUS_ERROR_INVALID_ALLOCATION) {
+        return false;
+    }
+    rocm.hsa.check(status, "cannot query a VMM mapping");
+    return true;
+}
+
+// An import may have no pool, which some releases report as a failure.
+hsa_amd_memory_pool_t pool_of(const api &hsa,
+                              hsa_amd_vmem_alloc_handle_t handle)
+{
+    hsa_amd_memory_pool_t pool{};
+    hsa_amd_memory_type_t type{};
+    return hsa.hsa_amd_vmem_get_alloc_properties_from_handle(
+               handle, &pool, &type) == HSA_STATUS_SUCCESS
+               ? pool
+               : hsa_amd_memory_pool_t{};
+}
+
+// The releases that tell a mapping's true base and an import's owner, and do
+// not crash, are those that retain a handle inside its mapping too.
+bool answers_in_full(const api &hsa, uintptr_t mapped_page)
+{
+    return retain_mapping(hsa, mapped_page + 1).valid();
+}
+
 /// Finds the extent of a VMM mapping that was made before the hooks were in
-/// place. ROCr 6 tells only the reservation, and unpatched ROCr 7 only the
-/// size, but both let a handle be retained at a mapping's first byte alone.
+/// place. ROCr 6 tells only the reservation, and ROCr 7 only the size, and not
+/// even that of an import, but both retain a handle at its first byte alone.
 class mapping_finder {
 public:
     explicit mapping_finder(const system &rocm) : rocm_(rocm) {}
 
-    std::optional<allocation> find(uintptr_t page) const
+    std::optional<allocation> find(uintptr_t mapped_page) const
     {
-        // An odd address shows whether the base is true or merely an echo.
-        const hsa_amd_pointer_info_t info = pointer_info(rocm_.hsa, page + 1);
-        const uintptr_t reported = address_of(info.agentBaseAddress);
-        const bool knows_size = static_cast<int>(info.type) == type_vmm;
-        if (!knows_size && !is_mapped(page)) {
-            return std::nullopt;
-        }
-        const bool echoed = reported == page + 1;
-        uintptr_t base = knows_size && !echoed ? reported : page;
-        const uintptr_t lowest =
-            echoed ? page - std::min(page, info.sizeInBytes) : reported;
+        const api &hsa = rocm_.hsa;
+        const bool told = answers_in_full(hsa, mapped_page);
+        uintptr_t base =
+            told ? address_of(pointer_info(hsa, mapped_page).agentBaseAddress)
+                 : mapped_page;
         vmm_handle handle;
-        while (!(handle = retain_mapping(rocm_.hsa, base)).valid()) {
-            if (base <= lowest) {
+        while (!(handle = retain_mapping(hsa, base)).valid()) {
+            base -= page_size;
+            // A call that bypassed the hooks may have unmapped it meanwhile.
+            if (base % stride == 0 && !is_mapped(rocm_, base)) {
                 return std::nullopt;
             }
-            base -= page_size;
         }
-        const size_t size =
-            knows_size ? info.sizeInBytes
-                       : find_end(page, reported + info.sizeInBytes) - base;
+        const hsa_amd_pointer_info_t info =
+            told || !is_opaque_import(hsa, handle.get())
+                ? pointer_info(hsa, base)
+                : hsa_amd_pointer_info_t{};
+        const size_t size = static_cast<int>(info.type) == type_vmm
+                                ? info.sizeInBytes
+                                : find_end(mapped_page) - base;
         return describe_mapping(rocm_, base, size, handle.get());
     }
 
 private:
-    // ROCr counts the byte just past a mapping as inside it, hence the + 1.
-    bool is_mapped(uintptr_t page) const
-    {
-        hsa_access_permission_t access{};
-        const hsa_status_t status = rocm_.hsa.hsa_amd_vmem_get_access(
-            pointer_to(page + 1), &access, rocm_.gpus.front().agent);
-        if (status == HSA_STATUS_ERROR_INVALID_ALLOCATION) {
-            return false;
-        }
-        rocm_.hsa.check(status, "cannot query a VMM mapping");
-        return true;
-    }
+    static constexpr size_t stride = 512 * page_size;
 
     // The mapping ends where the next begins or at a hole. Holes are tested
     // for in strides, since that test is the dearer one.
-    uintptr_t find_end(uintptr_t mapped, uintptr_t limit) const
+    uintptr_t find_end(uintptr_t mapped) const
     {
-        constexpr size_t stride = 512 * page_size;
         for (;;) {
-            const uintptr_t stop = std::min(limit, mapped + stride);
             uintptr_t next = mapped + page_size;
-            while (next < stop && !starts_mapping(next)) {
+            while (next < mapped + stride && !starts_mapping(next)) {
                 next += page_size;
             }
-            if (!is_mapped(next - page_size)) {
+            if (!is_mapped(rocm_, next - page_size)) {
                 return first_hole(mapped, next - page_size);
             }
-            if (next == limit || starts_mapping(next)) {
-                return next;
-            }
-            if (!is_mapped(next)) {
+            if (starts_mapping(next) || !is_mapped(rocm_, next)) {
                 return next;
             }
             mapped = next;
@@ -99,7 +121,7 @@ private:
     {
         while (hole - mapped > page_size) {
             const uintptr_t middle = page_floor(mapped + (hole - mapped) / 2);
-            (is_mapped(middle) ? mapped : hole) = middle;
+            (is_mapped(rocm_, middle) ? mapped : hole) = middle;
         }
         return hole;
     }
@@ -107,12 +129,10 @@ private:
     const system &rocm_;
 };
 
-// Some ROCm 7 releases crash when asked about an import. Those that know its
-// owner are later ones, which can be told by their retaining inside a mapping.
 const gpu *owner_of_import(const system &rocm, uintptr_t base) noexcept
 {
     try {
-        if (retain_mapping(rocm.hsa, base + 1).valid()) {
+        if (answers_in_full(rocm.hsa, base)) {
             return rocm.gpu_of(pointer_info(rocm.hsa, base).agentOwner);
         }
     } catch (const std::exception &) {
@@ -123,14 +143,14 @@ const gpu *owner_of_import(const system &rocm, uintptr_t base) noexcept
 
 } // namespace
 
-hsa_amd_pointer_info_t pointer_info(const api &hsa, uintptr_t address)
+std::optional<hsa_amd_pointer_info_t> info_outside_vmm(const system &rocm,
+                                                       uintptr_t address)
 {
-    hsa_amd_pointer_info_t info{};
-    info.size = sizeof(info);
-    hsa.check(hsa.hsa_amd_pointer_info(pointer_to(address), &info, nullptr,
-                                       nullptr, nullptr),
-              "cannot query a pointer");
-    return info;
+    const auto lock = vmm_lock();
+    if (is_mapped(rocm, page_floor(address))) {
+        return std::nullopt;
+    }
+    return pointer_info(rocm.hsa, address);
 }
 
 std::optional<allocation> classify(const system &rocm, uintptr_t address)
@@ -138,14 +158,15 @@ std::optional<allocation> classify(const system &rocm, uintptr_t address)
     if (address < page_size) {
         return std::nullopt;
     }
-    const hsa_amd_pointer_info_t info = pointer_info(rocm.hsa, address);
-    const int type = info.type;
-    if (info.agentBaseAddress == nullptr || type == type_locked) {
-        return std::nullopt;
-    }
-    if (type != type_pool && type != type_interop && type != type_ipc) {
-        const auto lock = vmm_lock();
+    const auto lock = vmm_lock();
+    const auto answer = info_outside_vmm(rocm, address);
+    if (!answer) {
         return mapping_finder(rocm).find(page_floor(address));
+    }
+    const hsa_amd_pointer_info_t &info = *answer;
+    const int type = info.type;
+    if (type != type_pool && type != type_interop && type != type_ipc) {
+        return std::nullopt;
     }
     allocation found;
     found.base = address_of(info.agentBaseAddress);
@@ -155,22 +176,18 @@ std::optional<allocation> classify(const system &rocm, uintptr_t address)
     }
     found.id = next_allocation_id();
     found.owner = rocm.gpu_of(info.agentOwner);
-    found.kind = type == type_pool && found.owner != nullptr
-                     ? memory_kind::pool
-                     : memory_kind::attached;
+    found.kind =
+        type == type_interop ? memory_kind::interop : memory_kind::attached;
+    if (type == type_pool && found.owner != nullptr) {
+        found.kind = memory_kind::pool;
+    }
     return found;
 }
 
 allocation describe_mapping(const system &rocm, uintptr_t base, size_t size,
                             hsa_amd_vmem_alloc_handle_t handle)
 {
-    // An import may have no pool, which ROCr 7 reports as a failure.
-    hsa_amd_memory_pool_t pool{};
-    hsa_amd_memory_type_t type{};
-    if (rocm.hsa.hsa_amd_vmem_get_alloc_properties_from_handle(
-            handle, &pool, &type) != HSA_STATUS_SUCCESS) {
-        pool = {};
-    }
+    const hsa_amd_memory_pool_t pool = pool_of(rocm.hsa, handle);
     allocation mapping;
     mapping.base = base;
     mapping.size = size;
@@ -180,6 +197,11 @@ allocation describe_mapping(const system &rocm, uintptr_t base, size_t size,
     mapping.kind =
         rocm.is_host_pool(pool) ? memory_kind::host : memory_kind::vmm;
     return mapping;
+}
+
+bool is_opaque_import(const api &hsa, hsa_amd_vmem_alloc_handle_t handle)
+{
+    return pool_of(hsa, handle).handle == 0;
 }
 
 vmm_handle retain_mapping(const api &hsa, uintptr_t base)

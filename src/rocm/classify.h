@@ -8,7 +8,9 @@
 namespace rocm_dmabuf::rocm {
 
 /// ROCr's own, uncached word on an address. It takes ROCr's global lock.
-hsa_amd_pointer_info_t pointer_info(const api &hsa, uintptr_t address);
+/// Nothing for a VMM mapping, since ROCr 1.21 crashes if that is an import.
+std::optional<hsa_amd_pointer_info_t> info_outside_vmm(const system &rocm,
+                                                       uintptr_t address);
 
 /// Asks ROCr what holds an address. Returns nothing for ordinary, pinned and
 /// managed host memory, freed memory, and holes in a reservation.
@@ -17,6 +19,10 @@ std::optional<allocation> classify(const system &rocm, uintptr_t address);
 /// Describes a VMM mapping of `handle`. Needs vmm_lock.
 allocation describe_mapping(const system &rocm, uintptr_t base, size_t size,
                             hsa_amd_vmem_alloc_handle_t handle);
+
+/// Whether it is an import of which ROCr knows only the descriptor, as
+/// from 1.21 on. Needs vmm_lock.
+bool is_opaque_import(const api &hsa, hsa_amd_vmem_alloc_handle_t handle);
 
 /// The handle that is mapped at exactly `base`, if any. Needs vmm_lock.
 vmm_handle retain_mapping(const api &hsa, uintptr_t base);

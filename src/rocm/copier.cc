@@ -23,6 +23,14 @@ bool env_is_one(const char *name)
     return value != nullptr && std::strcmp(value, "1") == 0;
 }
 
+// ROCr must not look for the owner of such memory. For an imported VMM handle,
+// 1.21 crashes. For a mapping from a hidden GPU, it splits a copy into it over
+// zero engines, which never completes.
+bool has_unseen_owner(const allocation &memory)
+{
+    return memory.owner == nullptr && memory.kind != memory_kind::peer;
+}
+
 void count_staged(const place &to, const place &from, size_t length)
 {
     if (to.memory.on_gpu() != from.memory.on_gpu()) {
@@ -166,7 +174,7 @@ void copier::run(const copy_command &command)
 bool copier::may_touch(const gpu &accessor, const place &target, bool write)
 {
     return target.import != nullptr
-               ? target.import->grant(accessor)
+               ? target.import->is_mapped_for(accessor)
                : access_.gpu_may_touch(accessor, target.memory, write);
 }
 
@@ -237,6 +245,9 @@ std::optional<copy_command> copier::plan(const place &to, const place &from,
         }
         command.to_agent = other->agent;
         command.from_agent = runner->agent;
+        command.without_queries =
+            other == runner &&
+            (has_unseen_owner(to.memory) || has_unseen_owner(from.memory));
     }
     if (agents_reversed_) {
         std::swap(command.to_agent, command.from_agent);

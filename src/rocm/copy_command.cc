@@ -10,9 +10,16 @@ void copy_command::submit(const api &hsa, hsa_signal_t done) const noexcept
 {
     count(counter::engine_commands);
     hsa.hsa_signal_silent_store_screlease(done, 1);
-    if (hsa.hsa_amd_memory_async_copy(pointer_to(to), to_agent,
-                                      pointer_to(from), from_agent, length, 0,
-                                      nullptr, done) != HSA_STATUS_SUCCESS) {
+    // Within one GPU, ROCr takes a copy kernel whichever engine is named.
+    const hsa_status_t status =
+        without_queries
+            ? hsa.hsa_amd_memory_async_copy_on_engine(
+                  pointer_to(to), to_agent, pointer_to(from), from_agent,
+                  length, 0, nullptr, done, HSA_AMD_SDMA_ENGINE_0, false)
+            : hsa.hsa_amd_memory_async_copy(pointer_to(to), to_agent,
+                                            pointer_to(from), from_agent,
+                                            length, 0, nullptr, done);
+    if (status != HSA_STATUS_SUCCESS) {
         hsa.hsa_signal_store_screlease(done, -1);
     }
 }

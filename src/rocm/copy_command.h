@@ -6,7 +6,7 @@
 
 namespace rocm_dmabuf::rocm {
 
-/// One call of hsa_amd_memory_async_copy.
+/// One asynchronous copy by ROCr.
 struct copy_command {
     uintptr_t to = 0;
     uintptr_t from = 0;
@@ -19,6 +19,9 @@ struct copy_command {
     /// Mappings and pins that must outlive the copy.
     std::shared_ptr<const void> to_keepalive;
     std::shared_ptr<const void> from_keepalive;
+    /// ROCr must not look the two addresses up, as it does if both agents are
+    /// the same GPU.
+    bool without_queries = false;
 
     /// `done` goes to 0 on success and below it on failure, also if ROCr
     /// refuses the command.

@@ -45,42 +45,51 @@ private:
     const char *code_;
 };
 
-// Returns null unless the stub is x86-64 code that uses the expected slot of
-// a table of the expected version.
-char *table_behind(const void *function, size_t slot, uint32_t major_version)
+struct table_slot {
+    ApiTableVersion *table = nullptr;
+    size_t offset = 0;
+};
+
+// The table is null unless the stub is x86-64 code of the expected shape.
+table_slot slot_behind([[maybe_unused]] const void *function)
 {
 #ifdef __x86_64__
     stub_reader stub(function);
     stub.skip("\xf3\x0f\x1e\xfa");    // endbr64
     if (!stub.skip("\x48\x8b\x05")) { // mov table(%rip),%rax
-        return nullptr;
+        return {};
     }
     const auto distance = stub.operand<int32_t>();
-    const char *variable = stub.position() + distance;
+    const auto *variable =
+        reinterpret_cast<ApiTableVersion *const *>(stub.position() + distance);
 
     // jmp *slot(%rax) or mov slot(%rax),%rax, with a short or a long operand
-    size_t used = 0;
     if (stub.skip("\xff\x60") || stub.skip("\x48\x8b\x40")) {
-        used = stub.operand<uint8_t>();
-    } else if (stub.skip("\xff\xa0") || stub.skip("\x48\x8b\x80")) {
-        used = stub.operand<uint32_t>();
+        return {*variable, stub.operand<uint8_t>()};
     }
-    if (used != slot) {
-        return nullptr;
-    }
-    auto *table = *reinterpret_cast<ApiTableVersion *const *>(variable);
-    if (table != nullptr && table->major_id == major_version) {
-        return reinterpret_cast<char *>(table);
+    if (stub.skip("\xff\xa0") || stub.skip("\x48\x8b\x80")) {
+        return {*variable, stub.operand<uint32_t>()};
     }
 #endif
-    return nullptr;
+    return {};
+}
+
+// Null unless the stub uses that slot of a table of that version.
+ApiTableVersion *table_behind(const void *function, size_t offset,
+                              uint32_t major_version)
+{
+    const table_slot used = slot_behind(function);
+    return used.table != nullptr && used.offset == offset &&
+                   used.table->major_id == major_version
+               ? used.table
+               : nullptr;
 }
 
 } // namespace
 
 bool patch_dispatch_tables(const api &hsa, const std::vector<hook> &hooks)
 {
-    std::array<char *, 2> tables{};
+    std::array<ApiTableVersion *, 2> tables{};
     tables[hook::core_table] =
         table_behind(reinterpret_cast<void *>(hsa.hsa_memory_free),
                      offsetof(CoreApiTable, hsa_memory_free_fn),
@@ -89,23 +98,25 @@ bool patch_dispatch_tables(const api &hsa, const std::vector<hook> &hooks)
         table_behind(reinterpret_cast<void *>(hsa.hsa_amd_vmem_unmap),
                      offsetof(AmdExtTable, hsa_amd_vmem_unmap_fn),
                      HSA_AMD_EXT_API_TABLE_MAJOR_VERSION);
+    std::vector<void **> slots;
     for (const hook &each : hooks) {
-        const auto *version =
-            reinterpret_cast<const ApiTableVersion *>(tables[each.table]);
+        ApiTableVersion *table = tables[each.table];
+        const table_slot slot = each.offset ? table_slot{table, *each.offset}
+                                            : slot_behind(*each.next);
         // A table's minor version is its size.
-        if (version == nullptr || each.offset >= version->minor_id) {
+        if (table == nullptr || slot.table != table ||
+            slot.offset >= table->minor_id) {
             return false;
         }
+        slots.push_back(reinterpret_cast<void **>(
+            reinterpret_cast<char *>(table) + slot.offset));
     }
     // A hook may use any entry, so all must bypass the table before it is in.
-    const auto slot_of = [&](const hook &each) {
-        return reinterpret_cast<void **>(tables[each.table] + each.offset);
-    };
-    for (const hook &each : hooks) {
-        *each.next = *slot_of(each);
+    for (size_t i = 0; i < hooks.size(); ++i) {
+        *hooks[i].next = *slots[i];
     }
-    for (const hook &each : hooks) {
-        __atomic_store_n(slot_of(each), each.replacement, __ATOMIC_RELEASE);
+    for (size_t i = 0; i < hooks.size(); ++i) {
+        __atomic_store_n(slots[i], hooks[i].replacement, __ATOMIC_RELEASE);
     }
     return true;
 }

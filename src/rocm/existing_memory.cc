@@ -50,15 +50,16 @@ std::vector<area> read_unnamed_and_driver_areas()
 bool known_to_rocr(const system &rocm, const area &candidate)
 {
     for (uintptr_t address = candidate.start; address < candidate.end;) {
-        const hsa_amd_pointer_info_t info = pointer_info(rocm.hsa, address);
-        if (info.sizeInBytes == 0) {
-            return pointer_info(rocm.hsa, candidate.end - 1).sizeInBytes != 0;
+        const auto info = info_outside_vmm(rocm, address);
+        if (info && info->sizeInBytes == 0) {
+            const auto last = info_outside_vmm(rocm, candidate.end - 1);
+            return !last || last->sizeInBytes != 0;
         }
-        if (info.type != HSA_EXT_POINTER_TYPE_HSA ||
-            !rocm.is_cpu(info.agentOwner)) {
+        if (!info || info->type != HSA_EXT_POINTER_TYPE_HSA ||
+            !rocm.is_cpu(info->agentOwner)) {
             return true;
         }
-        address = page_ceil(address + info.sizeInBytes);
+        address = page_ceil(address + info->sizeInBytes);
     }
     return false;
 }

@@ -28,15 +28,17 @@ std::string cannot_export(const allocation &memory)
            " as a dma-buf";
 }
 
-} // namespace
-
-dmabuf export_dmabuf(const api &hsa, const allocation &memory)
+error none_kept(const allocation &memory, const char *kind)
 {
-    if (!is_exportable(memory)) {
-        throw error(fault::unsupported,
-                    cannot_export(memory) +
-                        ": it is an IPC attachment or an interop mapping");
-    }
+    return {fault::unsupported,
+            cannot_export(memory) + ": it is " + kind +
+                ", and no dma-buf was kept for it; map it after UCX has "
+                "started, and keep ulimit -n above 8 times the number of such "
+                "mappings"};
+}
+
+dmabuf export_through_rocr(const api &hsa, const allocation &memory)
+{
     int fd = -1;
     uint64_t offset = 0;
     hsa_status_t status = hsa.hsa_amd_portable_export_dmabuf(
@@ -47,11 +49,36 @@ dmabuf export_dmabuf(const api &hsa, const allocation &memory)
         offset = 0;
         status = export_through_handle(hsa, memory.base, fd);
     }
+    if (status == HSA_STATUS_ERROR_INCOMPATIBLE_ARGUMENTS) {
+        throw none_kept(memory, "an imported VMM handle");
+    }
     if (status != HSA_STATUS_SUCCESS) {
         hsa.fail(status, cannot_export(memory));
     }
-    count(counter::exports);
     return {unique_fd(fd), offset};
+}
+
+} // namespace
+
+dmabuf export_dmabuf(tracker &known, const allocation &memory)
+{
+    if (!is_exportable(memory)) {
+        throw error(fault::unsupported,
+                    cannot_export(memory) + ": it is an IPC attachment");
+    }
+    dmabuf exported;
+    if (memory.kind != memory_kind::pool) {
+        exported.fd = known.dmabufs().duplicate(memory.base);
+    }
+    if (!exported.fd.valid()) {
+        // ROCr would crash, as it would for an attachment.
+        if (memory.kind == memory_kind::interop) {
+            throw none_kept(memory, "an interop mapping or an IPC attachment");
+        }
+        exported = export_through_rocr(known.rocm().hsa, memory);
+    }
+    count(counter::exports);
+    return exported;
 }
 
 } // namespace rocm_dmabuf::rocm

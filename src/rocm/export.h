@@ -1,6 +1,6 @@
 #pragma once
 
-#include "rocm/allocation.h"
+#include "rocm/tracker.h"
 #include "util/unique_fd.h"
 
 namespace rocm_dmabuf::rocm {
@@ -14,10 +14,10 @@ struct dmabuf {
 /// Attached memory is not: ROCr crashes if asked to export it.
 inline bool is_exportable(const allocation &memory)
 {
-    return memory.kind == memory_kind::pool || memory.kind == memory_kind::vmm;
+    return memory.kind != memory_kind::attached;
 }
 
 /// Returns a fresh, close-on-exec descriptor, or throws.
-dmabuf export_dmabuf(const api &hsa, const allocation &memory);
+dmabuf export_dmabuf(tracker &known, const allocation &memory);
 
 } // namespace rocm_dmabuf::rocm

@@ -57,11 +57,11 @@ using vmm_handle = unique_handle<hsa_amd_vmem_alloc_handle_t,
                                  &api::hsa_amd_vmem_handle_release>;
 
 inline pool_buffer allocate(const api &hsa, hsa_amd_memory_pool_t pool,
-                            size_t size)
+                            size_t size, uint32_t flags = 0)
 {
     void *address = nullptr;
     const hsa_status_t status =
-        hsa.hsa_amd_memory_pool_allocate(pool, size, 0, &address);
+        hsa.hsa_amd_memory_pool_allocate(pool, size, flags, &address);
     if (status != HSA_STATUS_SUCCESS) {
         // ROCr calls a size above that of the pool invalid.
         hsa.fail(status == HSA_STATUS_ERROR_INVALID_ALLOCATION

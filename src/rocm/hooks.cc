@@ -69,22 +69,35 @@ hsa_status_t on_free(void *address) noexcept
     return status;
 }
 
+template <auto Function, typename... Args>
+hsa_status_t serialised(Args... args) noexcept
+{
+    const auto lock = vmm_lock();
+    return (next().*Function)(args...);
+}
+
+// The lock keeps another thread from reusing the address or the handle before
+// `update` has told the kept dma-bufs of a successful call.
+template <auto Function, typename Update, typename... Args>
+hsa_status_t keeping_dmabufs(Update update, Args... args) noexcept
+{
+    const auto lock = vmm_lock();
+    const hsa_status_t status = (next().*Function)(args...);
+    if (status == HSA_STATUS_SUCCESS) {
+        record([&] { update(memory->dmabufs()); });
+    }
+    return status;
+}
+
 // Attachments are counted, so the memory may outlive a successful call.
 template <auto Detach>
 hsa_status_t on_detach(void *address) noexcept
 {
     record([&] { memory->releasing(address_of(address)); });
-    const hsa_status_t status = (next().*Detach)(address);
+    const hsa_status_t status = keeping_dmabufs<Detach>(
+        [&](kept_dmabufs &kept) { kept.unmapped(address_of(address), 1); },
+        address);
     record([&] { memory->rediscover(address_of(address)); });
-    return status;
-}
-
-hsa_status_t after_attach(hsa_status_t status, void *const *address) noexcept
-{
-    if (status == HSA_STATUS_SUCCESS) {
-        memory->access_changed();
-        record([&] { memory->rediscover(address_of(*address)); });
-    }
     return status;
 }
 
@@ -92,9 +105,29 @@ hsa_status_t on_ipc_attach(const hsa_amd_ipc_memory_t *handle, size_t size,
                            uint32_t count, const hsa_agent_t *agents,
                            void **address) noexcept
 {
-    return after_attach(
-        next().hsa_amd_ipc_memory_attach(handle, size, count, agents, address),
-        address);
+    const hsa_status_t status =
+        next().hsa_amd_ipc_memory_attach(handle, size, count, agents, address);
+    if (status == HSA_STATUS_SUCCESS) {
+        memory->access_changed();
+        record([&] { memory->ipc_attached(address_of(*address)); });
+    }
+    return status;
+}
+
+template <auto Map, typename... Args>
+hsa_status_t map_for_interop(int fd, void *const *address,
+                             Args... args) noexcept
+{
+    const hsa_status_t status = keeping_dmabufs<Map>(
+        [&](kept_dmabufs &kept) {
+            kept.interop_mapped(address_of(*address), fd);
+        },
+        args...);
+    if (status == HSA_STATUS_SUCCESS) {
+        memory->access_changed();
+        record([&] { memory->rediscover(address_of(*address)); });
+    }
+    return status;
 }
 
 hsa_status_t on_interop_map(uint32_t count, hsa_agent_t *agents, int fd,
@@ -102,17 +135,47 @@ hsa_status_t on_interop_map(uint32_t count, hsa_agent_t *agents, int fd,
                             size_t *metadata_size,
                             const void **metadata) noexcept
 {
-    return after_attach(
-        next().hsa_amd_interop_map_buffer(count, agents, fd, flags, size,
-                                          address, metadata_size, metadata),
-        address);
+    return map_for_interop<&api::hsa_amd_interop_map_buffer>(
+        fd, address, count, agents, fd, flags, size, address, metadata_size,
+        metadata);
 }
 
-template <auto Function, typename... Args>
-hsa_status_t serialised(Args... args) noexcept
+hsa_status_t on_sized_interop_map(uint32_t count, hsa_agent_t *agents, int fd,
+                                  uint32_t flags, size_t size_hint,
+                                  size_t *size, void **address,
+                                  size_t *metadata_size,
+                                  const void **metadata) noexcept
 {
-    const auto lock = vmm_lock();
-    return (next().*Function)(args...);
+    return map_for_interop<&api::hsa_amd_interop_map_buffer_with_size>(
+        fd, address, count, agents, fd, flags, size_hint, size, address,
+        metadata_size, metadata);
+}
+
+hsa_status_t on_import(int fd, hsa_amd_vmem_alloc_handle_t *handle) noexcept
+{
+    return keeping_dmabufs<&api::hsa_amd_vmem_import_shareable_handle>(
+        [&](kept_dmabufs &kept) {
+            if (is_opaque_import(next(), *handle)) {
+                kept.imported(*handle, fd);
+            }
+        },
+        fd, handle);
+}
+
+hsa_status_t on_retain(hsa_amd_vmem_alloc_handle_t *handle,
+                       void *address) noexcept
+{
+    return keeping_dmabufs<&api::hsa_amd_vmem_retain_alloc_handle>(
+        [&](kept_dmabufs &kept) {
+            kept.retained(*handle, address_of(address));
+        },
+        handle, address);
+}
+
+hsa_status_t on_release(hsa_amd_vmem_alloc_handle_t handle) noexcept
+{
+    return keeping_dmabufs<&api::hsa_amd_vmem_handle_release>(
+        [&](kept_dmabufs &kept) { kept.released(handle); }, handle);
 }
 
 template <auto Function, typename... Args>
@@ -123,32 +186,32 @@ hsa_status_t on_access_change(Args... args) noexcept
     return status;
 }
 
-// The mapping is recorded from the arguments: some ROCm 7 releases crash when
-// asked about an imported one.
+// The mapping is recorded from the arguments: ROCr 1.21 crashes when asked
+// about an imported one.
 hsa_status_t on_map(void *address, size_t size, size_t offset,
                     hsa_amd_vmem_alloc_handle_t handle, uint64_t flags) noexcept
 {
     allocation mapping;
-    {
-        const auto lock = vmm_lock();
-        const hsa_status_t status =
-            next().hsa_amd_vmem_map(address, size, offset, handle, flags);
-        if (status != HSA_STATUS_SUCCESS) {
-            return status;
-        }
-        mapping =
-            describe_mapping(memory->rocm(), address_of(address), size, handle);
+    const hsa_status_t status = keeping_dmabufs<&api::hsa_amd_vmem_map>(
+        [&](kept_dmabufs &kept) {
+            mapping = describe_mapping(memory->rocm(), address_of(address),
+                                       size, handle);
+            kept.mapped(mapping.base, handle);
+        },
+        address, size, offset, handle, flags);
+    if (status == HSA_STATUS_SUCCESS) {
+        record([&] { memory->mapped(mapping); });
     }
-    record([&] { memory->mapped(mapping); });
-    return HSA_STATUS_SUCCESS;
+    return status;
 }
 
 hsa_status_t on_unmap(void *address, size_t size) noexcept
 {
     std::vector<allocation> forgotten;
     record([&] { forgotten = memory->unmapping(address_of(address), size); });
-    const hsa_status_t status =
-        serialised<&api::hsa_amd_vmem_unmap>(address, size);
+    const hsa_status_t status = keeping_dmabufs<&api::hsa_amd_vmem_unmap>(
+        [&](kept_dmabufs &kept) { kept.unmapped(address_of(address), size); },
+        address, size);
     if (status != HSA_STATUS_SUCCESS) {
         for (const allocation &mapping : forgotten) {
             record([&] { memory->rediscover(mapping.base); });
@@ -161,7 +224,7 @@ hsa_status_t on_unmap(void *address, size_t size) noexcept
 template <typename Function>
 hook make_hook(const char *name, Function &entry,
                std::common_type_t<Function> replacement, hook::table_type table,
-               size_t offset)
+               std::optional<size_t> offset)
 {
     return {name, reinterpret_cast<void *>(replacement),
             reinterpret_cast<void **>(&entry), table, offset};
@@ -181,7 +244,7 @@ hook make_hook(const char *name, Function &entry,
 std::vector<hook> make_hooks(api &hsa, tracker &target)
 {
     memory = &target;
-    return {
+    std::vector<hook> hooks{
         CORE_HOOK(hsa_memory_allocate, on_region_allocate),
         CORE_HOOK(hsa_memory_free, on_free<&api::hsa_memory_free>),
         AMD_HOOK(hsa_amd_memory_pool_allocate, on_pool_allocate),
@@ -195,13 +258,20 @@ std::vector<hook> make_hooks(api &hsa, tracker &target)
         GENERIC_AMD_HOOK(hsa_amd_agents_allow_access, on_access_change),
         GENERIC_AMD_HOOK(hsa_amd_vmem_set_access, on_access_change),
         GENERIC_AMD_HOOK(hsa_amd_vmem_handle_create, serialised),
-        GENERIC_AMD_HOOK(hsa_amd_vmem_handle_release, serialised),
-        GENERIC_AMD_HOOK(hsa_amd_vmem_retain_alloc_handle, serialised),
+        AMD_HOOK(hsa_amd_vmem_handle_release, on_release),
+        AMD_HOOK(hsa_amd_vmem_retain_alloc_handle, on_retain),
         GENERIC_AMD_HOOK(hsa_amd_vmem_export_shareable_handle, serialised),
-        GENERIC_AMD_HOOK(hsa_amd_vmem_import_shareable_handle, serialised),
+        AMD_HOOK(hsa_amd_vmem_import_shareable_handle, on_import),
         GENERIC_AMD_HOOK(hsa_amd_vmem_get_alloc_properties_from_handle,
                          serialised),
     };
+    if (hsa.hsa_amd_interop_map_buffer_with_size != nullptr) {
+        hooks.push_back(make_hook("hsa_amd_interop_map_buffer_with_size",
+                                  hsa.hsa_amd_interop_map_buffer_with_size,
+                                  on_sized_interop_map, hook::amd_table,
+                                  std::nullopt));
+    }
+    return hooks;
 }
 
 } // namespace rocm_dmabuf::rocm

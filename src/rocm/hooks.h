@@ -2,6 +2,7 @@
 
 #include "rocm/tracker.h"
 
+#include <optional>
 #include <vector>
 
 namespace rocm_dmabuf::rocm {
@@ -14,7 +15,8 @@ struct hook {
     void *replacement;
     void **next; ///< the entry of our api through which it calls on
     table_type table;
-    size_t offset; ///< in that table of ROCr's
+    /// In that table of ROCr's. Nothing if our headers may lack the function.
+    std::optional<size_t> offset;
 };
 
 /// The hooks that keep `target` up to date, for someone to install. A process

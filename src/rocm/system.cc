@@ -53,10 +53,11 @@ std::string agent_text(const api &hsa, hsa_agent_t agent, int attribute)
     return agent_info<std::array<char, 65>>(hsa, agent, attribute).data();
 }
 
-uint32_t pool_info(const api &hsa, hsa_amd_memory_pool_t pool,
-                   hsa_amd_memory_pool_info_t attribute)
+template <typename T = uint32_t>
+T pool_info(const api &hsa, hsa_amd_memory_pool_t pool,
+            hsa_amd_memory_pool_info_t attribute)
 {
-    uint32_t value = 0;
+    T value = 0;
     hsa.check(hsa.hsa_amd_memory_pool_get_info(pool, attribute, &value),
               "cannot query a ROCr memory pool");
     return value;
@@ -160,9 +161,6 @@ void system::discover()
     hsa.check(hsa.hsa_system_get_info(HSA_AMD_SYSTEM_INFO_DMABUF_SUPPORTED,
                                       &exports_dmabuf),
               "cannot ask ROCr about dma-buf");
-    hsa.check(hsa.hsa_system_get_info(
-                  HSA_AMD_SYSTEM_INFO_VIRTUAL_MEM_API_SUPPORTED, &has_vmm),
-              "cannot ask ROCr about VMM");
 }
 
 void system::add_cpu(hsa_agent_t agent)
@@ -189,10 +187,18 @@ void system::add_gpu(hsa_agent_t agent)
     added.name = agent_text(hsa, agent, HSA_AGENT_INFO_NAME);
     added.uuid = agent_text(hsa, agent, HSA_AMD_AGENT_INFO_UUID);
     added.location = gpu_location{domain} << 32 | location_id;
+    added.kfd_id =
+        agent_info<uint32_t>(hsa, agent, HSA_AMD_AGENT_INFO_DRIVER_UID);
     added.pci = physical_address(domain, location_id);
     added.pools = pools_of(hsa, agent);
     added.pool = pool_with(hsa, added.pools,
                            HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_COARSE_GRAINED);
+    added.vram_bytes =
+        pool_info<size_t>(hsa, added.pool, HSA_AMD_MEMORY_POOL_INFO_SIZE);
+    auto properties = agent_info<std::array<uint8_t, 8>>(
+        hsa, agent, HSA_AMD_AGENT_INFO_MEMORY_PROPERTIES);
+    added.apu = hsa_flag_isset64(properties.data(),
+                                 HSA_AMD_MEMORY_PROPERTY_AGENT_IS_APU);
     added.large_bar = may_access(cpu, added);
     added.hdp_flush = agent_info<hsa_amd_hdp_flush_t>(
                           hsa, agent, HSA_AMD_AGENT_INFO_HDP_FLUSH)

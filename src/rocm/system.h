@@ -29,9 +29,12 @@ struct gpu {
     std::string name;
     std::string uuid;
     gpu_location location;
+    uint32_t kfd_id;
     pci_address pci;            ///< of the physical GPU, also for a partition
     hsa_amd_memory_pool_t pool; ///< ordinary, coarse-grained VRAM
     std::vector<hsa_amd_memory_pool_t> pools;
+    uint64_t vram_bytes;
+    bool apu; ///< its memory is the host's
     bool large_bar;
     volatile uint32_t *hdp_flush; ///< may be null
 };
@@ -54,7 +57,6 @@ public:
     hsa_amd_memory_pool_t host_pool{}; ///< fine-grained, pinned
     /// ROCr's own answer, which says nothing of NICs or peer-to-peer.
     bool exports_dmabuf = false;
-    bool has_vmm = false;
     /// The application started ROCr first, so it may already own memory.
     bool started_earlier = false;
 

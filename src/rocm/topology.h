@@ -12,7 +12,8 @@ namespace rocm_dmabuf::rocm {
 /// also describe the GPUs that a visibility mask hides. Read on first use.
 class topology {
 public:
-    /// Whether `accessor` can map memory of `owner`, which may be hidden.
+    /// Whether KFD maps memory of `owner`, which may be hidden, for `accessor`.
+    /// It lists a link only where the memory then stays in VRAM.
     bool can_map(gpu_location accessor, gpu_location owner);
 
     /// In bytes per second, as far as a copy engine can use the link.

@@ -37,7 +37,9 @@ std::optional<allocation> tracker::find(uintptr_t address)
 {
     std::optional<allocation> found = index_.find(address);
     if (!found) {
-        found = discover(address);
+        if (const std::optional<allocation> told = ask_rocr(address)) {
+            found = remember(*told);
+        }
     }
     drop_if_host(found);
     return found;
@@ -50,13 +52,12 @@ std::optional<allocation> tracker::find_known(uintptr_t address) const
     return found;
 }
 
-std::optional<allocation> tracker::discover(uintptr_t address)
+std::optional<allocation> tracker::ask_rocr(uintptr_t address) const
 {
     // UCX takes any failure to mean host memory, so do not give up at once.
     for (int attempts_left = 2;; --attempts_left) {
         try {
-            const std::optional<allocation> found = classify(rocm_, address);
-            return found ? std::optional(remember(*found)) : std::nullopt;
+            return classify(rocm_, address);
         } catch (const error &) {
             if (attempts_left == 0) {
                 throw;
@@ -155,6 +156,15 @@ void tracker::rediscover(uintptr_t address)
 {
     if (const std::optional<allocation> found = find(address)) {
         announce(*found);
+    }
+}
+
+void tracker::ipc_attached(uintptr_t address)
+{
+    // Outside its legacy mode, ROCr takes an attachment for an interop mapping.
+    if (std::optional<allocation> found = ask_rocr(address)) {
+        found->kind = memory_kind::attached;
+        announce(remember(*found));
     }
 }
 

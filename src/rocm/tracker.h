@@ -1,6 +1,7 @@
 #pragma once
 
 #include "rocm/allocation_index.h"
+#include "rocm/kept_dmabufs.h"
 
 #include <atomic>
 #include <shared_mutex>
@@ -39,6 +40,7 @@ public:
     explicit tracker(const system &rocm) : rocm_(rocm) {}
 
     const system &rocm() const { return rocm_; }
+    kept_dmabufs &dmabufs() { return dmabufs_; }
 
     /// The GPU allocation that holds `address`. Asks ROCr only on a miss.
     std::optional<allocation> find(uintptr_t address);
@@ -66,6 +68,7 @@ public:
     void mapped(const allocation &mapping);
     /// Memory may have appeared at `address`; ROCr knows the rest.
     void rediscover(uintptr_t address);
+    void ipc_attached(uintptr_t address);
     void releasing(uintptr_t base);
     /// Returns what was there.
     std::vector<allocation> unmapping(uintptr_t base, size_t size);
@@ -73,11 +76,12 @@ public:
 
 private:
     allocation remember(allocation added);
-    std::optional<allocation> discover(uintptr_t address);
+    std::optional<allocation> ask_rocr(uintptr_t address) const;
     void announce(const allocation &added);
 
     const system &rocm_;
     allocation_index index_;
+    kept_dmabufs dmabufs_;
     std::atomic<uint64_t> access_epoch_{0};
     std::shared_mutex observers_mutex_;
     std::vector<observer *> observers_;

@@ -161,7 +161,7 @@ reply exporter::describe(const request &question, unique_fd &dmabuf)
         }));
     const auto &[start, holder] = *buffer_of(member, dmabuf);
     if (question.type == request_type::fetch && !dmabuf.valid()) {
-        dmabuf = rocm::export_dmabuf(memory_.rocm().hsa, member).fd;
+        dmabuf = rocm::export_dmabuf(memory_, member).fd;
     }
 
     reply granted;
@@ -198,7 +198,7 @@ exporter::buffer_of(const rocm::allocation &member, unique_fd &dmabuf)
             std::prev(holder)->second.size) {
         --holder;
     } else {
-        rocm::dmabuf exported = rocm::export_dmabuf(memory_.rocm().hsa, member);
+        rocm::dmabuf exported = rocm::export_dmabuf(memory_, member);
         const off_t size = lseek(exported.fd.get(), 0, SEEK_END);
         if (size <= 0) {
             throw errno_error("cannot find the size of a dma-buf");

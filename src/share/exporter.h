@@ -63,7 +63,7 @@ private:
     /// Pairs of allocation id and registration serial.
     std::set<std::pair<uint64_t, uint64_t>> dependants_;
     /// By the address of their first byte: blocks, which fragments share, and
-    /// the buffers of VMM mappings.
+    /// the buffers of VMM and interop mappings.
     buffer_map blocks_;
     buffer_map handles_;
     std::unordered_map<uint64_t, buffer_map::iterator> buffer_of_; ///< by id

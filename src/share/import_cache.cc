@@ -15,14 +15,9 @@ void import_cache::set_limits(limits bounds)
 import_cache::buffer_ptr import_cache::find(const ledger_view &source,
                                             const lease &identity)
 {
-    entry_list dropped;
     const std::lock_guard lock(mutex_);
     const auto found = by_identity_.find({&source, identity.serial});
     if (found == by_identity_.end()) {
-        return nullptr;
-    }
-    if (found->second->buffer->spoiled()) {
-        move_out(found->second, dropped);
         return nullptr;
     }
     oldest_first_.splice(oldest_first_.end(), oldest_first_, found->second);

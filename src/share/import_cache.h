@@ -18,7 +18,6 @@ public:
 
     struct limits {
         size_t bytes;
-        /// Some ROCm 7 releases hold a descriptor for each.
         size_t buffers;
     };
 

@@ -9,7 +9,7 @@
 
 namespace rocm_dmabuf::share {
 
-std::string importer::obstacle_to(const random_id &exporter)
+std::optional<obstacle> importer::obstacle_to(const random_id &exporter)
 {
     {
         const std::lock_guard lock(mutex_);
@@ -18,18 +18,18 @@ std::string importer::obstacle_to(const random_id &exporter)
             return known->second;
         }
     }
-    std::string obstacle = find_obstacle(exporter);
+    std::optional<obstacle> found = find_obstacle(exporter);
     const std::lock_guard lock(mutex_);
-    return obstacles_.emplace(exporter, std::move(obstacle)).first->second;
+    return obstacles_.emplace(exporter, std::move(found)).first->second;
 }
 
-std::string importer::find_obstacle(const random_id &exporter)
+std::optional<obstacle> importer::find_obstacle(const random_id &exporter)
 {
     reply greeting;
     try {
         greeting = call(exporter, request{}).message;
     } catch (const error &failure) {
-        return failure.what();
+        return obstacle{failure.what()};
     }
     for (size_t i = 0; i < greeting.gpu_count; ++i) {
         const rocm::gpu_location theirs = greeting.gpus[i];
@@ -38,10 +38,13 @@ std::string importer::find_obstacle(const random_id &exporter)
                          [&](const rocm::gpu &ours) {
                              return links_.can_map(ours.location, theirs);
                          })) {
-            return "the peer uses a GPU that none of ours can reach";
+            return obstacle{
+                "KFD cannot map the memory of the peer's GPU for any "
+                "of ours, and no other import keeps it in VRAM",
+                true};
         }
     }
-    return {};
+    return std::nullopt;
 }
 
 std::shared_ptr<peer> importer::connect(const random_id &exporter)

@@ -4,6 +4,13 @@
 
 namespace rocm_dmabuf::share {
 
+/// Why this process cannot use an exporter's memory.
+struct obstacle {
+    std::string reason;
+    /// The exporter answers, but its buffers would have to leave VRAM.
+    bool gpus_unlinked = false;
+};
+
 /// This process's peers. Every worker shares them, and so their mappings.
 /// It must outlive them. Thread-safe.
 class importer {
@@ -15,9 +22,8 @@ public:
 
     import_cache &cache() { return cache_; }
 
-    /// Empty if this process can use that exporter's memory, else the reason.
     /// The exporter is asked once: UCP cannot cope with a change of mind.
-    std::string obstacle_to(const random_id &exporter);
+    std::optional<obstacle> obstacle_to(const random_id &exporter);
 
     /// The peer's buffers stay mapped while somebody holds the pointer.
     std::shared_ptr<peer> connect(const random_id &exporter);
@@ -25,14 +31,14 @@ public:
     std::shared_ptr<peer> connected(const random_id &exporter);
 
 private:
-    std::string find_obstacle(const random_id &exporter);
+    std::optional<obstacle> find_obstacle(const random_id &exporter);
 
     const rocm::system &rocm_;
     rocm::topology &links_;
     import_cache cache_;
 
     std::mutex mutex_;
-    std::map<random_id, std::string> obstacles_;
+    std::map<random_id, std::optional<obstacle>> obstacles_;
     std::map<random_id, std::weak_ptr<peer>> peers_;
 };
 

@@ -79,6 +79,13 @@ rocm::place peer::locate(const remote_key &key, uintptr_t address,
     return found;
 }
 
+void peer::map_all(const remote_key &key)
+{
+    for (size_t done = 0; done < key.length;) {
+        done += locate(key, key.address + done, key.length - done).length;
+    }
+}
+
 std::optional<piece> peer::find_piece(const remote_key &key, uintptr_t address)
 {
     const std::lock_guard lock(pieces_mutex_);
@@ -135,7 +142,7 @@ import_cache::buffer_ptr peer::fetch(const remote_key &key, uintptr_t address,
         }
         cache_.trim(part.buffer_size);
         buffer = std::make_shared<rocm::imported_buffer>(
-            rocm_, links_, dmabuf.get(), part.buffer_size, part.owner);
+            rocm_, links_, dmabuf.get(), part.owner);
         cache_.insert(*ledger_, part.buffer, buffer);
     }
     if (buffer->memory().size != part.buffer_size) {

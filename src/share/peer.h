@@ -23,6 +23,8 @@ public:
     /// Where the start of a range of the peer's lies in this process. Maps its
     /// buffer if need be. Throws if the key is stale or does not cover it.
     rocm::place locate(const remote_key &key, uintptr_t address, size_t length);
+    /// Maps every buffer under the key, so that whatever can be refused is.
+    void map_all(const remote_key &key);
 
     /// Each throws if the ledger says otherwise. No system call.
     void check_alive() const;

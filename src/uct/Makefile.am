@@ -15,6 +15,8 @@ libuct_rocmdmabuf_la_SOURCES = \
 	domain.cc \
 	domain.h \
 	endpoint.h \
+	gpu_warning.cc \
+	gpu_warning.h \
 	interface.cc \
 	interface.h \
 	interface_ops.cc \

@@ -83,6 +83,7 @@ ucs_status_t answer(copy_domain &domain, uintptr_t address, size_t length,
         return UCS_ERR_INVALID_ADDR;
     }
     shared.nics.announce();
+    shared.unlinked_peer.note_gpu_memory();
     const uint64_t wanted = attr.field_mask;
     if ((wanted & UCT_MD_MEM_ATTR_FIELD_MEM_TYPE) != 0) {
         attr.mem_type = UCS_MEMORY_TYPE_ROCM;

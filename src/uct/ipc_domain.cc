@@ -93,17 +93,41 @@ ucs_status_t mem_dereg(abi::md *md, const abi::dereg_params *params) noexcept
     return UCS_OK;
 }
 
-ucs_status_t mkey_pack(abi::md * /*md*/, uct_mem_h memh, void * /*address*/,
-                       size_t /*length*/, const void * /*params*/,
-                       void *key) noexcept
+// UCP's cache merges registrations, so one may reach far beyond the message.
+// The peer maps all that a key covers, so it covers only the message's buffers.
+void narrow(share::remote_key &key, uintptr_t address, size_t length)
 {
-    std::memcpy(key, memh, sizeof(share::remote_key));
-    return UCS_OK;
+    const rocm::tracker &memory = plugin::get().memory;
+    if (length == 0 || !key.contains(address, length)) {
+        return;
+    }
+    const auto first = memory.find_known(address);
+    const auto last = first && first->covers(address, length)
+                          ? first
+                          : memory.find_known(address + length - 1);
+    if (first && last) {
+        const uintptr_t end =
+            std::min(key.address + key.length, rocm::page_ceil(last->end()));
+        key.address = std::max(key.address, first->base);
+        key.length = end - key.address;
+    }
 }
 
-// Unpacking is UCP's last chance to choose another lane, so the first buffer
-// is mapped now. A stale key must not be sent there, though: the peer would
-// then serve the request from whatever has taken the memory's place.
+ucs_status_t mkey_pack(abi::md * /*md*/, uct_mem_h memh, void *address,
+                       size_t length, const void * /*params*/,
+                       void *packed) noexcept
+{
+    return guarded("cannot pack a remote key", [&] {
+        share::remote_key key = *static_cast<const share::remote_key *>(memh);
+        narrow(key, rocm::address_of(address), length);
+        std::memcpy(packed, &key, sizeof(key));
+        return UCS_OK;
+    });
+}
+
+// Unpacking is UCP's last chance to choose another lane, so the buffers are
+// mapped now. A stale key must not be sent there, though: the peer would then
+// serve the request from whatever has taken the memory's place.
 bool is_usable(const share::remote_key &key)
 {
     if (key.shareable == 0) {
@@ -113,7 +137,7 @@ bool is_usable(const share::remote_key &key)
         plugin::get().importer.connected(key.exporter);
     try {
         if (owner != nullptr) {
-            owner->locate(key, key.address, key.length);
+            owner->map_all(key);
         }
     } catch (const error &failure) {
         if (failure.kind() != fault::stale_key &&

@@ -5,7 +5,6 @@
 #include "uct/ipc_domain.h"
 #include "util/counters.h"
 
-#include <sys/resource.h>
 #include <ucs/sys/string.h>
 #include <ucs/sys/uid.h>
 
@@ -36,13 +35,12 @@ share::import_cache::limits cache_limits(const ipc_settings &settings)
     if (settings.cache_handles == 0) {
         return {0, 0};
     }
-    size_t buffers = settings.cache_max_regions;
-    if (buffers == UCS_ULUNITS_AUTO) {
-        rlimit files{};
-        getrlimit(RLIMIT_NOFILE, &files);
-        buffers = files.rlim_cur / 4;
-    }
-    return {settings.cache_max_size, buffers};
+    // Each takes one of a process's mappings, of which Linux allows 65,530.
+    constexpr size_t usual_buffers = 16384;
+    return {settings.cache_max_size,
+            settings.cache_max_regions == UCS_ULUNITS_AUTO
+                ? usual_buffers
+                : settings.cache_max_regions};
 }
 
 } // namespace
@@ -112,14 +110,25 @@ std::string ipc_interface::obstacle_to(const void *device, const void *iface)
         theirs.number == address_.number) {
         return "the same worker, which rocm_copy serves";
     }
-    std::string obstacle = shared_.importer.obstacle_to(theirs.exporter);
+    const auto obstacle = shared_.importer.obstacle_to(theirs.exporter);
+    if (!obstacle) {
+        return {};
+    }
     static std::atomic<bool> reported{false};
-    if (!obstacle.empty() && !reported.exchange(true)) {
+    if (obstacle->gpus_unlinked) {
+        shared_.unlinked_peer.raise(
+            "rocm_ipc is not used with a process of this machine, so GPU "
+            "memory takes a slower transport: " +
+            obstacle->reason +
+            ". Let each process use both GPUs (ROCR_VISIBLE_DEVICES, device "
+            "cgroups), or give GPUs on PCIe a large BAR and a kernel with "
+            "CONFIG_HSA_AMD_P2P=y");
+    } else if (!reported.exchange(true)) {
         PLUGIN_LOG(UCS_LOG_LEVEL_INFO,
                    "rocm_ipc cannot reach a process of this machine: %s",
-                   obstacle.c_str());
+                   obstacle->reason.c_str());
     }
-    return obstacle;
+    return obstacle->reason;
 }
 
 bool ipc_interface::leads_to(const endpoint &ep, const void *iface) const

@@ -2,7 +2,6 @@
 
 #include "uct/nic_router.h"
 
-#include "path/rocr.h"
 #include "uct/domain.h"
 #include "uct/status.h"
 #include "util/counters.h"
@@ -18,10 +17,6 @@ namespace {
 const char *const register_each_mapping =
     "the range spans several GPU buffers (VMM mappings), which no single "
     "dma-buf covers; register each mapping by itself for zero-copy";
-
-const char *const vmm_needs_dmabuf =
-    "VMM memory reaches a NIC only through dma-buf, and a NIC here uses "
-    "peermem; run rocm-dmabuf-info";
 
 const char *const how_to_stage =
     UCX_MINOR < 22 ? ". To stage it, use UCX 1.22 or later, or set "
@@ -51,10 +46,22 @@ counter cause_of(const error &failure)
 }
 
 // ROCr 6.1 and 6.3 put host pages behind a VMM reservation, which ibv_reg_mr
-// would register in the GPU memory's place; later ones put nothing there.
+// would register in the GPU memory's place; later ones put nothing there. On an
+// interop mapping of a buffer that KFD did not allocate, amd_acquire() crashes
+// the kernel.
 bool suits_peermem(const rocm::allocation &memory)
 {
-    return memory.kind != rocm::memory_kind::vmm;
+    return memory.kind == rocm::memory_kind::pool ||
+           memory.kind == rocm::memory_kind::attached;
+}
+
+std::string needs_dmabuf(const rocm::allocation &memory)
+{
+    return std::string(memory.kind == rocm::memory_kind::vmm
+                           ? "VMM memory"
+                           : "an interop mapping") +
+           " reaches a NIC only through dma-buf, and a NIC here uses peermem; "
+           "run rocm-dmabuf-info";
 }
 
 // Errors are hidden so that a second try can follow without alarm.
@@ -116,10 +123,10 @@ bool nic_router::add(nic &added, bool claims_dmabuf, bool claims_peermem)
     if (claims_dmabuf || claims_peermem) {
         added.path = survey_.decide(added.name, mode_);
     } else {
-        added.path = {
-            path::route::staging, "UCX_IB_GPU_DIRECT_RDMA=no", {}, {}};
+        added.path = {};
+        added.path.reason = "UCX_IB_GPU_DIRECT_RDMA=no";
     }
-    if (added.path.chosen == path::route::dmabuf && !claims_dmabuf) {
+    if (added.path.uses_dmabuf() && !claims_dmabuf) {
         added.path = survey_.decide(added.name, path::mode::no);
         added.path.reason = "this UCX was built without dma-buf support";
         if (added.path.chosen == path::route::staging) {
@@ -147,16 +154,24 @@ void nic_router::remove(const nic &removed)
 
 void nic_router::recount()
 {
-    const auto any_on = [&](path::route route) {
-        return std::any_of(nics_.begin(), nics_.end(), [&](const nic *each) {
-            return each->path.chosen == route;
-        });
-    };
-    any_dmabuf_ = any_on(path::route::dmabuf);
-    any_peermem_ = any_on(path::route::peermem);
+    bool dmabuf = false;
+    bool peermem = false;
+    bool peermem_alone = false;
+    bool exports = false;
+    for (const nic *each : nics_) {
+        const path::decision &path = each->path;
+        dmabuf |= path.chosen == path::route::dmabuf;
+        peermem |= path.chosen == path::route::peermem;
+        peermem_alone |=
+            path.chosen == path::route::peermem && !path.uses_dmabuf();
+        exports |= path.uses_dmabuf();
+    }
+    any_dmabuf_ = dmabuf;
+    any_peermem_ = peermem;
+    any_peermem_alone_ = peermem_alone;
     const std::lock_guard lock(spare_mutex_);
-    if (any_dmabuf_ != spare_.valid()) {
-        spare_ = any_dmabuf_ ? open_spare() : unique_fd();
+    if (exports != spare_.valid()) {
+        spare_ = exports ? open_spare() : unique_fd();
     }
 }
 
@@ -177,10 +192,17 @@ void nic_router::announce_new()
     }
 }
 
+void nic_router::warn_of_double_count(const std::string &warning)
+{
+    if (!warning.empty() && !double_count_warned_.exchange(true)) {
+        PLUGIN_LOG(UCS_LOG_LEVEL_WARN, "%s", warning.c_str());
+    }
+}
+
 rocm::dmabuf nic_router::try_export(const rocm::allocation &memory)
 {
     try {
-        rocm::dmabuf exported = rocm::export_dmabuf(memory_.rocm().hsa, memory);
+        rocm::dmabuf exported = rocm::export_dmabuf(memory_, memory);
         memory_.set_mark(memory, rocm::mark_exported, true);
         return exported;
     } catch (const error &failure) {
@@ -205,14 +227,16 @@ bool nic_router::peermem_everywhere()
 // one succeeds, and the answer never goes back from yes to no.
 bool nic_router::has_path(const rocm::allocation &memory)
 {
-    if (any_peermem_ && !suits_peermem(memory)) {
+    const bool suits = suits_peermem(memory);
+    if (any_peermem_alone_ && !suits) {
         note_fallback(counter::fallbacks_no_dmabuf,
-                      "staging through host memory", vmm_needs_dmabuf);
+                      "staging through host memory",
+                      needs_dmabuf(memory).c_str());
         return false;
     }
-    return !any_dmabuf_ || (memory.marks & rocm::mark_exported) != 0 ||
-           try_export(memory).fd.valid() ||
-           (suits_peermem(memory) && peermem_everywhere());
+    return (suits && !any_dmabuf_) ||
+           (memory.marks & rocm::mark_exported) != 0 ||
+           try_export(memory).fd.valid() || (suits && peermem_everywhere());
 }
 
 void nic_router::keep_from_nics(const rocm::coverage &range)
@@ -249,8 +273,7 @@ nic_router::export_and_register(const rocm::allocation &memory,
                                 const attempt &reg)
 {
     try {
-        const rocm::dmabuf exported =
-            rocm::export_dmabuf(memory_.rocm().hsa, memory);
+        const rocm::dmabuf exported = rocm::export_dmabuf(memory_, memory);
         return register_fd(exported.fd.get(),
                            exported.offset + (address - memory.base), params,
                            reg);
@@ -301,10 +324,12 @@ ucs_status_t nic_router::register_memory(const nic &target, uintptr_t address,
         throw refusal(std::string(register_each_mapping) + how_to_stage);
     }
     const rocm::allocation &memory = range->first;
-    if (target.path.chosen == path::route::dmabuf) {
+    if (target.path.chosen == path::route::dmabuf ||
+        (target.path.uses_dmabuf() && !suits_peermem(memory))) {
         const std::optional<error> failure =
             register_dmabuf(memory, address, params, reg);
         if (!failure) {
+            warn_of_double_count(target.path.dmabuf_cost);
             return UCS_OK;
         }
         if (!suits_peermem(memory) || !survey_.peermem_works(target.name)) {
@@ -316,7 +341,7 @@ ucs_status_t nic_router::register_memory(const nic &target, uintptr_t address,
     } else if (target.path.chosen == path::route::staging) {
         throw refusal(target.path.reason);
     } else if (!suits_peermem(memory)) {
-        throw refusal(std::string(vmm_needs_dmabuf) + how_to_stage);
+        throw refusal(needs_dmabuf(memory) + how_to_stage);
     }
     abi::reg_params by_address = params;
     by_address.field_mask &=
@@ -324,6 +349,7 @@ ucs_status_t nic_router::register_memory(const nic &target, uintptr_t address,
     const ucs_status_t status = reg(by_address);
     if (status == UCS_OK) {
         count(counter::registrations_peermem);
+        warn_of_double_count(target.path.peermem_cost);
     }
     return status;
 }

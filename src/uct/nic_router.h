@@ -64,6 +64,7 @@ public:
 private:
     void announce_new();
     void recount();
+    void warn_of_double_count(const std::string &warning);
     bool has_path(const rocm::allocation &memory);
     bool peermem_everywhere();
     void keep_from_nics(const rocm::coverage &range);
@@ -89,6 +90,9 @@ private:
     std::atomic<bool> unannounced_{false};
     std::atomic<bool> any_dmabuf_{false};
     std::atomic<bool> any_peermem_{false};
+    /// Some NIC on peermem cannot take dma-bufs for what peermem cannot do.
+    std::atomic<bool> any_peermem_alone_{false};
+    std::atomic<bool> double_count_warned_{false};
 
     /// Given up for an export when the process has no other descriptor.
     std::mutex spare_mutex_;

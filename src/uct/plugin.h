@@ -3,6 +3,7 @@
 #include "rocm/topology.h"
 #include "rocm/tracker.h"
 #include "share/importer.h"
+#include "uct/gpu_warning.h"
 #include "uct/nic_router.h"
 #include "uct/settings.h"
 
@@ -23,9 +24,10 @@ public:
     rocm::tracker memory;
     nic_router nics;
     share::importer importer;
+    gpu_warning unlinked_peer;
 
     /// Whether this ROCr and driver can run our rocm_ipc.
-    bool can_share() const { return system.exports_dmabuf && system.has_vmm; }
+    bool can_share() const { return system.exports_dmabuf; }
 
     ucs_sys_device_t sys_device(const rocm::gpu *owner) const
     {

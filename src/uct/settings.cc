@@ -176,9 +176,7 @@ ucs_config_global_list_entry_t ipc_table()
          "Most bytes of peers' buffers that the process keeps mapped.",
          offsetof(ipc_settings, cache_max_size), UCS_CONFIG_TYPE_MEMUNITS},
         {"CACHE_MAX_REGIONS", "auto",
-         "Most buffers of peers that the process keeps mapped. Some runtimes\n"
-         "hold a descriptor for each, so auto is a quarter of the open-file\n"
-         "limit.",
+         "Most buffers of peers that the process keeps mapped; auto is 16384.",
          offsetof(ipc_settings, cache_max_regions), UCS_CONFIG_TYPE_ULUNITS},
         {}};
     return {"rocm_ipc transport", "ROCM_IPC_", fields,

@@ -188,7 +188,7 @@ TEST_F(simulated_nic, self_test_proves_dmabuf_on_capable_kernels)
     for (const auto &[machine, evidence] :
          {std::pair{"current", "CONFIG_PCI_P2PDMA=y in /boot/config-"},
           {"linux-7.2", "always has move notification"},
-          {"container", "the kernel's support is unknown"}}) {
+          {"container", "and in a trial, buffers stayed in VRAM"}}) {
         const outcome result = self_test(std::string("--machine=") + machine);
         expect(result, 0, {evidence, "dma-buf, PCI distance switch"});
         EXPECT_EQ(result.count("self-test passed"), 2U) << result.output;
@@ -213,6 +213,32 @@ TEST_F(simulated_nic, kernel_without_p2pdma_is_degraded_either_way)
            {"staging, PCI", "self-test passed", "with CONFIG_PCI_P2PDMA=y"});
     expect(self_test(machine, "UCX_ROCM_COPY_DMABUF=yes"), 1,
            {"dma-buf, PCI", "self-test passed", "moves buffers out of VRAM"});
+}
+
+TEST_F(simulated_nic, always_makes_the_trial)
+{
+    const auto on = [](const std::string &machine) {
+        return run(activate() + tool_on(machine));
+    };
+    expect(on(""), 0, {"stays in VRAM yes: in a trial"});
+    expect(on("--machine=mi300a"), 0, {"stays in VRAM yes: an APU"});
+    expect(on("--machine=container-no-p2pdma"), 1,
+           {"stays in VRAM no: in a trial", "staging, PCI",
+            "boot a kernel with CONFIG_PCI_P2PDMA=y"});
+    // The files say yes here, so a job would use dma-buf.
+    expect(on("--host-bridge=untrusted"), 1,
+           {"dma-buf, PCI", "moves buffers out of VRAM", "0000:c2:00.0"});
+}
+
+TEST_F(simulated_nic, tells_of_the_double_count)
+{
+    const std::string ionic = "--gpus=1 --machine=ubuntu-24.04-ionic";
+    expect(self_test(ionic), 0,
+           {"peermem, PCI", "amdgpu-dkms 6.16.13 counts pinned VRAM twice",
+            "self-test passed"});
+    expect(run(activate() + tool_on(ionic + " --peermem=no") + "--json"), 0,
+           {R"("amdgpu_dkms": "6.16.13")", R"("vram_cost": "sim0: )",
+            "only 8.0 GiB of a GPU's 16.0 GiB"});
 }
 
 TEST_F(simulated_nic, self_test_notices_a_fallback_and_a_failure)
@@ -260,13 +286,15 @@ TEST_F(simulated_nic, keeps_a_preloaded_ucx_from_starting_fuse)
     EXPECT_EQ(result.count("vfs_fuse.c"), 0U);
 }
 
-TEST_F(simulated_nic, makes_no_export_and_keeps_logs_out_of_the_json)
+TEST_F(simulated_nic, makes_no_export_if_told_so_and_keeps_logs_out_of_the_json)
 {
     const test::fake_root root;
     const std::string counters = shell_quote(root.place("/counters"));
-    const outcome result = run(
-        activate() + shell_quote(simulator) + " --gpus=1 --report=" + counters +
-        " -- env UCX_LOG_LEVEL=debug \"$tool\" --json 2>/dev/null");
+    const outcome result =
+        run(activate() + shell_quote(simulator) +
+            " --gpus=1 --peermem=yes --report=" + counters +
+            " -- env UCX_ROCM_COPY_DMABUF=no UCX_LOG_LEVEL=debug \"$tool\" "
+            "--json 2>/dev/null");
     ASSERT_EQ(result.status, 0) << result.output;
     EXPECT_EQ(result.output.substr(0, 17), "{\n  \"schema\": 1,\n");
     EXPECT_EQ(result.output.substr(result.output.size() - 3), "\n}\n");

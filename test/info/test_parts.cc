@@ -215,12 +215,16 @@ TEST(as_json, keeps_the_members_of_schema_1)
         "rocr:{version:null,library:null,exports_dmabuf:true},"
         "kernel:{release:,p2pdma:{answer:unknown,detail:},"
         "move_notify:{answer:unknown,detail:},"
-        "pins_in_vram:{answer:unknown,detail:}},"
+        "pins_in_vram:{answer:unknown,detail:},amdgpu_dkms:null,"
+        "dmabuf_counts_twice:{answer:unknown,detail:},"
+        "peermem_counts_twice:{answer:unknown,detail:}},"
         "gpus:[{index:0,name:,uuid:,pci:}],"
         "nics:[{name:,driver:null,pci:null,used_by_ucx:true,"
         "dmabuf:{answer:unknown,detail:},pins:{answer:unknown,detail:},"
-        "peermem:{answer:unknown,detail:},self_test_messages:[]}],"
+        "peermem:{answer:unknown,detail:},"
+        "stays_in_vram:{answer:unknown,detail:},self_test_messages:[]}],"
         "pairs:[{gpu:0,nic:,distance:unknown,path:dma-buf,reason:,remedy:null,"
+        "vram_cost:null,"
         "self_test:{passed:true,path:dma-buf,bytes:1049576,error:null}}]}");
 }
 

@@ -241,10 +241,56 @@ TEST_F(kernel_files, release_tells_where_amdgpu_pins)
         {"99999999999.1", answer::unknown},
     };
     for (const auto &[release, expected] : cases) {
-        EXPECT_EQ(read(release).pins_in_vram.value, expected) << release;
+        EXPECT_EQ(read(release).amdgpu.pins_in_vram.value, expected) << release;
     }
     root_.write("/sys/module/amdgpu/version", "6.10.5\n");
-    EXPECT_EQ(read("6.8.0").pins_in_vram.value, answer::unknown);
+    EXPECT_EQ(read("6.8.0").amdgpu.pins_in_vram.value, answer::unknown);
+}
+
+TEST_F(kernel_files, in_tree_double_count_follows_the_release)
+{
+    const std::pair<const char *, answer> cases[] = {
+        {"6.8.0-60-generic", answer::no},
+        {"6.9", answer::yes},
+        {"6.18.62", answer::yes},
+        {"6.18.63", answer::no},
+        {"6.19.0", answer::yes},
+        {"7.2.13+deb14", answer::yes},
+        {"7.3.3", answer::yes},
+        {"7.3.4", answer::no},
+        {"7.4.0-rc1", answer::no},
+        {"5.14.0-570.el9", answer::unknown},
+        {"", answer::unknown}};
+    for (const auto &[release, expected] : cases) {
+        EXPECT_EQ(read(release).amdgpu.dmabuf_counts_twice.value, expected)
+            << release;
+    }
+}
+
+TEST_F(kernel_files, dkms_version_outranks_the_release)
+{
+    // Whether it pins in VRAM, and counts dma-buf's and peermem's pins twice.
+    const std::pair<const char *, const char *> cases[] = {
+        {"6.10.5\n", "unknown unknown unknown"},
+        {"6.14.14\n", "yes yes no"},
+        {" 6.16.13\r\n", "yes yes no"},
+        {"6.18.4", "yes yes yes"},
+        {"6.19.14.31400100\n", "yes yes yes"},
+        {"6.19.14.31400101\n", "yes no no"},
+        {"7.1.9.31600000\n", "yes yes yes"},
+        {"7.2.0.0\n", "yes unknown unknown"},
+        {"", "unknown unknown unknown"},
+        {"latest\n", "unknown unknown unknown"},
+        {"7.\n", "unknown unknown unknown"}};
+    for (const auto &[text, expected] : cases) {
+        root_.write("/sys/module/amdgpu/version", text);
+        const amdgpu_evidence facts = read("7.4.0").amdgpu;
+        EXPECT_EQ(name_of(facts.pins_in_vram.value) + std::string(" ") +
+                      name_of(facts.dmabuf_counts_twice.value) + " " +
+                      name_of(facts.peermem_counts_twice.value),
+                  expected)
+            << text;
+    }
 }
 
 TEST_F(kernel_files, peermem_client_is_found_in_three_places)

@@ -24,22 +24,29 @@ answer answer_of(char letter)
 }
 
 /// One letter (y, n or ?) for each of: ROCr exports, NIC accepts, NIC pins,
-/// a space, P2PDMA, move notification, pins in VRAM, a space, peermem.
-evidence evidence_of(const std::string &letters)
+/// a space, P2PDMA, move notification, pins in VRAM, a space, peermem. Then
+/// perhaps a space, the trial, and whether dma-buf and peermem count twice.
+evidence evidence_of(std::string letters)
 {
+    letters += " ?nn";
     const auto at = [&](size_t position, const char *detail) {
         return finding{answer_of(letters.at(position)), detail};
     };
     return {"nic0",
             letters.at(0) == 'y',
             {at(1, "<nic>"), at(2, "<pins>")},
-            {at(4, "<p2pdma>"), at(5, "<move>"), at(6, "<vram>")},
-            at(8, "<peermem>")};
+            {at(4, "<p2pdma>"),
+             at(5, "<move>"),
+             {"", at(6, "<vram>"), at(11, "<twice>"), at(12, "<twice>")}},
+            at(8, "<peermem>"),
+            at(10, "<trial>")};
 }
 
 TEST(choose, follows_the_table)
 {
-    // The paths for try, yes and no. A star is a warning about dma-buf.
+    // The paths for try, yes and no. A star is a warning about dma-buf, a
+    // dollar one about the double count, and a plus says that dma-buf serves
+    // what peermem cannot.
     const std::pair<const char *, const char *> table[] = {
         {"yyn yyy y", "dma-buf dma-buf peermem"},
         {"yyn yyy n", "dma-buf dma-buf staging"},
@@ -60,6 +67,18 @@ TEST(choose, follows_the_table)
         {"y?n yyy ?", "staging staging staging"},
         {"nyn yyy y", "peermem peermem peermem"},
         {"nyn yyy n", "staging staging staging"},
+        {"yyn ??? y nnn", "peermem dma-buf* peermem"},
+        {"yyn ??? n nnn", "staging dma-buf* staging"},
+        {"yyn ynn n ynn", "dma-buf dma-buf staging"},
+        {"yyn ??? y ?nn", "dma-buf dma-buf peermem"},
+        {"yyy yy? y ynn", "dma-buf dma-buf peermem"},
+        {"yyy yy? y ?nn", "peermem+ dma-buf peermem"},
+        {"yyy yyy y ?yn", "peermem+ dma-buf$ peermem"},
+        {"yyy yyy n ?yn", "dma-buf$ dma-buf$ staging"},
+        {"yyy yyy y ?yy", "dma-buf$ dma-buf$ peermem$"},
+        {"yyy yyy y ???", "dma-buf$ dma-buf$ peermem"},
+        {"yyn yyy y ?yy", "dma-buf dma-buf peermem$"},
+        {"yyn yny y yyn", "peermem+ dma-buf$ peermem"},
     };
     for (const auto &[letters, expected] : table) {
         std::string paths;
@@ -67,13 +86,26 @@ TEST(choose, follows_the_table)
             const decision made = choose(wanted, evidence_of(letters));
             const bool staged = made.chosen == route::staging;
             paths += std::string(" ") + name_of(made.chosen) +
-                     (!staged && !made.warning.empty() ? "*" : "");
+                     (!staged && !made.warning.empty() ? "*" : "") +
+                     (made.cost().empty() ? "" : "$") +
+                     (made.dmabuf_stands_in ? "+" : "");
             EXPECT_TRUE(!staged || !made.warning.empty()) << letters;
+            evidence with_peermem = evidence_of(letters);
+            with_peermem.peermem.value = answer::yes;
             EXPECT_EQ(dmabuf_wins(wanted, evidence_of(letters)),
-                      made.chosen == route::dmabuf);
+                      choose(wanted, with_peermem).chosen == route::dmabuf);
         }
         EXPECT_EQ(paths.substr(1), expected) << letters;
     }
+}
+
+TEST(choose, finds_nothing_to_evict_or_count_on_an_apu)
+{
+    evidence facts = evidence_of("yyy nnn y ?yn");
+    facts.only_apus = true;
+    const decision made = choose(mode::try_first, facts);
+    EXPECT_EQ(made.chosen, route::dmabuf);
+    EXPECT_EQ(made.warning + made.cost(), "");
 }
 
 TEST(choose, staging_warning_names_both_missing_pieces_and_their_remedies)
@@ -93,7 +125,7 @@ TEST(choose, reason_gives_the_deciding_evidence)
     const auto reason = [](mode wanted, const char *letters) {
         return choose(wanted, evidence_of(letters)).reason;
     };
-    EXPECT_PRED_FORMAT2(IsSubstring, "unknown (<p2pdma>)",
+    EXPECT_PRED_FORMAT2(IsSubstring, "unknown (<trial>)",
                         reason(mode::try_first, "yyn ??? n"));
     EXPECT_PRED_FORMAT2(IsSubstring, "out of VRAM: <p2pdma>",
                         reason(mode::try_first, "yyn nyy y"));
@@ -222,7 +254,9 @@ protected:
                             use(&vram_free_, sizeof(vram_free_));
                         }
                         return vram_free_;
-                    }},
+                    },
+                    {},
+                    {}},
                    [this] {
                        ++kernel_visits_;
                        return kernel_location{root_.path(), "6.12.1"};
@@ -264,12 +298,12 @@ TEST_F(survey_test, mode_no_asks_nothing_about_dmabuf)
     EXPECT_EQ(nics_[1].peermem_trials, 1);
 }
 
-TEST_F(survey_test, nic_without_dmabuf_makes_the_kernel_irrelevant)
+TEST_F(survey_test, nic_without_dmabuf_makes_the_kernels_options_irrelevant)
 {
     nics_[1].dmabuf_error = EOPNOTSUPP;
     nics_[1].peermem_error = 0;
     EXPECT_EQ(path_to("nic1"), route::peermem);
-    EXPECT_EQ(kernel_visits_, 0);
+    EXPECT_EQ(kernel_visits_, 1); // for amdgpu's version alone
     EXPECT_EQ(path_to("nic0"), route::dmabuf);
 }
 

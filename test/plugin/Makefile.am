@@ -10,8 +10,13 @@ test_plugin_SOURCES = \
 	events_test.cc \
 	kinds_test.cc \
 	loading_test.cc \
+	machines_test.cc \
 	nic_test.cc \
 	paths_test.cc \
 	query_test.cc \
 	vmm_test.cc
+if HAVE_SIMULATOR
+test_plugin_SOURCES += foreign_test.cc
+AM_CPPFLAGS += $(DRM_CPPFLAGS)
+endif
 test_plugin_LDADD = $(top_builddir)/src/rocm/librocm.la $(LDADD)

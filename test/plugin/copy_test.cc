@@ -129,6 +129,31 @@ TEST(copy, goes_between_gpus_on_a_copy_engine)
     }
 }
 
+TEST(copy, goes_into_an_attachment_from_a_hidden_gpu)
+{
+    const job machine = job().ranks(2).prefer({"--driver=dkms"});
+    job(machine).view(gpu_view::own).run([](rank &self) {
+        const loopback copy;
+        const pool_memory mine(4 * MiB);
+        mine.fill(self.index());
+        if (self.index() == 1) {
+            hsa_amd_ipc_memory_t handle{};
+            require(hsa_amd_ipc_memory_create(mine.at(), mine.size(), &handle),
+                    "create an IPC handle");
+            self.send_value(0, handle);
+        } else {
+            const attached_memory theirs(
+                self.receive_value<hsa_amd_ipc_memory_t>(1), mine.size(), 0);
+            const route_meter meter;
+            EXPECT_EQ(copy.run(operation::put, mine.at(), 4 * MiB, theirs.at()),
+                      UCS_OK);
+            EXPECT_TRUE(meter.shows(route::ipc, 4 * MiB));
+        }
+        self.barrier();
+        EXPECT_TRUE(mine.holds(0));
+    });
+}
+
 TEST(copy, goes_through_the_host_between_gpus_without_a_link)
 {
     job().machine({"--link=pcie", "--bar=small"}).run([](rank &) {

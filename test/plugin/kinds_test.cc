@@ -1,8 +1,10 @@
 #include "config.h"
 
-// Every kind of memory, with every operation, on every runtime model.
+// Every kind of memory, with every operation, on every runtime model and with
+// every view of the GPUs.
 
 #include "support/job.h"
+#include "support/rocr_release.h"
 #include "support/uct_link.h"
 
 namespace rocm_dmabuf::test {
@@ -16,27 +18,37 @@ struct specimen {
     std::unique_ptr<memory> own;
 };
 
+/// Not the GPU that UCX takes by default, where there is a choice.
+int last_gpu()
+{
+    return std::min(gpu_count() - 1, 1);
+}
+
 template <typename Memory, auto... Arguments>
 specimen make(rank & /*self*/)
 {
-    return {nullptr, std::make_unique<Memory>(Arguments...)};
+    return {nullptr, std::make_unique<Memory>(Arguments..., last_gpu())};
 }
 
-// Each rank lends memory of GPU `Lender`, and maps the other's for its GPU 0.
-template <int Lender>
+template <host_memory::kind Kind>
+specimen make_on_host(rank & /*self*/)
+{
+    return {nullptr, std::make_unique<host_memory>(whole, Kind)};
+}
+
+// Each rank lends memory of its last GPU, and maps the other's for its first.
 specimen import_handle(rank &self)
 {
-    auto lent = std::make_unique<vmm_memory>(whole, 1, Lender);
+    auto lent = std::make_unique<vmm_memory>(whole, 1, last_gpu());
     self.send_fd(self.other(), lent->export_handle(0).get());
     auto own = vmm_memory::reserve(whole);
     own->map_imported(0, whole, self.receive_fd(self.other()).get());
     return {std::move(lent), std::move(own)};
 }
 
-template <int Lender>
 specimen attach(rank &self)
 {
-    auto lent = std::make_unique<pool_memory>(whole, Lender);
+    auto lent = std::make_unique<pool_memory>(whole, last_gpu());
     hsa_amd_ipc_memory_t handle{};
     if (hsa_amd_ipc_memory_create(lent->at(), whole, &handle) !=
         HSA_STATUS_SUCCESS) {
@@ -51,7 +63,7 @@ specimen attach(rank &self)
 
 specimen map_for_interop(rank &self)
 {
-    auto lent = std::make_unique<pool_memory>(whole, 1);
+    auto lent = std::make_unique<pool_memory>(whole, last_gpu());
     int fd = -1;
     uint64_t offset = 0;
     require(hsa_amd_portable_export_dmabuf(lent->at(), whole, &fd, &offset),
@@ -63,19 +75,18 @@ specimen map_for_interop(rank &self)
 
 enum class sort {
     exportable,
-    several,  ///< GPU memory of several buffers
-    imported, ///< exportable, except on ROCm 7
-    attached,
+    several,            ///< GPU memory of several buffers
+    imported,           ///< exportable, except on ROCr 1.21
+    attached,           ///< through the ioctls of AMD's own driver
+    attached_by_dmabuf, ///< to ROCr, the same as an interop mapping
+    interop,
     host,
 };
-
-constexpr int hidden = -1;
 
 struct kind {
     const char *name;
     specimen (*create)(rank &);
     sort nature;
-    int owner = 0;
     size_t offset = 0;
 };
 
@@ -85,64 +96,81 @@ void PrintTo(const kind &value, std::ostream *stream)
 }
 
 const kind kinds[] = {
-    {"pool", make<pool_memory, whole, 1>, sort::exportable, 1},
+    {"pool", make<pool_memory, whole>, sort::exportable},
     {"fragment", make<fragment_memory, 900 * KiB>, sort::exportable},
-    {"vmm", make<vmm_memory, whole, 1, 1>, sort::exportable, 1},
-    {"vmm_interior", make<vmm_memory, whole>, sort::exportable, 0,
+    {"vmm", make<vmm_memory, whole, 1>, sort::exportable},
+    {"vmm_interior", make<vmm_memory, whole, 1>, sort::exportable,
      2 * MiB + 4099},
-    {"several_handles", make<vmm_memory, whole, 8>, sort::several, 0, 1000},
-    {"imported", import_handle<1>, sort::imported, 1, 4097},
-    {"ownerless", import_handle<0>, sort::imported, hidden, 4097},
-    {"attached", attach<1>, sort::attached, 1, 4097},
-    {"attached_ownerless", attach<0>, sort::attached, hidden, 4097},
-    {"interop", map_for_interop, sort::attached, 1, 4097},
-    {"pinned_host", make<host_memory, whole, host_memory::pinned>, sort::host},
-    {"managed", make<host_memory, whole, host_memory::managed>, sort::host},
-    {"malloc", make<host_memory, whole>, sort::host},
+    {"several_handles", make<vmm_memory, whole, 8>, sort::several, 1000},
+    {"imported", import_handle, sort::imported, 4097},
+    {"attached", attach, sort::attached, 4097},
+    {"attached_by_dmabuf", attach, sort::attached_by_dmabuf, 4097},
+    {"interop", map_for_interop, sort::interop, 4097},
+    {"pinned_host", make_on_host<host_memory::pinned>, sort::host},
+    {"managed", make_on_host<host_memory::managed>, sort::host},
+    {"malloc", make_on_host<host_memory::ordinary>, sort::host},
 };
 
 constexpr size_t length = 800 * KiB;
 
+enum class made { before_ucx, after_ucx };
+
 class memory_kind
-    : public testing::TestWithParam<std::tuple<kind, const char *>> {
+    : public testing::TestWithParam<std::tuple<kind, const char *, gpu_view>> {
 protected:
     const kind &subject = std::get<0>(GetParam());
     const std::string model = std::get<1>(GetParam());
+    const gpu_view view = std::get<2>(GetParam());
     const bool on_gpu = subject.nature != sort::host;
-    const bool loses_owner =
-        subject.nature == sort::imported && model == "rocm7";
-    const bool has_dmabuf =
-        subject.nature == sort::exportable ||
-        (subject.nature == sort::imported && model == "none");
+    const bool opaque_import = subject.nature == sort::imported &&
+                               (model != "none" || rocr_is_1_21_or_later());
 
     job pair() const
     {
         // Only attached memory can use peermem.
         return job()
             .ranks(2)
+            .view(view)
             .prefer({"--bar=small", "--driver=dkms", "--svm", "--peermem=yes"})
+            .env("HSA_ENABLE_IPC_MODE_LEGACY",
+                 subject.nature == sort::attached ? "1" : "0")
             .runtime_model(model)
             .quick_start();
     }
 
-    // The rest runs with the memory made both before and after UCX starts.
-    void
-    with_memory(rank &self,
-                const std::function<void(link &, const memory &)> &use) const
+    void with_memory(
+        rank &self,
+        const std::function<void(link &, const memory &, made)> &use) const
     {
-        if (subject.owner == hidden) {
-            setenv("ROCR_VISIBLE_DEVICES", self.index() == 0 ? "0" : "1", 1);
-        }
         const specimen earlier = subject.create(self);
         link both(self);
         const specimen later = subject.create(self);
-        for (const specimen *each : {&earlier, &later}) {
-            use(both, *each->own);
-            self.barrier();
-        }
+        use(both, *earlier.own, made::before_ucx);
+        self.barrier();
+        use(both, *later.own, made::after_ucx);
+        self.barrier();
     }
 
-    void check_query(const memory &mine) const
+    bool has_dmabuf(made when) const
+    {
+        if (opaque_import || subject.nature == sort::interop) {
+            return when == made::after_ucx;
+        }
+        return subject.nature == sort::exportable ||
+               subject.nature == sort::imported;
+    }
+
+    bool owner_is_known() const
+    {
+        if (subject.nature == sort::exportable ||
+            subject.nature == sort::several) {
+            return true;
+        }
+        return view != gpu_view::own &&
+               (!opaque_import || model == "rocm7-patched");
+    }
+
+    void check_query(const memory &mine, made when) const
     {
         const domain md;
         mine.fill(subject.offset, length, 1);
@@ -152,79 +180,97 @@ protected:
             return;
         }
         EXPECT_EQ(answer.mem_type, UCS_MEMORY_TYPE_ROCM);
-        EXPECT_EQ(
-            answer.sys_dev,
-            subject.owner == hidden || loses_owner
-                ? UCS_SYS_DEVICE_ID_UNKNOWN
-                : md.describe(pool_memory(1, subject.owner).at()).sys_dev);
+        EXPECT_EQ(answer.sys_dev,
+                  owner_is_known()
+                      ? md.describe(pool_memory(1, last_gpu()).at()).sys_dev
+                      : UCS_SYS_DEVICE_ID_UNKNOWN);
         EXPECT_EQ(answer.base_address, mine.at());
         EXPECT_EQ(answer.alloc_length,
                   subject.nature == sort::several ? MiB : mine.size());
-        ASSERT_EQ(answer.fd.valid(), has_dmabuf);
-        if (has_dmabuf) {
+        ASSERT_EQ(answer.fd.valid(), has_dmabuf(when));
+        if (has_dmabuf(when)) {
             EXPECT_TRUE(
                 dmabuf_holds(answer.fd.get(), answer.dmabuf_offset, length, 1));
         }
     }
 
-    route nic_route() const
+    route node_route(made when) const
     {
-        if (!on_gpu || has_dmabuf) {
+        if (!on_gpu) {
+            return route::host;
+        }
+        // Memory with no dma-buf is left to shared memory, which stages it.
+        return has_dmabuf(when) || subject.nature == sort::several
+                   ? route::ipc
+                   : route::staging;
+    }
+
+    route nic_route(made when) const
+    {
+        if (!on_gpu || has_dmabuf(when)) {
             return on_gpu ? route::dmabuf : route::host;
         }
-        return subject.nature == sort::attached ? route::peermem
-                                                : route::staging;
+        const bool suits_peermem =
+            subject.nature == sort::attached ||
+            (subject.nature == sort::attached_by_dmabuf &&
+             when == made::after_ucx);
+        return suits_peermem ? route::peermem : route::staging;
+    }
+
+    bool is_refused(made when) const
+    {
+        return nic_route(when) == route::staging && ucx_minor() < 22;
     }
 };
 
-INSTANTIATE_TEST_SUITE_P(every, memory_kind,
-                         testing::Combine(testing::ValuesIn(kinds),
-                                          testing::ValuesIn(runtime_models)),
-                         [](const auto &info) {
-                             return std::get<0>(info.param).name +
-                                    ("_on_" +
-                                     name_of_model(std::get<1>(info.param)));
-                         });
+INSTANTIATE_TEST_SUITE_P(
+    every, memory_kind,
+    testing::Combine(testing::ValuesIn(kinds),
+                     testing::ValuesIn(runtime_models),
+                     testing::ValuesIn(all_views)),
+    [](const auto &info) {
+        return std::get<0>(info.param).name +
+               ("_on_" + name_of_model(std::get<1>(info.param))) + "_seeing_" +
+               testing::PrintToString(std::get<2>(info.param));
+    });
 
-// Memory with no dma-buf is left to shared memory, which stages it.
 TEST_P(memory_kind, is_described_and_moves_inside_a_node)
 {
-    const route shared = has_dmabuf || subject.nature == sort::several
-                             ? route::ipc
-                             : route::staging;
     pair()
         .prefer({"--nics=0"})
-        .may_log(has_dmabuf ? "^$" : "falls back|slower transport")
+        .may_log(has_dmabuf(made::before_ucx) ? "^$"
+                                              : "falls back|slower transport")
         .run([&](rank &self) {
-            with_memory(self, [&](link &both, const memory &mine) {
-                check_query(mine);
+            with_memory(self, [&](link &both, const memory &mine, made when) {
+                check_query(mine, when);
                 EXPECT_EQ(mapping(both.ucp, mine).type(),
                           on_gpu ? UCS_MEMORY_TYPE_ROCM : UCS_MEMORY_TYPE_HOST);
                 both.transfer_all(mine, subject.offset, length,
-                                  on_gpu ? shared : route::host);
+                                  node_route(when));
             });
         });
 }
 
 TEST_P(memory_kind, crosses_the_nic)
 {
-    const route expected = nic_route();
-    const bool falls_back = on_gpu && !has_dmabuf;
-    const bool refused = expected == route::staging && ucx_minor() < 22;
+    const int refusals =
+        int{is_refused(made::before_ucx)} + int{is_refused(made::after_ucx)};
+    const bool warns = on_gpu && !has_dmabuf(made::before_ucx) &&
+                       !(refusals != 0 && subject.nature == sort::several);
     pair()
         .over_nic()
-        .logs("WARN .*(falls back|register each mapping)",
-              falls_back && !(refused && subject.nature == sort::several) ? 2
-                                                                          : 0)
-        .logs("ERROR .*sim0: cannot register", refused ? 4 : 0)
-        .may_log(refused ? "failed to register address" : "^$")
+        .logs("WARN .*(falls back|register each mapping)", warns ? 2 : 0)
+        .logs("ERROR .*sim0: cannot register", 2 * refusals)
+        .may_log(refusals != 0 ? "failed to register address" : "^$")
         .run([&](rank &self) {
-            with_memory(self, [&](link &both, const memory &mine) {
-                if (!refused) {
-                    both.transfer_all(mine, subject.offset, length, expected);
-                    return;
+            with_memory(self, [&](link &both, const memory &mine, made when) {
+                if (is_refused(when)) {
+                    EXPECT_EQ(mapping(both.ucp, mine).status(),
+                              UCS_ERR_IO_ERROR);
+                } else {
+                    both.transfer_all(mine, subject.offset, length,
+                                      nic_route(when));
                 }
-                EXPECT_EQ(mapping(both.ucp, mine).status(), UCS_ERR_IO_ERROR);
             });
         });
 }

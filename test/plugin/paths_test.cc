@@ -58,7 +58,8 @@ TEST_P(choice, takes_the_best_path_and_says_so)
     const route expected = dmabuf ? route::dmabuf : fallback;
     const std::string name =
         dmabuf ? "dma-buf" : testing::PrintToString(expected);
-    const bool exports = knob != "no";
+    // A trial exports too.
+    const bool exports = knob != "no" && nic_dmabuf;
     nic_pair({"--gpus=1", "--machine=" + kernel,
               "--nic-dmabuf=" + yes_no(nic_dmabuf),
               "--peermem=" + yes_no(peermem)})
@@ -73,7 +74,7 @@ TEST_P(choice, takes_the_best_path_and_says_so)
             link both(self);
             const fragment_memory mine(MiB / 2);
             both.transfer_all(mine, 100, MiB / 2 - 200, expected);
-            EXPECT_EQ(machine_counter("gpu.exports") != 0, exports && dmabuf);
+            EXPECT_EQ(machine_counter("gpu.exports") != 0, exports);
         });
 }
 

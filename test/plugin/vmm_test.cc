@@ -211,6 +211,34 @@ TEST(imported_memory, is_copied_by_an_engine_of_a_gpu_with_access)
     });
 }
 
+// Given one agent twice, ROCr 1.21 would query the import, and crash.
+TEST_P(vmm, copies_to_and_from_an_import_within_one_gpu)
+{
+    on_model().run([](rank &) {
+        const vmm_memory origin(4 * MiB);
+        const auto imported = vmm_memory::reserve(4 * MiB);
+        imported->map_imported(0, 4 * MiB, origin.export_handle(0).get());
+        const domain md;
+        transport copy(md, "rocm_copy");
+        copy.connect(copy.address());
+        const pool_memory own(4 * MiB);
+        for (const size_t size : {KiB, 4 * MiB}) {
+            own.fill(size);
+            ASSERT_EQ(copy.run(operation::put, own.at(), size, imported->at()),
+                      UCS_OK);
+            EXPECT_TRUE(origin.holds(0, size, size));
+            origin.fill(size + 1);
+            ASSERT_EQ(copy.run(operation::get, own.at(), size, imported->at()),
+                      UCS_OK);
+            EXPECT_TRUE(own.holds(0, size, size + 1));
+        }
+        EXPECT_EQ(plugin_counter("staged_bytes"), 0U);
+
+        // A cache that UCX creates now is told of all memory that there is.
+        EXPECT_EQ(mapping(context(), *imported).type(), UCS_MEMORY_TYPE_ROCM);
+    });
+}
+
 /// Both ranks make the same random moves, and know what must be where.
 class random_walk {
 public:

@@ -5,6 +5,7 @@
 
 #include "rocm/api.h"
 #include "support/job.h"
+#include "support/rocr_release.h"
 #include "support/uct_link.h"
 
 #include <poll.h>
@@ -21,10 +22,10 @@ const std::set<std::string> left_out{
     "hsa_signal_load_scacquire", "hsa_signal_silent_store_screlease",
     "hsa_signal_store_screlease", "hsa_signal_wait_scacquire",
     "hsa_memory_allocate", "hsa_memory_free", "hsa_amd_ipc_memory_attach",
-    "hsa_amd_ipc_memory_detach", "hsa_amd_interop_map_buffer",
-    "hsa_amd_interop_unmap_buffer", "hsa_amd_vmem_handle_create",
+    "hsa_amd_vmem_handle_create", "hsa_amd_vmem_map", "hsa_amd_vmem_unmap",
+    "hsa_amd_vmem_set_access", "hsa_amd_vmem_import_shareable_handle",
     // Only on the way out of another failure.
-    "hsa_shut_down", "hsa_status_string",
+    "hsa_shut_down", "hsa_status_string", "hsa_amd_interop_unmap_buffer",
     // It has a test of its own, since the test's own start would take it.
     "hsa_init"};
 
@@ -43,7 +44,10 @@ strings swept_functions()
 /// Uses every part of the plugin, with a fault armed only while it does.
 class workload {
 public:
-    explicit workload(std::string function) : function_(std::move(function)) {}
+    explicit workload(std::string function) : function_(std::move(function))
+    {
+        imported_->map_imported(0, MiB, vmm_memory(MiB).export_handle(0).get());
+    }
 
     /// Returns how many calls of the function it made.
     uint64_t run(std::optional<uint64_t> failing_call)
@@ -147,6 +151,7 @@ private:
         put(host_, first_, MiB);
         put(mapped_, host_, MiB);
         put(first_, second_, MiB);
+        put(*imported_, first_, MiB);
         attempt(host_, second_, KiB, [&] {
             // UCP would abort on a failure here.
             EXPECT_EQ(
@@ -214,6 +219,7 @@ private:
     const pool_memory first_{2 * MiB, 0};
     const pool_memory second_{2 * MiB, 1};
     const vmm_memory mapped_{MiB};
+    const std::unique_ptr<vmm_memory> imported_ = vmm_memory::reserve(MiB);
     const host_memory host_{MiB};
 };
 
@@ -247,8 +253,16 @@ INSTANTIATE_TEST_SUITE_P(of, rocr_failure, testing::ValuesIn(swept_functions()),
 
 TEST_P(rocr_failure, gives_an_error_or_a_fallback)
 {
+    if (!rocm_is_7_or_later() && (GetParam() == "hsa_amd_interop_map_buffer" ||
+                                  GetParam() == "hsa_amd_ipc_memory_detach")) {
+        GTEST_SKIP() << "on ROCm 6 the plugin calls the driver instead";
+    }
     job()
         .machine({"--trace-calls", "--bar=small", "--nics=0"})
+        // Only that model and the real 1.21 need this call.
+        .runtime_model(GetParam() == "hsa_amd_memory_async_copy_on_engine"
+                           ? "rocm7"
+                           : "none")
         .may_log("rocm_dmabuf: |failed to allocate")
         .quick_start()
         .timeout(900)

@@ -2,10 +2,15 @@ include $(top_srcdir)/test/support/flags.am
 
 if HAVE_GTEST
 check_PROGRAMS = test_share
-TESTS = test_share
+TESTS = test_share $(views)
 endif
 
+# The same cases, with each rank seeing only one GPU.
+views = own-gpu same-gpu
+EXTRA_DIST = $(views)
+
 test_share_SOURCES = \
+	import_test.cc \
 	ipc_pair.h \
 	lifetime_test.cc \
 	queue_test.cc \

@@ -8,13 +8,10 @@
 #include "support/job.h"
 #include "support/leak_check.h"
 
-#include <dlfcn.h>
 #include <sys/wait.h>
 
 #include <csignal>
-#include <fstream>
 #include <list>
-#include <sstream>
 
 namespace rocm_dmabuf::test {
 namespace {
@@ -252,33 +249,6 @@ TEST(import_cache, never_drops_a_mapping_under_a_copy)
                 EXPECT_TRUE(mine.holds(KiB * number, KiB, number));
             }
         });
-}
-
-// Debian builds ROCr with its assertions, which name their functions.
-bool rocr_aborts_when_the_driver_fails()
-{
-    Dl_info library{};
-    dladdr(dlsym(RTLD_DEFAULT, "hsa_init"), &library);
-    std::ostringstream image;
-    image << std::ifstream(library.dli_fname).rdbuf();
-    return image.str().find("::MappedHandleAllowedAgent(") != std::string::npos;
-}
-
-// ROCr exports the buffer again to map it for a GPU.
-TEST(import_cache, does_not_keep_a_mapping_that_a_gpu_was_refused)
-{
-    if (rocr_aborts_when_the_driver_fails()) {
-        GTEST_SKIP() << "this ROCr asserts that granting access never fails";
-    }
-    with_eight_buffers(job().logs("cannot give a GPU access", 1),
-                       [](auto &side, auto &borrowed) {
-                           const pool_memory mine(4 * MiB);
-                           inject_fault("export:count=1");
-                           EXPECT_NE(side.get(mine, borrowed.back()), UCS_OK);
-                           EXPECT_EQ(side.get(mine, borrowed.back()), UCS_OK);
-                           EXPECT_TRUE(mine.holds(7));
-                           EXPECT_EQ(mapped_bytes(), 32 * MiB);
-                       });
 }
 
 TEST(remote_key, is_bounds_checked_without_overflow)

@@ -26,7 +26,7 @@ void transfer_by(rank &self, route expected)
 void with_masks(job settings, const char *variable,
                 std::array<const char *, 2> masks, route expected)
 {
-    settings.ranks(2).run([&](rank &self) {
+    settings.ranks(2).view(gpu_view::all).run([&](rank &self) {
         setenv(variable, masks[self.index()], 1);
         transfer_by(self, expected);
     });
@@ -43,6 +43,13 @@ TEST(masks, need_not_agree)
                    route::ipc);
     }
     with_masks(machine, "HIP_VISIBLE_DEVICES", {"", "1"}, route::ipc);
+}
+
+TEST(old_driver, without_vmm_shares_all_the_same)
+{
+    job().ranks(2).machine({"--kfd-version=1.12"}).run([](rank &self) {
+        transfer_by(self, route::ipc);
+    });
 }
 
 // Such a rank has no ROCm staging protocols, so it needs a NIC to read with.
@@ -74,29 +81,78 @@ TEST(masks, leave_a_rank_without_a_gpu_to_the_nic)
         });
 }
 
+const char *const unlinked_warning =
+    "WARN .*rocm_ipc is not used.*cannot map.*in VRAM.*ROCR_VISIBLE_DEVICES";
+
+// Only a VMM import could join these, by moving the buffer to host memory.
 TEST(unlinked_gpus, are_unreachable_when_hidden_from_each_other)
 {
+    for (const char *cause :
+         {"--bar=small", "--machine=debian-13", "--host-bridge=untrusted"}) {
+        job()
+            .ranks(2)
+            .view(gpu_view::own)
+            .machine({"--link=pcie", "--nics=0", cause})
+            .logs(unlinked_warning, 2)
+            .run([](rank &self) {
+                transfer_by(self, route::staging);
+                EXPECT_EQ(machine_counter("gpu.evicted_bytes"), 0U);
+            });
+    }
     const job machine = job().machine({"--link=pcie", "--bar=small"});
-    with_masks(machine, "ROCR_VISIBLE_DEVICES", {"0", "1"}, route::staging);
     with_masks(machine, "ROCR_VISIBLE_DEVICES", {"1", "1"}, route::ipc);
     // Only one of these two can reach all of the other's GPUs.
-    job(machine).ranks(2).run([](rank &self) {
+    job(machine).ranks(2).logs(unlinked_warning, 1).run([](rank &self) {
         setenv("ROCR_VISIBLE_DEVICES", self.index() == 0 ? "0,1" : "1", 1);
         link both(self);
         both.transfer_all(pool_memory(4 * MiB), 1, 3 * MiB, std::nullopt);
     });
 }
 
+TEST(unlinked_gpus, are_not_mentioned_to_a_job_without_gpu_memory)
+{
+    job()
+        .ranks(2)
+        .view(gpu_view::own)
+        .machine({"--link=pcie", "--bar=small"})
+        .run([](rank &self) {
+            link both(self);
+            both.transfer_all(host_memory(MiB), 0, MiB, route::host);
+        });
+}
+
+TEST(gpus_on_pcie, share_in_vram_where_kfd_links_them)
+{
+    for (const char *machine :
+         {"--machine=current", "--machine=ubuntu-22.04"}) {
+        job()
+            .ranks(2)
+            .view(gpu_view::own)
+            .machine({"--link=pcie", "--nics=0", machine})
+            .run([](rank &self) {
+                transfer_by(self, route::ipc);
+                EXPECT_EQ(machine_counter("gpu.evicted_bytes"), 0U);
+            });
+    }
+}
+
 TEST(unlinked_gpus, work_through_the_host_when_both_are_visible)
 {
-    job().ranks(2).machine({"--link=pcie", "--bar=small"}).run([](rank &self) {
-        link both(self);
-        both.transfer_all(pool_memory(4 * MiB, self.index()), 1, 3 * MiB,
-                          std::nullopt);
-        EXPECT_EQ(plugin_counter("staged_bytes"), plugin_counter("ipc_bytes"));
-        // Rank 0 starts the put and the get; UCP chooses who moves the message.
-        EXPECT_GE(plugin_counter("ipc_bytes"), self.index() == 0 ? 6 * MiB : 0);
-    });
+    job()
+        .ranks(2)
+        .view(gpu_view::all)
+        .machine({"--link=pcie", "--bar=small"})
+        .run([](rank &self) {
+            link both(self);
+            both.transfer_all(pool_memory(4 * MiB, self.index()), 1, 3 * MiB,
+                              std::nullopt);
+            EXPECT_EQ(plugin_counter("staged_bytes"),
+                      plugin_counter("ipc_bytes"));
+            // Rank 0 starts the put and the get; UCP chooses who moves the
+            // message.
+            EXPECT_GE(plugin_counter("ipc_bytes"),
+                      self.index() == 0 ? 6 * MiB : 0);
+        });
 }
 
 void enter_namespaces(int kinds, bool map_user = true)

@@ -76,19 +76,23 @@ TEST_P(ipc, carries_every_kind_of_memory)
 
 TEST(ipc_engine, is_a_copy_engine_of_the_initiators_own_gpu)
 {
-    job().ranks(2).machine({"--gpus=2"}).run([](rank &self) {
-        link both(self);
-        const pool_memory other_gpu(8 * MiB, self.index());
-        both.transfer(operation::put, other_gpu, 0, 8 * MiB, route::ipc);
-        both.transfer(operation::get, other_gpu, 0, 8 * MiB, route::ipc);
-        EXPECT_EQ(
-            process_counter(self.index() == 0 ? "gpu1.copies" : "gpu0.copies"),
-            0U);
-        // Within one GPU, ROCr prefers a kernel from 1 MiB on.
-        const pool_memory same_gpu(8 * MiB);
-        both.transfer_all(same_gpu, 0, MiB - 1, route::ipc);
-        EXPECT_EQ(machine_counter("gpu.copies.kernel"), 0U);
-    });
+    job()
+        .ranks(2)
+        .view(gpu_view::all)
+        .machine({"--gpus=2"})
+        .run([](rank &self) {
+            link both(self);
+            const pool_memory other_gpu(8 * MiB, self.index());
+            both.transfer(operation::put, other_gpu, 0, 8 * MiB, route::ipc);
+            both.transfer(operation::get, other_gpu, 0, 8 * MiB, route::ipc);
+            EXPECT_EQ(process_counter(self.index() == 0 ? "gpu1.copies"
+                                                        : "gpu0.copies"),
+                      0U);
+            // Within one GPU, ROCr prefers a kernel from 1 MiB on.
+            const pool_memory same_gpu(8 * MiB);
+            both.transfer_all(same_gpu, 0, MiB - 1, route::ipc);
+            EXPECT_EQ(machine_counter("gpu.copies.kernel"), 0U);
+        });
 }
 
 TEST(ipc_transfer, works_between_two_workers_of_one_process)
@@ -358,10 +362,13 @@ TEST(ipc_descriptors, stay_bounded_with_eight_peers)
             EXPECT_EQ(all.local.wait(theirs.get(mine.at(), mine.size())),
                       UCS_OK);
             EXPECT_TRUE(mine.holds(peer));
-            EXPECT_LE(plugin_counter("ipc_mapped_bytes"), 64 * (4 * KiB));
         }
+        // Imports share one descriptor, of KFD, so all stay mapped.
+        EXPECT_EQ(plugin_counter("ipc_imports"),
+                  self.index() == 0 ? 2400U : 0U);
         self.barrier();
-        EXPECT_TRUE(eventually([&] { return open_descriptors() == before; }));
+        const size_t after = before + (self.index() == 0 ? 1 : 0);
+        EXPECT_TRUE(eventually([&] { return open_descriptors() == after; }));
         self.while_waiting = [&] { ucp_worker_progress(all.local.get()); };
         self.barrier();
     });

@@ -164,6 +164,23 @@ std::string name_of_model(const std::string &model)
     return model == "rocm7" ? "rocm7_model" : "patched_rocm7_model";
 }
 
+void PrintTo(gpu_view value, std::ostream *stream)
+{
+    constexpr std::array names{"all", "own", "same"};
+    *stream << names[static_cast<size_t>(value)];
+}
+
+gpu_view default_view()
+{
+    const char *name = std::getenv("ROCM_DMABUF_TEST_VIEW");
+    for (const gpu_view each : all_views) {
+        if (name == nullptr || testing::PrintToString(each) == name) {
+            return each;
+        }
+    }
+    give_up("ROCM_DMABUF_TEST_VIEW must be all, own or same");
+}
+
 std::string ucx_program(const std::string &name)
 {
     return UCX_PREFIX "/bin/" + name;
@@ -211,6 +228,12 @@ job &job::env(const std::string &name, const std::string &value)
 job &job::ranks(int count)
 {
     ranks_ = count;
+    return *this;
+}
+
+job &job::view(gpu_view seen)
+{
+    view_ = seen;
     return *this;
 }
 
@@ -302,6 +325,11 @@ std::optional<std::string> job::launch(const strings &command)
         skip_test(skip_reason_);
         return std::nullopt;
     }
+    if (view_ == gpu_view::own && on_hardware() &&
+        access("/dev/dri/renderD129", F_OK) != 0) {
+        skip_test("needs 2 GPUs");
+        return std::nullopt;
+    }
     strings whole;
     if (!on_hardware()) {
         whole = {SIMULATOR};
@@ -333,7 +361,8 @@ std::optional<std::string> job::launch(const strings &command)
     int status = 0;
     EXPECT_EQ(waitpid(child, &status, 0), child);
 
-    SCOPED_TRACE(testing::PrintToString(options_) +
+    SCOPED_TRACE(testing::PrintToString(view_) +
+                 testing::PrintToString(options_) +
                  testing::PrintToString(environment_));
     if (std::getenv("ROCM_DMABUF_TEST_VERBOSE") != nullptr) {
         std::fputs(output.c_str(), stdout);
@@ -379,6 +408,11 @@ void job::run_ranks(const std::function<void(rank &)> &body) const
         children.push_back(fork());
         if (children.back() == 0) {
             prctl(PR_SET_PDEATHSIG, SIGKILL);
+            if (view_ != gpu_view::all) {
+                const bool second =
+                    view_ == gpu_view::own && member.index() % 2 != 0;
+                setenv("ROCR_VISIBLE_DEVICES", second ? "1" : "0", 1);
+            }
             const int before = failures_so_far();
             {
                 rank self = std::move(member);

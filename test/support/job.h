@@ -31,6 +31,20 @@ inline constexpr const char *runtime_models[] = {"none", "rocm7",
 /// For the name of a test.
 std::string name_of_model(const std::string &model);
 
+/// Which GPUs each rank sees.
+enum class gpu_view {
+    all,
+    own,  ///< one, and the next rank another
+    same, ///< one, which all ranks share
+};
+inline constexpr gpu_view all_views[] = {gpu_view::all, gpu_view::own,
+                                         gpu_view::same};
+
+void PrintTo(gpu_view value, std::ostream *stream);
+
+/// What ROCM_DMABUF_TEST_VIEW names, or else `all`.
+gpu_view default_view();
+
 /// Processes with the plugin loaded, on a machine of their own. The test
 /// program itself never starts ROCr or UCX, which read their settings once.
 class job {
@@ -43,6 +57,7 @@ public:
     job &runtime_model(const std::string &model);
     job &env(const std::string &name, const std::string &value);
     job &ranks(int count);
+    job &view(gpu_view seen);
     /// Only the NIC connects the ranks. Skipped if UCX has no IB module.
     job &over_nic();
     /// Loopback TCP takes the place of shared memory beside rocm_ipc.
@@ -83,6 +98,7 @@ private:
     std::vector<expected_message> messages_;
     std::string skip_reason_;
     int ranks_ = 1;
+    gpu_view view_ = default_view();
     int killed_rank_ = -1;
     int timeout_ = 90;
     bool with_plugin_ = true;

@@ -87,13 +87,13 @@ public:
     void map(size_t offset, size_t length);
 
     void map_imported(size_t offset, size_t length, int fd);
+    /// Releases the handle.
+    void map_handle(size_t offset, size_t length,
+                    hsa_amd_vmem_alloc_handle_t handle);
     void unmap(size_t offset);
     unique_fd export_handle(size_t offset) const;
 
 private:
-    void map_handle(size_t offset, size_t length,
-                    hsa_amd_vmem_alloc_handle_t handle);
-
     std::map<size_t, size_t> mappings_;
 };
 

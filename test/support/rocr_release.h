@@ -4,8 +4,14 @@
 
 namespace rocm_dmabuf::test {
 
-/// Whether the ROCr that the program links is 1.21 or later. Those keep nothing
-/// of an imported VMM handle but its descriptor.
+// Of the ROCr that the program links.
+
+inline bool rocm_is_7_or_later()
+{
+    return dlsym(RTLD_DEFAULT, "hsa_amd_portable_export_dmabuf_v2") != nullptr;
+}
+
+/// Those keep nothing of an imported VMM handle but its descriptor.
 inline bool rocr_is_1_21_or_later()
 {
     return dlsym(RTLD_DEFAULT, "hsa_amd_memory_async_batch_copy") != nullptr;

@@ -49,7 +49,13 @@ void write_software(json_writer &json, const report &found)
         json.key("release").string(found.kernel_release);
         write_finding(json.key("p2pdma"), found.kernel.p2pdma);
         write_finding(json.key("move_notify"), found.kernel.move_notify);
-        write_finding(json.key("pins_in_vram"), found.kernel.pins_in_vram);
+        const path::amdgpu_evidence &amdgpu = found.kernel.amdgpu;
+        write_finding(json.key("pins_in_vram"), amdgpu.pins_in_vram);
+        json.key("amdgpu_dkms").string_or_null(amdgpu.dkms_version);
+        write_finding(json.key("dmabuf_counts_twice"),
+                      amdgpu.dmabuf_counts_twice);
+        write_finding(json.key("peermem_counts_twice"),
+                      amdgpu.peermem_counts_twice);
     });
 }
 
@@ -73,6 +79,7 @@ void write_nic(json_writer &json, const nic_report &nic)
         write_finding(json.key("dmabuf"), nic.abilities.dmabuf);
         write_finding(json.key("pins"), nic.abilities.pins);
         write_finding(json.key("peermem"), nic.peermem);
+        write_finding(json.key("stays_in_vram"), nic.trial);
         write_words(json.key("self_test_messages"), nic.test_messages);
     });
 }
@@ -87,6 +94,7 @@ void write_pair(json_writer &json, const nic_report &nic,
         json.key("path").string(name_of(nic.decision.chosen));
         json.key("reason").string(nic.decision.reason);
         json.key("remedy").string_or_null(nic.decision.remedy);
+        json.key("vram_cost").string_or_null(nic.decision.cost());
         json.key("self_test");
         if (!pair.test.has_value()) {
             json.null();

@@ -63,7 +63,7 @@ void print_software(std::ostream &out, const report &found)
     print_row(out, "Kernel", found.kernel_release);
     print_finding(out, "  peer-to-peer", found.kernel.p2pdma);
     print_finding(out, "  move notify", found.kernel.move_notify);
-    print_finding(out, "  pins in VRAM", found.kernel.pins_in_vram);
+    print_finding(out, "  pins in VRAM", found.kernel.amdgpu.pins_in_vram);
 }
 
 std::string describe_test(const nic_report &nic, const transfer_result &test)
@@ -90,6 +90,7 @@ void print_nic(std::ostream &out, const report &found, const nic_report &nic)
     out << '\n';
     print_row(out, "NIC", join(traits, ", "));
     print_finding(out, "  dma-buf", nic.abilities.dmabuf);
+    print_finding(out, "  stays in VRAM", nic.trial);
     print_finding(out, "  peermem", nic.peermem);
     if (nic.pairs.empty()) {
         return;
@@ -99,6 +100,9 @@ void print_nic(std::ostream &out, const report &found, const nic_report &nic)
     print_row(out, "  reason", decision.reason);
     if (!decision.remedy.empty()) {
         print_row(out, "  remedy", decision.remedy);
+    }
+    if (!nic.decision.cost().empty()) {
+        print_row(out, "  warning", nic.decision.cost());
     }
     for (const pair_report &pair : nic.pairs) {
         words cells = {name_of(decision.chosen),

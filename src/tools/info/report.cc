@@ -2,7 +2,7 @@
 
 #include "tools/info/report.h"
 
-#include "path/rocr.h"
+#include "rocm/system.h"
 #include "tools/info/plugin_file.h"
 #include "util/error.h"
 
@@ -81,11 +81,16 @@ nic_report examine_nic(const report &found, path::survey &survey,
     nic.used_by_ucx = !found.ucx.ports_of(device.name).empty();
     nic.abilities = survey.abilities(device.name);
     nic.peermem = survey.peermem(device.name);
+    nic.trial = found.wanted != path::mode::no
+                    ? survey.trial(device.name)
+                    : path::finding{path::answer::unknown,
+                                    "UCX_ROCM_COPY_DMABUF=no forbids a trial"};
     nic.decision = survey.decide(device.name, found.wanted);
     if (parse_ternary(found.ucx.gpu_direct_rdma) == path::mode::no) {
         // The plugin then does not consult the survey either.
-        nic.decision = {path::route::staging, "UCX_IB_GPU_DIRECT_RDMA=no", "",
-                        "unset UCX_IB_GPU_DIRECT_RDMA"};
+        nic.decision = {};
+        nic.decision.reason = "UCX_IB_GPU_DIRECT_RDMA=no";
+        nic.decision.remedy = "unset UCX_IB_GPU_DIRECT_RDMA";
     }
     for (const gpu_report &gpu : found.gpus) {
         nic.pairs.push_back(

@@ -39,6 +39,7 @@ struct nic_report {
     bool used_by_ucx = false;
     path::nic_evidence abilities;
     path::finding peermem;
+    path::finding trial;     ///< Whether dma-buf leaves buffers in VRAM.
     path::decision decision; ///< The same for every GPU.
     std::vector<pair_report> pairs;
     words test_messages;

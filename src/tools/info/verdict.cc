@@ -50,6 +50,14 @@ void judge_nic(const nic_report &nic, verdict &result)
         add(result, health::degraded,
             {"leaves-vram", "dma-buf on " + name + " moves buffers out of VRAM",
              decision.remedy});
+    } else if (decision.uses_dmabuf() && nic.trial.value == path::answer::no) {
+        // A job trusts the kernel's files here, and makes no trial.
+        add(result, health::degraded,
+            {"leaves-vram",
+             "dma-buf on " + name + " moves buffers out of VRAM, though the " +
+                 "kernel's files say otherwise: " + nic.trial.detail,
+             "name in UCX_NET_DEVICES only NICs on the PCI switch of the job's "
+             "GPU, or set UCX_ROCM_COPY_DMABUF=no"});
     }
 
     for (const pair_report &pair : nic.pairs) {

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <vector>
+
+namespace rocm_dmabuf::rocm {
+class system;
+} // namespace rocm_dmabuf::rocm
+
+namespace rocm_dmabuf::path {
+
+/// What a survey needs of ROCr. Neither function may call back into the survey.
+struct gpu_runtime {
+    bool exports_dmabuf = false;
+    /// Calls `use` with a small, fresh VRAM buffer; false if none could be
+    /// allocated.
+    std::function<bool(
+        const std::function<void(void *address, size_t size)> &use)>
+        with_trial_buffer;
+    /// Calls `use` with the dma-buf of a buffer object of that GPU, which holds
+    /// nothing else and has at least that size. Throws `error` on failure.
+    std::function<void(const std::string &gpu, size_t size,
+                       const std::function<void(int fd, size_t size)> &use)>
+        with_scratch_dmabuf;
+    /// The PCI addresses of the GPUs that have VRAM, which APUs have not.
+    std::vector<std::string> discrete_gpus;
+    /// Of the smallest of them.
+    uint64_t vram_bytes = 0;
+    bool only_apus = false;
+};
+
+/// `rocr` must outlive the result.
+gpu_runtime runtime_of(const rocm::system &rocr);
+
+} // namespace rocm_dmabuf::path
