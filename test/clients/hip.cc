@@ -125,9 +125,10 @@ void hip_reservation::grow(size_t length)
     void *handle = nullptr;
     call("hipMemCreate", &handle, length, &properties, no_flags);
     call("hipMemMap", at(size_), length, size_t{0}, handle, no_flags);
-    call("hipMemSetAccess", at(size_), length, &rule, size_t{1});
     pieces_.emplace_back(handle, length);
     size_ += length;
+    // HIP 7.2 refuses a piece alone, unless it is as long as the first ones.
+    call("hipMemSetAccess", at(), size_, &rule, size_t{1});
 }
 
 void hip_reservation::shrink()

@@ -4,6 +4,7 @@
 
 #include "clients/hip.h"
 #include "support/job.h"
+#include "support/rocr_release.h"
 #include "support/ucp_link.h"
 
 namespace rocm_dmabuf::test {
@@ -62,6 +63,24 @@ TEST_P(hip, sends_hipMalloc_and_hipMallocAsync_memory)
             }
         }
     });
+}
+
+// HIP 7 carves such memory from VMM handles of 32 MiB.
+TEST_P(hip, sends_a_large_hipMallocAsync_buffer)
+{
+    const bool staged = GetParam() == route::dmabuf && rocm_is_7_or_later();
+    if (staged && ucx_minor() < 22) {
+        GTEST_SKIP() << "UCX before 1.22 cannot map such a range for a NIC";
+    }
+    pair()
+        .logs("register each mapping by itself", staged ? 2 : 0)
+        .run([&](rank &self) {
+            const int gpu = use_hip_device(self.index());
+            link both(self);
+            const hip_memory large(34 * MiB, gpu, hip_memory::stream_ordered);
+            both.transfer_all(large, 31 * MiB, 2 * MiB,
+                              staged ? route::staging : GetParam());
+        });
 }
 
 TEST_P(hip, sends_from_a_reservation_that_grows_and_shrinks)

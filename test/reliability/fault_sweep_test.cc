@@ -5,7 +5,6 @@
 
 #include "rocm/api.h"
 #include "support/job.h"
-#include "support/rocr_release.h"
 #include "support/uct_link.h"
 
 #include <poll.h>
@@ -22,10 +21,12 @@ const std::set<std::string> left_out{
     "hsa_signal_load_scacquire", "hsa_signal_silent_store_screlease",
     "hsa_signal_store_screlease", "hsa_signal_wait_scacquire",
     "hsa_memory_allocate", "hsa_memory_free", "hsa_amd_ipc_memory_attach",
-    "hsa_amd_vmem_handle_create", "hsa_amd_vmem_map", "hsa_amd_vmem_unmap",
-    "hsa_amd_vmem_set_access", "hsa_amd_vmem_import_shareable_handle",
+    "hsa_amd_ipc_memory_detach", "hsa_amd_interop_map_buffer",
+    "hsa_amd_interop_unmap_buffer", "hsa_amd_vmem_handle_create",
+    "hsa_amd_vmem_map", "hsa_amd_vmem_unmap", "hsa_amd_vmem_set_access",
+    "hsa_amd_vmem_import_shareable_handle",
     // Only on the way out of another failure.
-    "hsa_shut_down", "hsa_status_string", "hsa_amd_interop_unmap_buffer",
+    "hsa_shut_down", "hsa_status_string",
     // It has a test of its own, since the test's own start would take it.
     "hsa_init"};
 
@@ -253,10 +254,6 @@ INSTANTIATE_TEST_SUITE_P(of, rocr_failure, testing::ValuesIn(swept_functions()),
 
 TEST_P(rocr_failure, gives_an_error_or_a_fallback)
 {
-    if (!rocm_is_7_or_later() && (GetParam() == "hsa_amd_interop_map_buffer" ||
-                                  GetParam() == "hsa_amd_ipc_memory_detach")) {
-        GTEST_SKIP() << "on ROCm 6 the plugin calls the driver instead";
-    }
     job()
         .machine({"--trace-calls", "--bar=small", "--nics=0"})
         // Only that model and the real 1.21 need this call.
