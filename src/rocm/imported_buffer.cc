@@ -48,7 +48,7 @@ imported_buffer::imported_buffer(const system &rocm, topology &links, int fd,
 
 imported_buffer::~imported_buffer()
 {
-    // The counters may be read as proof that the memory is gone.
+    // First, so that the counter never falls before the memory is let go.
     mapping_.reset();
     count(counter::ipc_mapped_bytes, -static_cast<int64_t>(memory_.size));
 }

@@ -10,7 +10,7 @@
 
 // The simulator has these functions, so the tests need not link libdrm.
 #define LIBDRM(name)                                                           \
-    reinterpret_cast<decltype(name) *>(dlsym(RTLD_DEFAULT, #name))
+    (reinterpret_cast<decltype(name) *>(dlsym(RTLD_DEFAULT, #name)))
 
 namespace rocm_dmabuf::test {
 
