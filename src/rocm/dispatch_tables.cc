@@ -55,7 +55,11 @@ table_slot slot_behind([[maybe_unused]] const void *function)
 {
 #ifdef __x86_64__
     stub_reader stub(function);
-    stub.skip("\xf3\x0f\x1e\xfa");    // endbr64
+    stub.skip("\xf3\x0f\x1e\xfa"); // endbr64
+    // Without tail calls: sub $n,%rsp, and push n(%rsp) for each late argument
+    while (stub.skip("\x48\x83\xec") || stub.skip("\xff\x74\x24")) {
+        stub.operand<uint8_t>();
+    }
     if (!stub.skip("\x48\x8b\x05")) { // mov table(%rip),%rax
         return {};
     }
@@ -63,11 +67,13 @@ table_slot slot_behind([[maybe_unused]] const void *function)
     const auto *variable =
         reinterpret_cast<ApiTableVersion *const *>(stub.position() + distance);
 
-    // jmp *slot(%rax) or mov slot(%rax),%rax, with a short or a long operand
-    if (stub.skip("\xff\x60") || stub.skip("\x48\x8b\x40")) {
+    // jmp, call or mov of slot(%rax), with a short or a long operand
+    if (stub.skip("\xff\x60") || stub.skip("\xff\x50") ||
+        stub.skip("\x48\x8b\x40")) {
         return {*variable, stub.operand<uint8_t>()};
     }
-    if (stub.skip("\xff\xa0") || stub.skip("\x48\x8b\x80")) {
+    if (stub.skip("\xff\xa0") || stub.skip("\xff\x90") ||
+        stub.skip("\x48\x8b\x80")) {
         return {*variable, stub.operand<uint32_t>()};
     }
 #endif
@@ -98,25 +104,27 @@ bool patch_dispatch_tables(const api &hsa, const std::vector<hook> &hooks)
         table_behind(reinterpret_cast<void *>(hsa.hsa_amd_vmem_unmap),
                      offsetof(AmdExtTable, hsa_amd_vmem_unmap_fn),
                      HSA_AMD_EXT_API_TABLE_MAJOR_VERSION);
-    std::vector<void **> slots;
+    std::vector<std::pair<const hook *, void **>> slots;
     for (const hook &each : hooks) {
         ApiTableVersion *table = tables[each.table];
         const table_slot slot = each.offset ? table_slot{table, *each.offset}
                                             : slot_behind(*each.next);
         // A table's minor version is its size.
-        if (table == nullptr || slot.table != table ||
-            slot.offset >= table->minor_id) {
+        if (table != nullptr && slot.table == table &&
+            slot.offset < table->minor_id) {
+            char *entry = reinterpret_cast<char *>(table) + slot.offset;
+            slots.emplace_back(&each, reinterpret_cast<void **>(entry));
+        } else if (each.offset) {
+            // One newer function's odd stub is no reason to give up the rest.
             return false;
         }
-        slots.push_back(reinterpret_cast<void **>(
-            reinterpret_cast<char *>(table) + slot.offset));
     }
     // A hook may use any entry, so all must bypass the table before it is in.
-    for (size_t i = 0; i < hooks.size(); ++i) {
-        *hooks[i].next = *slots[i];
+    for (const auto &[each, slot] : slots) {
+        *each->next = *slot;
     }
-    for (size_t i = 0; i < hooks.size(); ++i) {
-        __atomic_store_n(slots[i], hooks[i].replacement, __ATOMIC_RELEASE);
+    for (const auto &[each, slot] : slots) {
+        __atomic_store_n(slot, each->replacement, __ATOMIC_RELEASE);
     }
     return true;
 }

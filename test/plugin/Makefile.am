@@ -7,6 +7,7 @@ endif
 
 test_plugin_SOURCES = \
 	copy_test.cc \
+	dispatch_test.cc \
 	events_test.cc \
 	kinds_test.cc \
 	loading_test.cc \

@@ -5,6 +5,7 @@
 #include "rocm/tracker.h"
 #include "support/job.h"
 #include "support/leak_check.h"
+#include "support/rocr_release.h"
 #include "support/uct_link.h"
 
 #include <array>
@@ -203,7 +204,11 @@ TEST(imported_memory, is_copied_by_an_engine_of_a_gpu_with_access)
         ASSERT_EQ(copy.run(operation::get, own.at(), 4 * MiB, imported->at()),
                   UCS_OK);
         EXPECT_TRUE(own.holds(1));
-        EXPECT_EQ(process_counter("gpu.copies.kernel"), 0U);
+        // With no owner to name, ROCr takes it for a copy within one GPU.
+        const bool has_owner =
+            md.describe(imported->at()).sys_dev != UCS_SYS_DEVICE_ID_UNKNOWN;
+        EXPECT_TRUE(has_owner || rocr_is_1_21_or_later());
+        EXPECT_EQ(process_counter("gpu.copies.kernel"), has_owner ? 0U : 1U);
         EXPECT_EQ(process_counter("gpu1.copies"), 0U);
         hsa_access_permission_t access{};
         hsa_amd_vmem_get_access(imported->at(), &access, gpu_agent(1));

@@ -1,0 +1,99 @@
+#include "config.h"
+
+// Reading ROCr's tables off stubs of the shapes that compilers give them.
+
+#include "rocm/dispatch_tables.h"
+#include "util/hsa_api_trace.h"
+
+#include <gtest/gtest.h>
+
+#include <array>
+#include <cstring>
+
+#ifdef __x86_64__
+
+namespace rocm_dmabuf::rocm {
+namespace {
+
+constexpr size_t unmap_slot = offsetof(AmdExtTable, hsa_amd_vmem_unmap_fn);
+constexpr size_t newer_slot = offsetof(AmdExtTable, hsa_amd_vmem_map_fn);
+const char *const jump = "\xff\xa0";
+const char *const call = "\xff\x90";
+
+/// Machine code that is only ever read.
+struct stub {
+    stub(const std::string &prologue, const char *use, AmdExtTable &target,
+         uint32_t slot)
+        : table(&target)
+    {
+        const std::string load = prologue + "\x48\x8b\x05";
+        char *next = std::copy(load.begin(), load.end(), code.data());
+        const auto distance = static_cast<int32_t>(
+            reinterpret_cast<char *>(&table) - (next + sizeof(int32_t)));
+        std::memcpy(next, &distance, sizeof(distance));
+        next = std::copy_n(use, 2, next + sizeof(distance));
+        std::memcpy(next, &slot, sizeof(slot));
+    }
+
+    std::array<char, 32> code{};
+    AmdExtTable *table;
+};
+
+class dispatch_tables : public testing::Test {
+protected:
+    /// The second function stands for one that our headers lack.
+    bool patch(const char *prologue, const char *newer_prologue,
+               const char *use)
+    {
+        table_.version.major_id = HSA_AMD_EXT_API_TABLE_MAJOR_VERSION;
+        table_.version.minor_id = sizeof(table_);
+        stub unmap(prologue, use, table_, unmap_slot);
+        stub newer(newer_prologue, use, table_, newer_slot);
+        void *next_unmap = unmap.code.data();
+        void *next_newer = newer.code.data();
+        api hsa;
+        std::memcpy(&hsa.hsa_memory_free, &next_unmap, sizeof(next_unmap));
+        std::memcpy(&hsa.hsa_amd_vmem_unmap, &next_unmap, sizeof(next_unmap));
+        return patch_dispatch_tables(
+            hsa, {{"unmap", this, &next_unmap, hook::amd_table, unmap_slot},
+                  {"newer", this, &next_newer, hook::amd_table, std::nullopt}});
+    }
+
+    bool is_hooked(size_t slot) const
+    {
+        const void *entry = nullptr;
+        std::memcpy(&entry, reinterpret_cast<const char *>(&table_) + slot,
+                    sizeof(entry));
+        return entry == this;
+    }
+
+private:
+    AmdExtTable table_{};
+};
+
+TEST_F(dispatch_tables, are_found_behind_stubs_without_tail_calls)
+{
+    EXPECT_TRUE(
+        patch("\x48\x83\xec\x08", "\x48\x83\xec\x10\xff\x74\x24\x28", call));
+    EXPECT_TRUE(is_hooked(unmap_slot));
+    EXPECT_TRUE(is_hooked(newer_slot));
+}
+
+TEST_F(dispatch_tables, are_used_though_a_newer_function_has_an_odd_stub)
+{
+    EXPECT_TRUE(patch("", "\x90", jump));
+    EXPECT_TRUE(is_hooked(unmap_slot));
+    EXPECT_FALSE(is_hooked(newer_slot));
+}
+
+TEST_F(dispatch_tables, are_left_alone_if_the_stubs_are_not_understood)
+{
+    EXPECT_FALSE(patch("\x90", "", jump));
+    EXPECT_FALSE(is_hooked(unmap_slot));
+    EXPECT_FALSE(is_hooked(newer_slot));
+}
+
+} // namespace
+} // namespace rocm_dmabuf::rocm
+
+#endif
