@@ -153,6 +153,16 @@ int main(int argc, char **argv)
     MPI_Comm_size(MPI_COMM_WORLD, &ranks);
     gpu = use_hip_device(self);
     const int result = RUN_ALL_TESTS();
+    // One rank reports, since a launcher mixes the lines of several.
+    const int passed =
+        testing::UnitTest::GetInstance()->successful_test_count();
+    int fewest = 0;
+    MPI_Reduce(&passed, &fewest, 1, MPI_INT, MPI_MIN, 0, MPI_COMM_WORLD);
+    if (self == 0) {
+        const std::string line =
+            "every rank passed " + std::to_string(fewest) + " tests\n";
+        std::fputs(line.c_str(), stderr);
+    }
     MPI_Finalize();
     return result;
 }

@@ -44,7 +44,7 @@ protected:
         ranks_of_mpi.prefer({"--bar=small"})
             .env("GTEST_FILTER", "*")
             .env("GTEST_COLOR", "no")
-            .logs("PASSED.* 4 tests", ranks)
+            .logs("every rank passed 4 tests", 1)
             .output_of(command);
     }
 
