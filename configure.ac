@@ -104,6 +104,7 @@ test/bench/Makefile
 test/clients/Makefile
 test/demo/Makefile
 test/fuzz/Makefile
+test/harness/Makefile
 test/info/Makefile
 test/path/Makefile
 test/plugin/Makefile

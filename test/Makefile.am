@@ -1,5 +1,5 @@
-SUBDIRS = support plugin share reliability sim path info scripts abi demo clients \
-	bench fuzz
+SUBDIRS = support harness plugin share reliability sim path info scripts abi \
+	demo clients bench fuzz
 
 if !HAVE_GTEST
 check-local:

@@ -36,7 +36,10 @@ struct traffic {
 
     uint64_t staged = total_of("staged_bytes");
     uint64_t ipc = total_of("ipc_bytes");
-    uint64_t dmabuf = machine_counter("nic.bytes.dmabuf");
+    uint64_t registrations = total_of("registrations_dmabuf");
+    std::optional<uint64_t> dmabuf =
+        on_hardware() ? std::nullopt
+                      : std::optional(machine_counter("nic.bytes.dmabuf"));
 };
 
 // Small messages go eagerly, through host memory, as UCX and MPI see fit.
@@ -47,15 +50,16 @@ void check_route(const traffic &before, size_t size, int deliveries)
         return;
     }
     EXPECT_EQ(now.staged, before.staged);
-    if (!over_nic) {
+    if (over_nic) {
+        EXPECT_EQ(now.ipc, before.ipc);
+        EXPECT_GT(now.registrations, 0U);
+    } else {
         EXPECT_GE(now.ipc - before.ipc, deliveries * size);
-        EXPECT_EQ(now.dmabuf, before.dmabuf);
-        return;
     }
-    EXPECT_EQ(now.ipc, before.ipc);
-    EXPECT_GT(total_of("registrations_dmabuf"), 0U);
-    if (!on_hardware()) {
-        EXPECT_GE(now.dmabuf - before.dmabuf, 2 * size * deliveries);
+    if (now.dmabuf && before.dmabuf) {
+        const uint64_t crossed = *now.dmabuf - *before.dmabuf;
+        EXPECT_TRUE(over_nic ? crossed >= 2 * size * deliveries : crossed == 0)
+            << crossed;
     }
 }
 

@@ -6,5 +6,6 @@ TESTS = test_reliability
 endif
 
 test_reliability_SOURCES = \
+	fault_messages.h \
 	fault_sweep_test.cc \
 	soak_test.cc

@@ -3,6 +3,7 @@
 // Fails each ROCr and verbs call that the plugin makes, one at a time. Every
 // operation must then give the right bytes or an error, and later ones work.
 
+#include "reliability/fault_messages.h"
 #include "rocm/api.h"
 #include "support/job.h"
 #include "support/uct_link.h"
@@ -260,7 +261,7 @@ TEST_P(rocr_failure, gives_an_error_or_a_fallback)
         .runtime_model(GetParam() == "hsa_amd_memory_async_copy_on_engine"
                            ? "rocm7"
                            : "none")
-        .may_log("rocm_dmabuf: |failed to allocate")
+        .may_log("rocm_dmabuf: .*(cannot|failed)|failed to allocate")
         .quick_start()
         .timeout(900)
         .run([](rank &) {
@@ -330,7 +331,8 @@ TEST_P(verbs_failure, gives_an_error_or_a_fallback)
         .over_nic()
         .env("UCX_TLS", "rc,sm,rocm")
         .machine({"--trace-calls", "--peermem=yes", "--peermem-sysfs=none"})
-        .may_log("UCX")
+        .may_log(messages_of_injected_faults)
+        .may_log("ibv_[a-z_]+\\(.*failed|failed to open|not available")
         .run([&](rank &) {
             const int calls =
                 in_child([&] { return start_and_map(std::nullopt); });

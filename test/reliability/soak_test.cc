@@ -3,6 +3,7 @@
 // Four processes of four threads allocate, register, transfer, verify and free
 // while exports, registrations and copies fail and one process is killed.
 
+#include "reliability/fault_messages.h"
 #include "support/job.h"
 #include "support/ucp_link.h"
 
@@ -155,7 +156,7 @@ struct footprint {
     size_t descriptors = open_descriptors();
     size_t heap = mallinfo2().uordblks;
     size_t resident = resident_bytes();
-    uint64_t vram = machine_counter("gpu.vram_bytes");
+    uint64_t vram = vram_in_use();
 };
 
 class soak {
@@ -313,7 +314,8 @@ void run_soak(job settings, bool over_tcp)
         .machine({"--trace-calls"})
         .kills(victim)
         .env("UCX_KEEPALIVE_INTERVAL", "100ms")
-        .may_log("UCX")
+        .may_log(messages_of_injected_faults)
+        .may_log(messages_of_a_lost_peer)
         .timeout(seconds + 600)
         .run([&](rank &self) {
             soak(self, over_tcp).run(std::chrono::seconds(seconds));

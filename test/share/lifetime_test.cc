@@ -29,7 +29,7 @@ TEST(registration, exports_nothing_and_pins_nothing)
         const pool_memory cache(GiB);
         EXPECT_FALSE(mapping(ucp, cache).pack().empty());
         EXPECT_EQ(plugin_counter("exports"), 0U);
-        EXPECT_EQ(machine_counter("gpu.exports"), 0U);
+        EXPECT_TRUE(on_hardware() || machine_counter("gpu.exports") == 0);
     });
 }
 
@@ -165,10 +165,8 @@ TEST(importer, lets_go_without_a_progress_call)
         self.barrier();
         EXPECT_TRUE(eventually([] { return mapped_bytes() == 8 * MiB; }));
         self.send(1, {});
-        EXPECT_TRUE(eventually([] {
-            return mapped_bytes() == 0 &&
-                   machine_counter("gpu.vram_bytes") < 4 * MiB;
-        }));
+        EXPECT_TRUE(eventually(
+            [] { return mapped_bytes() == 0 && vram_in_use() < 4 * MiB; }));
 
         const pool_memory mine(MiB);
         EXPECT_EQ(side.get(mine, kept), UCS_ERR_CONNECTION_RESET);
@@ -368,12 +366,13 @@ TEST(fork, lets_the_child_clean_up_what_it_inherited)
 
 TEST(exit, is_clean_in_any_order_or_with_no_clean_up)
 {
+    const char *const left_at_exit = "async handler table is not empty";
     enum order { free_first, clean_up_first, shut_down_first, neither };
     for (const order which :
          {free_first, clean_up_first, shut_down_first, neither}) {
         job()
             .ranks(2)
-            .may_log(which == neither ? "UCX" : "^$")
+            .may_log(which == neither ? left_at_exit : "^$")
             .run([&](rank &self) {
                 auto mine = std::make_unique<pool_memory>(4 * MiB);
                 auto both = std::make_unique<link>(self);

@@ -12,6 +12,8 @@ libsupport_la_SOURCES = \
 	main.cc \
 	memory.cc \
 	memory.h \
+	messages.cc \
+	messages.h \
 	probes.cc \
 	probes.h \
 	rank.cc \

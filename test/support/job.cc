@@ -6,7 +6,6 @@
 #include <fcntl.h>
 #include <gtest/gtest.h>
 #include <poll.h>
-#include <regex.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <uct/api/version.h>
@@ -15,6 +14,7 @@
 #include <array>
 #include <chrono>
 #include <csignal>
+#include <filesystem>
 #include <sstream>
 
 namespace rocm_dmabuf::test {
@@ -29,22 +29,15 @@ const testing::TestInfo &current_test()
     return *testing::UnitTest::GetInstance()->current_test_info();
 }
 
-int next_job_number()
-{
-    static const testing::TestInfo *counted_test;
-    static int jobs;
-    if (std::exchange(counted_test, &current_test()) != &current_test()) {
-        jobs = 0;
-    }
-    return jobs++;
-}
+// Of the current run of the current test.
+int jobs_so_far = 0;
 
-std::string own_program()
-{
-    std::array<char, 4096> path{};
-    EXPECT_GT(readlink("/proc/self/exe", path.data(), path.size() - 1), 0);
-    return path.data();
-}
+class job_counter : public testing::EmptyTestEventListener {
+    void OnTestStart(const testing::TestInfo & /*test*/) override
+    {
+        jobs_so_far = 0;
+    }
+};
 
 void append(strings &list, const strings &more)
 {
@@ -139,12 +132,24 @@ std::string collect(int output, pid_t group, int seconds)
     }
 }
 
-int failures_so_far()
+} // namespace
+
+int run_all_tests()
 {
-    return current_test().result()->total_part_count();
+    testing::UnitTest::GetInstance()->listeners().Append(new job_counter);
+    const int status = RUN_ALL_TESTS();
+    // Ranks exit in their job, so this process has found none to run.
+    if (const char *wanted = std::getenv(job_variable)) {
+        std::printf("the test did not get to its job %s again\n", wanted);
+        return 1;
+    }
+    return status;
 }
 
-} // namespace
+std::string own_program()
+{
+    return std::filesystem::read_symlink("/proc/self/exe");
+}
 
 bool on_hardware()
 {
@@ -184,20 +189,6 @@ gpu_view default_view()
 std::string ucx_program(const std::string &name)
 {
     return UCX_PREFIX "/bin/" + name;
-}
-
-int count_lines(const std::string &text, const std::string &pattern)
-{
-    regex_t expression;
-    EXPECT_EQ(regcomp(&expression, pattern.c_str(), REG_EXTENDED | REG_NOSUB),
-              0);
-    int count = 0;
-    std::istringstream lines(text);
-    for (std::string line; std::getline(lines, line);) {
-        count += regexec(&expression, line.c_str(), 0, nullptr, 0) == 0 ? 1 : 0;
-    }
-    regfree(&expression);
-    return count;
 }
 
 job &job::machine(const strings &options)
@@ -280,6 +271,12 @@ job &job::kills(int rank)
     return *this;
 }
 
+job &job::aborts(int rank)
+{
+    killer_ = SIGABRT;
+    return kills(rank).env("UCX_HANDLE_ERRORS", "none");
+}
+
 job &job::timeout(int seconds)
 {
     timeout_ = seconds;
@@ -288,19 +285,19 @@ job &job::timeout(int seconds)
 
 job &job::logs(const std::string &pattern, int lines)
 {
-    messages_.push_back({pattern, lines});
+    messages_.require(pattern, lines);
     return *this;
 }
 
 job &job::may_log(const std::string &pattern)
 {
-    messages_.push_back({pattern, std::nullopt});
+    messages_.allow(pattern);
     return *this;
 }
 
 void job::run(const std::function<void(rank &)> &body)
 {
-    const int number = next_job_number();
+    const int number = jobs_so_far++;
     if (const char *wanted = std::getenv(job_variable)) {
         if (std::atoi(wanted) == number) {
             run_ranks(body);
@@ -379,29 +376,9 @@ std::optional<std::string> job::launch(const strings &command)
     if (status != 0) {
         ADD_FAILURE() << "the job failed:\n" << output;
     } else {
-        check_messages(output);
+        messages_.check(output);
     }
     return output;
-}
-
-void job::check_messages(const std::string &output) const
-{
-    for (const expected_message &each : messages_) {
-        if (each.lines) {
-            EXPECT_EQ(count_lines(output, each.pattern), *each.lines)
-                << each.pattern << " in:\n"
-                << output;
-        }
-    }
-    std::istringstream lines(output);
-    for (std::string line; std::getline(lines, line);) {
-        bool expected = line.find(" WARN ") == std::string::npos &&
-                        line.find(" ERROR ") == std::string::npos;
-        for (const expected_message &each : messages_) {
-            expected = expected || count_lines(line, each.pattern) != 0;
-        }
-        ASSERT_TRUE(expected) << "unexpected message: " << line;
-    }
 }
 
 void job::run_ranks(const std::function<void(rank &)> &body) const
@@ -418,36 +395,52 @@ void job::run_ranks(const std::function<void(rank &)> &body) const
                     view_ == gpu_view::own && member.index() % 2 != 0;
                 setenv("ROCR_VISIBLE_DEVICES", second ? "1" : "0", 1);
             }
-            const int before = failures_so_far();
             {
                 rank self = std::move(member);
                 members.clear();
                 SCOPED_TRACE("rank " + std::to_string(self.index()));
                 body(self);
             }
-            std::exit(failures_so_far() == before ? 0 : 1);
+            std::exit(status_of_this_rank());
         }
     }
     members.clear();
-    int result = 0;
-    for (int left = ranks_; left > 0; --left) {
+    const int result = await_ranks(children);
+    std::fflush(nullptr);
+    _exit(result);
+}
+
+// A skip explains why other ranks were stranded, and nothing else.
+int job::await_ranks(const std::vector<pid_t> &children) const
+{
+    bool failed = false;
+    bool skipped = false;
+    bool stranded = false;
+    for (size_t left = children.size(); left > 0; --left) {
         int status = 0;
         const auto index =
             std::find(children.begin(), children.end(), wait(&status)) -
             children.begin();
-        const bool killed = WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL;
-        if (WIFEXITED(status) && WEXITSTATUS(status) == skip_status) {
-            result = skip_status;
-        } else if (index == killed_rank_ ? !killed : status != 0) {
+        const int code = WIFEXITED(status) ? WEXITSTATUS(status) : -1;
+        const int signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+        if (code == skip_status) {
+            skipped = true;
+        } else if (code == stranded_status) {
+            stranded = true;
+        } else if (index == killed_rank_ ? signal != killer_ : code != 0) {
             std::printf("rank %td ended with status %#x\n", index, status);
-            result = result == 0 ? 1 : result;
-            if (WIFSIGNALED(status)) {
+            failed = true;
+            if (signal != 0) {
                 break; // the others might wait for it for ever
             }
+        } else if (signal == SIGABRT) {
+            break;
         }
     }
-    std::fflush(nullptr);
-    _exit(result);
+    if (failed) {
+        return 1;
+    }
+    return skipped ? skip_status : int{stranded};
 }
 
 } // namespace rocm_dmabuf::test

@@ -1,7 +1,9 @@
 #pragma once
 
+#include "support/messages.h"
 #include "support/rank.h"
 
+#include <csignal>
 #include <functional>
 #include <optional>
 #include <string>
@@ -10,6 +12,11 @@
 namespace rocm_dmabuf::test {
 
 using strings = std::vector<std::string>;
+
+/// RUN_ALL_TESTS, for a program that has jobs.
+int run_all_tests();
+
+std::string own_program();
 
 /// Whether jobs run on the machine's own GPUs, not on the simulator.
 bool on_hardware();
@@ -71,11 +78,14 @@ public:
     job &preload_plugin();
     /// That rank is expected to die of SIGKILL.
     job &kills(int rank);
+    /// That rank is expected to abort, which ends the job.
+    job &aborts(int rank);
     job &timeout(int seconds);
 
     /// A warning or error in the log fails the test unless it is named here.
     /// The regular expression must match that many lines, over all ranks.
     job &logs(const std::string &pattern, int lines);
+    /// This one is matched against the text of a message, without UCX's prefix.
     job &may_log(const std::string &pattern);
 
     /// Runs `body` in every rank. Its assertions fail the calling test.
@@ -84,22 +94,18 @@ public:
     std::optional<std::string> output_of(const strings &command);
 
 private:
-    struct expected_message {
-        std::string pattern;
-        std::optional<int> lines;
-    };
-
     std::optional<std::string> launch(const strings &command);
-    void check_messages(const std::string &output) const;
     [[noreturn]] void run_ranks(const std::function<void(rank &)> &body) const;
+    int await_ranks(const std::vector<pid_t> &children) const;
 
     strings options_;
     strings environment_;
-    std::vector<expected_message> messages_;
+    expected_messages messages_;
     std::string skip_reason_;
     int ranks_ = 1;
     gpu_view view_ = default_view();
     int killed_rank_ = -1;
+    int killer_ = SIGKILL;
     int timeout_ = 90;
     bool with_plugin_ = true;
     bool preloaded_ = ucx_minor() < 22;
@@ -107,8 +113,5 @@ private:
 
 /// A program of the UCX installation.
 std::string ucx_program(const std::string &name);
-
-/// How many lines of the text match the regular expression.
-int count_lines(const std::string &text, const std::string &pattern);
 
 } // namespace rocm_dmabuf::test

@@ -1,9 +1,11 @@
 #include "config.h"
 
+#include "support/job.h"
+
 #include <gtest/gtest.h>
 
 int main(int argc, char **argv)
 {
     testing::InitGoogleTest(&argc, argv);
-    return RUN_ALL_TESTS();
+    return rocm_dmabuf::test::run_all_tests();
 }

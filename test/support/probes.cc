@@ -11,7 +11,9 @@
 #include <ucs/vfs/base/vfs_obj.h>
 
 #include <array>
+#include <filesystem>
 #include <fstream>
+#include <sstream>
 #include <thread>
 
 // The simulator is preloaded, not linked, and is absent on hardware.
@@ -26,30 +28,56 @@ template <typename Function>
 Function *simulator_function(const char *name)
 {
     void *function = dlsym(RTLD_DEFAULT, name);
-    if (function == nullptr) {
+    if (on_hardware() || function == nullptr) {
         skip_job(std::string("needs the simulator's ") + name);
     }
     return reinterpret_cast<Function *>(function);
+}
+
+template <typename Read>
+uint64_t simulator_counter(const std::string &name, Read read)
+{
+    if (on_hardware()) {
+        skip_job("needs the simulator's counter " + name);
+    }
+    uint64_t value = 0;
+    EXPECT_EQ(read(name.c_str(), &value), 0) << name;
+    return value;
 }
 
 } // namespace
 
 uint64_t machine_counter(const std::string &name)
 {
-    uint64_t value = 0;
-    EXPECT_TRUE(on_hardware() ||
-                SIMULATOR_CALL(counter)(name.c_str(), &value) == 0)
-        << name;
-    return value;
+    return simulator_counter(name, [](auto... arguments) {
+        return SIMULATOR_CALL(counter)(arguments...);
+    });
 }
 
 uint64_t process_counter(const std::string &name)
 {
-    uint64_t value = 0;
-    EXPECT_TRUE(on_hardware() ||
-                SIMULATOR_CALL(process_counter)(name.c_str(), &value) == 0)
-        << name;
-    return value;
+    return simulator_counter(name, [](auto... arguments) {
+        return SIMULATOR_CALL(process_counter)(arguments...);
+    });
+}
+
+uint64_t vram_in_use()
+{
+    if (!on_hardware()) {
+        return machine_counter("gpu.vram_bytes");
+    }
+    std::optional<uint64_t> total;
+    for (const auto &device :
+         std::filesystem::directory_iterator("/sys/bus/pci/devices")) {
+        uint64_t used = 0;
+        if (std::ifstream(device.path() / "mem_info_vram_used") >> used) {
+            total = total.value_or(0) + used;
+        }
+    }
+    if (!total) {
+        skip_job("needs amdgpu's mem_info_vram_used in sysfs");
+    }
+    return *total;
 }
 
 void inject_fault(const std::string &spec)
@@ -132,12 +160,13 @@ void PrintTo(route value, std::ostream *stream)
 }
 
 route_meter::route_meter()
-    : dmabuf_(machine_counter("nic.bytes.dmabuf")),
-      peermem_(machine_counter("nic.bytes.peermem")),
-      staged_(plugin_counter("staged_bytes")),
-      ipc_(plugin_counter("ipc_bytes")),
-      engine_(machine_counter("gpu.bytes.d2d"))
+    : staged_(plugin_counter("staged_bytes")), ipc_(plugin_counter("ipc_bytes"))
 {
+    if (!on_hardware()) {
+        dmabuf_ = machine_counter("nic.bytes.dmabuf");
+        peermem_ = machine_counter("nic.bytes.peermem");
+        engine_ = machine_counter("gpu.bytes.d2d");
+    }
 }
 
 uint64_t route_meter::ipc_bytes() const
@@ -145,37 +174,52 @@ uint64_t route_meter::ipc_bytes() const
     return plugin_counter("ipc_bytes") - ipc_;
 }
 
-testing::AssertionResult route_meter::shows(route expected, size_t length) const
+bool route_meter::devices_show(route expected, size_t length,
+                               std::ostream &figures) const
 {
     const route_meter now;
     const uint64_t dmabuf = now.dmabuf_ - dmabuf_;
     const uint64_t peermem = now.peermem_ - peermem_;
-    const uint64_t staged = now.staged_ - staged_;
     const uint64_t engine = now.engine_ - engine_;
+    figures << ", dma-buf " << dmabuf << ", peermem " << peermem
+            << ", GPU to GPU " << engine;
+    if (expected == route::dmabuf_at_sender) {
+        return dmabuf >= length;
+    }
     // The NIC counts each end. UCP may lengthen a short last read by overlap.
     const auto only_if = [&](route which, uint64_t seen, uint64_t bytes) {
-        return expected == which && !on_hardware()
-                   ? seen >= bytes && seen <= bytes + 256
-                   : seen == 0;
+        return expected == which ? seen >= bytes && seen <= bytes + 256
+                                 : seen == 0;
     };
-    bool right = only_if(route::dmabuf, dmabuf, 2 * length) &&
-                 only_if(route::peermem, peermem, 2 * length) &&
-                 only_if(route::ipc, engine, length) &&
-                 (expected == route::staging ? staged >= length : staged == 0);
-    if (expected == route::dmabuf_at_sender) {
-        right = on_hardware() || dmabuf >= length;
-    } else if (expected == route::dmabuf || expected == route::peermem) {
+    return only_if(route::dmabuf, dmabuf, 2 * length) &&
+           only_if(route::peermem, peermem, 2 * length) &&
+           only_if(route::ipc, engine, length);
+}
+
+// On hardware the plugin's figures must do: what is neither staged nor copied
+// by rocm_ipc has crossed the NIC, by the registrations that it counts.
+testing::AssertionResult route_meter::shows(route expected, size_t length) const
+{
+    const uint64_t staged = plugin_counter("staged_bytes") - staged_;
+    std::ostringstream figures;
+    figures << "staged " << staged << ", rocm_ipc " << ipc_bytes();
+    bool right = expected == route::staging
+                     ? staged >= length
+                     : staged == 0 || expected == route::dmabuf_at_sender;
+    right = right && (expected == route::ipc || ipc_bytes() == 0);
+    if (expected == route::dmabuf || expected == route::peermem) {
         right = right && plugin_counter("registrations_" +
                                         testing::PrintToString(expected)) != 0;
+    }
+    if (!on_hardware()) {
+        right = devices_show(expected, length, figures) && right;
     }
     if (right) {
         return testing::AssertionSuccess();
     }
     return testing::AssertionFailure()
            << length << " bytes did not go by "
-           << testing::PrintToString(expected) << ": dma-buf " << dmabuf
-           << ", peermem " << peermem << ", staged " << staged
-           << ", GPU to GPU " << engine;
+           << testing::PrintToString(expected) << ": " << figures.str();
 }
 
 } // namespace rocm_dmabuf::test

@@ -10,7 +10,7 @@
 
 namespace rocm_dmabuf::test {
 
-/// The simulator's counters. Each is 0 on hardware.
+/// The simulator's counters. Each skips the job on hardware.
 uint64_t machine_counter(const std::string &name);
 uint64_t process_counter(const std::string &name);
 
@@ -21,6 +21,9 @@ void hold_engines(bool hold);
 
 /// The plugin's counters, through UCX's VFS. Needs the domain to be open.
 uint64_t plugin_counter(const std::string &name);
+
+/// In all of the machine's GPUs. On hardware it is the kernel's figure.
+uint64_t vram_in_use();
 
 /// Private memory in RAM: the heap, and mappings that malloc knows nothing of.
 size_t resident_bytes();
@@ -52,11 +55,15 @@ public:
     uint64_t ipc_bytes() const;
 
 private:
-    uint64_t dmabuf_;
-    uint64_t peermem_;
+    bool devices_show(route expected, size_t length,
+                      std::ostream &figures) const;
+
     uint64_t staged_;
     uint64_t ipc_;
-    uint64_t engine_;
+    // Only the simulator counts these.
+    uint64_t dmabuf_ = 0;
+    uint64_t peermem_ = 0;
+    uint64_t engine_ = 0;
 };
 
 } // namespace rocm_dmabuf::test

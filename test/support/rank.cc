@@ -2,6 +2,7 @@
 
 #include "support/rank.h"
 
+#include <gtest/gtest.h>
 #include <poll.h>
 #include <sched.h>
 #include <sys/socket.h>
@@ -16,7 +17,7 @@ namespace {
 {
     std::puts(reason.c_str());
     std::fflush(nullptr);
-    _exit(status);
+    _exit(testing::Test::HasFailure() ? 1 : status);
 }
 
 struct fd_message {
@@ -46,6 +47,19 @@ void skip_job(const std::string &reason)
     end_rank(reason, skip_status);
 }
 
+int status_of_this_rank()
+{
+    if (testing::Test::HasFailure()) {
+        return 1;
+    }
+    return testing::Test::IsSkipped() ? skip_status : 0;
+}
+
+void rank::strand(int ended)
+{
+    end_rank("rank " + std::to_string(ended) + " has ended", stranded_status);
+}
+
 std::vector<rank> rank::connect_all(int count)
 {
     std::vector<rank> all(count);
@@ -71,7 +85,7 @@ void rank::send(int to, const std::string &bytes)
     const std::string message = "." + bytes;
     if (::send(channels_[to].get(), message.data(), message.size(),
                MSG_NOSIGNAL) < 0) {
-        give_up("cannot write to rank " + std::to_string(to));
+        strand(to);
     }
 }
 
@@ -92,7 +106,7 @@ std::string rank::receive(int from)
     const int channel = channels_[from].get();
     const ssize_t size = recv(channel, nullptr, 0, MSG_PEEK | MSG_TRUNC);
     if (size <= 0) {
-        give_up("rank " + std::to_string(from) + " has ended");
+        strand(from);
     }
     std::string message(size, '\0');
     recv(channel, message.data(), size, 0);
@@ -108,7 +122,7 @@ void rank::send_fd(int to, int fd)
     part->cmsg_type = SCM_RIGHTS;
     std::memcpy(CMSG_DATA(part), &fd, sizeof(fd));
     if (sendmsg(channels_[to].get(), &message.header, MSG_NOSIGNAL) < 0) {
-        give_up("cannot send a descriptor");
+        strand(to);
     }
 }
 
@@ -118,7 +132,7 @@ unique_fd rank::receive_fd(int from)
     fd_message message;
     if (recvmsg(channels_[from].get(), &message.header, MSG_CMSG_CLOEXEC) <=
         0) {
-        give_up("cannot receive a descriptor");
+        strand(from);
     }
     int fd = -1;
     std::memcpy(&fd, message.control.data() + CMSG_LEN(0), sizeof(fd));

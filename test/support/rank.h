@@ -10,11 +10,16 @@
 namespace rocm_dmabuf::test {
 
 inline constexpr int skip_status = 77;
+/// Of a rank that did nothing wrong, but cannot go on without one that ended.
+inline constexpr int stranded_status = 78;
 
 /// Ends the rank at once, for a failure that the test cannot go on from.
 [[noreturn]] void give_up(const std::string &reason);
-/// Ends the rank, and has the test skipped.
+/// Ends the rank, and has the test skipped unless something has failed.
 [[noreturn]] void skip_job(const std::string &reason);
+
+/// How a rank whose body has returned is to exit.
+int status_of_this_rank();
 
 /// One process of a job, with a channel to each of the others.
 class rank {
@@ -54,6 +59,7 @@ public:
 
 private:
     void await_message(int from);
+    [[noreturn]] static void strand(int ended);
 
     int index_ = 0;
     std::vector<unique_fd> channels_;
