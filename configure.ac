@@ -90,6 +90,7 @@ RD_CHOOSE_DESTINATION
 AC_CONFIG_FILES([
 Makefile
 src/Makefile
+src/nic/Makefile
 src/path/Makefile
 src/rocm/Makefile
 src/share/Makefile

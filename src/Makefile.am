@@ -1,4 +1,4 @@
-SUBDIRS = rocm path share uct tools/info tools/demo tools/perftest
+SUBDIRS = rocm path share nic uct tools/info tools/demo tools/perftest
 if HAVE_SIMULATOR
 SUBDIRS += sim
 endif

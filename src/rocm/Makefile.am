@@ -11,6 +11,8 @@ librocm_la_SOURCES = \
 	api.h \
 	classify.cc \
 	classify.h \
+	code_objects.cc \
+	code_objects.h \
 	completion_event.cc \
 	completion_event.h \
 	copier.cc \
@@ -40,6 +42,8 @@ librocm_la_SOURCES = \
 	kfd_mapping.h \
 	process.cc \
 	process.h \
+	spare_descriptors.cc \
+	spare_descriptors.h \
 	system.cc \
 	system.h \
 	topology.cc \

@@ -39,10 +39,11 @@ enum class memory_kind : uint8_t {
     peer,     ///< another process's buffer that rocm_ipc mapped
 };
 
-/// Facts that the layers above keep with an allocation.
+/// Facts that are kept with an allocation.
 enum allocation_mark : uint8_t {
     mark_exported = 1, ///< an export has succeeded
     mark_staged = 2,   ///< part of a range that was kept from the NIC
+    mark_watched = 4,  ///< ROCr calls back before it frees this
 };
 
 /// A range of addresses that one buffer object backs.
@@ -56,6 +57,10 @@ struct allocation {
 
     uintptr_t end() const { return base + size; }
     bool contains(uintptr_t address) const { return address - base < size; }
+    bool has_range_of(const allocation &other) const
+    {
+        return base == other.base && size == other.size;
+    }
     bool on_gpu() const { return kind != memory_kind::host; }
 
     /// Whether the buffer holds a range that starts inside the allocation.

@@ -71,26 +71,35 @@ std::vector<allocation> allocation_index::all() const
     return list;
 }
 
-allocation allocation_index::insert(const allocation &added)
+allocation allocation_index::insert(const allocation &added,
+                                    std::vector<allocation> &displaced)
 {
     const write_lock lock(*this);
-    if (const allocation *known = locate(added.base)) {
+    const allocation *known = locate(added.base);
+    if (known != nullptr && known->has_range_of(added)) {
         return *known;
     }
+    erase(added.base, added.size, displaced);
     return by_last_byte_[added.end() - 1] = added;
 }
 
 std::vector<allocation> allocation_index::remove(uintptr_t base, size_t size)
 {
-    const write_lock lock(*this);
     std::vector<allocation> removed;
+    const write_lock lock(*this);
+    erase(base, size, removed);
+    return removed;
+}
+
+void allocation_index::erase(uintptr_t base, size_t size,
+                             std::vector<allocation> &removed)
+{
     auto entry = by_last_byte_.lower_bound(base);
     while (entry != by_last_byte_.end() && entry->second.base < base + size) {
         removed.push_back(entry->second);
         ++removals_;
         entry = by_last_byte_.erase(entry);
     }
-    return removed;
 }
 
 bool allocation_index::set_mark(const allocation &which, allocation_mark mark,

@@ -18,8 +18,10 @@ public:
     std::optional<allocation> find(uintptr_t address) const;
     std::vector<allocation> all() const;
 
-    /// Adds it, unless its base is already covered. Returns what is there now.
-    allocation insert(const allocation &added);
+    /// Adds it, unless that very range is there. Whatever else overlaps it goes
+    /// into `displaced`. Returns what is there now.
+    allocation insert(const allocation &added,
+                      std::vector<allocation> &displaced);
 
     /// Removes and returns whatever overlaps the range.
     std::vector<allocation> remove(uintptr_t base, size_t size);
@@ -44,6 +46,7 @@ private:
     class write_lock;
 
     reader &my_reader() const;
+    void erase(uintptr_t base, size_t size, std::vector<allocation> &removed);
     const allocation *locate(uintptr_t address) const;
 
     mutable std::array<reader, 16> readers_;

@@ -11,6 +11,8 @@
     X(hsa_shut_down)                                                           \
     X(hsa_status_string)                                                       \
     X(hsa_system_get_info)                                                     \
+    X(hsa_system_get_major_extension_table)                                    \
+    X(hsa_executable_freeze)                                                   \
     X(hsa_iterate_agents)                                                      \
     X(hsa_agent_get_info)                                                      \
     X(hsa_memory_allocate)                                                     \

@@ -2,7 +2,10 @@
 
 #include "rocm/classify.h"
 
+#include "rocm/cpu_access.h"
 #include "rocm/process.h"
+#include "util/error.h"
+#include "util/format.h"
 
 namespace rocm_dmabuf::rocm {
 namespace {
@@ -182,6 +185,23 @@ std::optional<allocation> classify(const system &rocm, uintptr_t address)
         found.kind = memory_kind::pool;
     }
     return found;
+}
+
+bool is_backed_hole(const system &rocm, uintptr_t address)
+{
+    const auto info = info_outside_vmm(rocm, address);
+    return info && info->type == HSA_EXT_POINTER_TYPE_UNKNOWN &&
+           info->sizeInBytes != 0;
+}
+
+void require_host_memory(const system &rocm, uintptr_t address, size_t length)
+{
+    if (!cpu_can_read(address) || is_backed_hole(rocm, address)) {
+        throw error(fault::invalid_address,
+                    describe_range(address, length) +
+                        " are neither host nor GPU memory; they have been "
+                        "freed, or were never mapped");
+    }
 }
 
 allocation describe_mapping(const system &rocm, uintptr_t base, size_t size,

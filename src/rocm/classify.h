@@ -16,6 +16,13 @@ std::optional<hsa_amd_pointer_info_t> info_outside_vmm(const system &rocm,
 /// managed host memory, freed memory, and holes in a reservation.
 std::optional<allocation> classify(const system &rocm, uintptr_t address);
 
+/// Whether nothing is mapped at an address of a VMM reservation, although the
+/// CPU can use it: ROCr 6.1 and 6.3 put host pages there.
+bool is_backed_hole(const system &rocm, uintptr_t address);
+
+/// Throws unless the CPU can use the start of a range as host memory.
+void require_host_memory(const system &rocm, uintptr_t address, size_t length);
+
 /// Describes a VMM mapping of `handle`. Needs vmm_lock.
 allocation describe_mapping(const system &rocm, uintptr_t base, size_t size,
                             hsa_amd_vmem_alloc_handle_t handle);

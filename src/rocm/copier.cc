@@ -2,6 +2,7 @@
 
 #include "rocm/copier.h"
 
+#include "rocm/classify.h"
 #include "rocm/cpu_access.h"
 #include "util/counters.h"
 #include "util/error.h"
@@ -49,6 +50,22 @@ std::shared_ptr<const host_pin> pin(const api &hsa, const place &host,
                : host_pin::lock(hsa, host.address, length);
 }
 
+template <typename Attempt>
+auto repeating(Attempt attempt)
+{
+    for (unsigned made = 1;; ++made) {
+        try {
+            return attempt();
+        } catch (const error &failure) {
+            if (made == copy_attempts ||
+                failure.kind() == fault::invalid_address) {
+                throw;
+            }
+            count(counter::copies_repeated);
+        }
+    }
+}
+
 } // namespace
 
 copier::copier(tracker &memory, limits cpu_limits)
@@ -59,6 +76,16 @@ copier::copier(tracker &memory, limits cpu_limits)
 }
 
 void copier::copy(const place &to, const place &from, size_t length)
+{
+    repeating([&] { copy_once(to, from, length); });
+}
+
+uint64_t copier::start(copy_queue &queue, place &to, place &from, size_t length)
+{
+    return repeating([&] { return start_once(queue, to, from, length); });
+}
+
+void copier::copy_once(const place &to, const place &from, size_t length)
 {
     if (!copy_by_cpu(to, from, length)) {
         const bool between_gpus = to.memory.on_gpu() && from.memory.on_gpu();
@@ -73,7 +100,8 @@ void copier::copy(const place &to, const place &from, size_t length)
     count_staged(to, from, length);
 }
 
-uint64_t copier::start(copy_queue &queue, place &to, place &from, size_t length)
+uint64_t copier::start_once(copy_queue &queue, place &to, place &from,
+                            size_t length)
 {
     if (copy_by_cpu(to, from, length)) {
         count_staged(to, from, length);
@@ -87,7 +115,7 @@ uint64_t copier::start(copy_queue &queue, place &to, place &from, size_t length)
     std::optional<copy_command> command =
         with_host && pinned == nullptr ? std::nullopt : plan(to, from, length);
     if (!command) {
-        copy(to, from, length);
+        copy_once(to, from, length);
         return 0;
     }
     const auto hold = [&](place &end, uintptr_t &address,
@@ -123,13 +151,8 @@ bool copier::copy_by_cpu(const place &to, const place &from, size_t length)
         read_vram(target, source, length);
     } else {
         // Also where freed GPU memory ends up.
-        for (const uintptr_t address : {to.address, from.address}) {
-            if (!cpu_can_read(address)) {
-                throw error(fault::invalid_address,
-                            describe_range(address, length) +
-                                " are neither host nor GPU memory");
-            }
-        }
+        require_host_memory(rocm_, to.address, length);
+        require_host_memory(rocm_, from.address, length);
         std::memmove(target, source, length);
     }
     return true;

@@ -17,8 +17,8 @@ struct place {
 };
 
 /// Chooses how bytes get from one place to another: by the CPU, by a GPU that
-/// has access to both, or in two steps through host memory. For one thread at
-/// a time.
+/// has access to both, or in two steps through host memory. It repeats what
+/// fails for a cause that may pass. For one thread at a time.
 class copier {
 public:
     struct limits {
@@ -36,6 +36,9 @@ public:
     uint64_t start(copy_queue &queue, place &to, place &from, size_t length);
 
 private:
+    void copy_once(const place &to, const place &from, size_t length);
+    uint64_t start_once(copy_queue &queue, place &to, place &from,
+                        size_t length);
     bool copy_by_cpu(const place &to, const place &from, size_t length);
     void copy_through_host(const place &to, const place &from, size_t length);
     void run(const copy_command &command);

@@ -6,6 +6,9 @@
 
 namespace rocm_dmabuf::rocm {
 
+/// A copy can safely be made again, so one that fails is tried this often.
+inline constexpr unsigned copy_attempts = 8;
+
 /// One asynchronous copy by ROCr.
 struct copy_command {
     uintptr_t to = 0;

@@ -3,6 +3,7 @@
 #include "rocm/copy_queue.h"
 
 #include "rocm/process.h"
+#include "util/counters.h"
 #include "util/error.h"
 
 namespace rocm_dmabuf::rocm {
@@ -105,6 +106,23 @@ std::optional<bool> copy_queue::retire()
     return retired.worked;
 }
 
+void copy_queue::release_finished()
+{
+    std::vector<std::shared_ptr<const void>> dropped; // after the lock
+    const std::unique_lock lock(mutex_, std::try_to_lock);
+    if (!lock) {
+        return;
+    }
+    collect_finished();
+    submit_up_to(last_ticket());
+    for (released_ = std::max(released_, last_retired()); released_ < finished_;
+         ++released_) {
+        copy_command &done = commands_.at(released_).command;
+        dropped.push_back(std::move(done.to_keepalive));
+        dropped.push_back(std::move(done.from_keepalive));
+    }
+}
+
 std::optional<hsa_signal_t> copy_queue::awaited_signal()
 {
     const std::lock_guard lock(mutex_);
@@ -123,6 +141,11 @@ void copy_queue::collect_finished()
         const hsa_signal_value_t value =
             hsa_.hsa_signal_load_scacquire(oldest.signal);
         if (value > 0) {
+            return;
+        }
+        if (value < 0 && oldest.attempts++ < copy_attempts) {
+            count(counter::copies_repeated);
+            oldest.command.submit(hsa_, oldest.signal);
             return;
         }
         oldest.worked = value == 0;

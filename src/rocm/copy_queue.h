@@ -12,7 +12,8 @@
 namespace rocm_dmabuf::rocm {
 
 /// Asynchronous copies, reported in the order they were posted. Each has a
-/// ticket, counted from 1. For one calling thread at a time.
+/// ticket, counted from 1. One that fails is repeated. For one calling thread
+/// at a time, apart from `release_finished`.
 ///
 /// While the engine is busy, the newest command is held back so that adjacent
 /// ones can join it. It goes out with the next command that cannot, at the
@@ -41,6 +42,10 @@ public:
     /// Retires the oldest command if it has finished: whether it worked.
     std::optional<bool> retire();
 
+    /// Lets go of what the finished commands kept alive, without retiring
+    /// them. Any thread may call it; it does nothing if the queue is in use.
+    void release_finished();
+
     /// The signal that the oldest command waits on; nothing if it is finished
     /// or there is no command.
     std::optional<hsa_signal_t> awaited_signal();
@@ -49,6 +54,7 @@ private:
     struct entry {
         copy_command command;
         hsa_signal_t signal{};
+        unsigned attempts = 1;
         bool worked = false;
     };
 
@@ -71,6 +77,7 @@ private:
     // Positions in commands_: begin <= finished_ <= submitted_ <= end.
     uint64_t finished_ = 0;
     uint64_t submitted_ = 0;
+    uint64_t released_ = 0; ///< earlier commands keep nothing alive
 
     std::thread helper_;
     std::condition_variable helper_wakeup_;

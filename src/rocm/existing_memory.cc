@@ -3,6 +3,7 @@
 #include "rocm/existing_memory.h"
 
 #include "rocm/classify.h"
+#include "rocm/spare_descriptors.h"
 #include "util/error.h"
 
 #include <cinttypes>
@@ -88,7 +89,8 @@ void report_existing_memory(
             report(known.base, known.size);
         }
     }
-    for (const area &candidate : read_unnamed_and_driver_areas()) {
+    for (const area &candidate :
+         spare_descriptors::cover(read_unnamed_and_driver_areas)) {
         if (may_be_gpu_memory(memory.rocm(), candidate)) {
             report(candidate.start, candidate.end - candidate.start);
         }

@@ -3,6 +3,7 @@
 #include "rocm/hooks.h"
 
 #include "rocm/classify.h"
+#include "rocm/code_objects.h"
 #include "rocm/process.h"
 #include "util/hsa_api_trace.h"
 
@@ -58,13 +59,20 @@ hsa_status_t on_region_allocate(hsa_region_t region, size_t size,
                           {region.handle}, size, address);
 }
 
+// ROCr's deallocation callback reports a free, unless it could not be set.
 template <auto Free>
 hsa_status_t on_free(void *address) noexcept
 {
-    record([&] { memory->releasing(address_of(address)); });
+    std::unique_lock<std::recursive_mutex> hold;
+    record([&] {
+        const auto known = memory->find_known(address_of(address));
+        if (known && (known->marks & mark_watched) == 0) {
+            hold = memory->hold_addresses();
+        }
+    });
     const hsa_status_t status = (next().*Free)(address);
-    if (status != HSA_STATUS_SUCCESS) {
-        record([&] { memory->rediscover(address_of(address)); });
+    if (status == HSA_STATUS_SUCCESS && hold) {
+        record([&] { memory->releasing(address_of(address)); });
     }
     return status;
 }
@@ -89,15 +97,17 @@ hsa_status_t keeping_dmabufs(Update update, Args... args) noexcept
     return status;
 }
 
-// Attachments are counted, so the memory may outlive a successful call.
 template <auto Detach>
 hsa_status_t on_detach(void *address) noexcept
 {
-    record([&] { memory->releasing(address_of(address)); });
+    std::unique_lock<std::recursive_mutex> hold;
+    record([&] { hold = memory->hold_addresses(); });
     const hsa_status_t status = keeping_dmabufs<Detach>(
         [&](kept_dmabufs &kept) { kept.unmapped(address_of(address), 1); },
         address);
-    record([&] { memory->rediscover(address_of(address)); });
+    if (status == HSA_STATUS_SUCCESS) {
+        record([&] { memory->detached(address_of(address)); });
+    }
     return status;
 }
 
@@ -207,15 +217,27 @@ hsa_status_t on_map(void *address, size_t size, size_t offset,
 
 hsa_status_t on_unmap(void *address, size_t size) noexcept
 {
-    std::vector<allocation> forgotten;
-    record([&] { forgotten = memory->unmapping(address_of(address), size); });
     const hsa_status_t status = keeping_dmabufs<&api::hsa_amd_vmem_unmap>(
         [&](kept_dmabufs &kept) { kept.unmapped(address_of(address), size); },
         address, size);
-    if (status != HSA_STATUS_SUCCESS) {
-        for (const allocation &mapping : forgotten) {
-            record([&] { memory->rediscover(mapping.base); });
-        }
+    if (status == HSA_STATUS_SUCCESS) {
+        record([&] { memory->unmapped(address_of(address), size); });
+    }
+    return status;
+}
+
+// The loader takes its memory from inside ROCr, where no hook sees it, and
+// frees it with the deallocation callback. A variable has its address from the
+// time that its program is frozen.
+hsa_status_t on_freeze(hsa_executable_t program, const char *options) noexcept
+{
+    const hsa_status_t status = next().hsa_executable_freeze(program, options);
+    if (status == HSA_STATUS_SUCCESS) {
+        record([&] {
+            for (const uintptr_t base : load_addresses(next(), program)) {
+                memory->rediscover(base);
+            }
+        });
     }
     return status;
 }
@@ -247,6 +269,7 @@ std::vector<hook> make_hooks(api &hsa, tracker &target)
     std::vector<hook> hooks{
         CORE_HOOK(hsa_memory_allocate, on_region_allocate),
         CORE_HOOK(hsa_memory_free, on_free<&api::hsa_memory_free>),
+        CORE_HOOK(hsa_executable_freeze, on_freeze),
         AMD_HOOK(hsa_amd_memory_pool_allocate, on_pool_allocate),
         GENERIC_AMD_HOOK(hsa_amd_memory_pool_free, on_free),
         AMD_HOOK(hsa_amd_ipc_memory_attach, on_ipc_attach),

@@ -2,34 +2,72 @@
 
 #include "rocm/host_pin.h"
 
-#include <atomic>
+#include <set>
 
 namespace rocm_dmabuf::rocm {
+namespace {
+
+struct lock_addresses {
+    std::mutex mutex;
+    std::set<uintptr_t> in_use;
+};
+
+lock_addresses &addresses()
+{
+    // Never destroyed: pins may go during exit.
+    static auto *const instance = new lock_addresses;
+    return *instance;
+}
+
+} // namespace
+
+// ROCr unlocks by address alone, and cannot once two locks of different lengths
+// share one. Any address in the first page locks the same pages, so each lock
+// gets an odd one that neither the application nor our other locks use.
+host_pin::host_pin(uintptr_t page)
+{
+    const std::lock_guard lock(addresses().mutex);
+    for (uintptr_t odd = page + 1; odd < page + page_size; odd += 2) {
+        if (addresses().in_use.insert(odd).second) {
+            start_ = odd;
+            return;
+        }
+    }
+}
+
+host_pin::~host_pin()
+{
+    lock_.reset();
+    const std::lock_guard lock(addresses().mutex);
+    addresses().in_use.erase(start_);
+}
 
 std::shared_ptr<const host_pin> host_pin::lock(const api &hsa, uintptr_t base,
                                                size_t size)
 {
-    // ROCr unlocks by address alone, and cannot once two locks of different
-    // lengths share one. Any address in the first page locks the same pages,
-    // so each lock gets an odd one that neither the application nor our
-    // neighbouring locks use.
-    static std::atomic<unsigned> locks{0};
-    const uintptr_t start = page_floor(base) + (2 * locks++ + 1) % page_size;
-    const size_t length = page_ceil(base + size) - start;
-
+    std::shared_ptr<host_pin> made(new host_pin(page_floor(base)));
+    const uintptr_t start = made->start_;
     void *for_gpu = nullptr;
-    if (hsa.hsa_amd_memory_lock(pointer_to(start), length, nullptr, 0,
-                                &for_gpu) != HSA_STATUS_SUCCESS) {
+    if (start == 0 || hsa.hsa_amd_memory_lock(
+                          pointer_to(start), page_ceil(base + size) - start,
+                          nullptr, 0, &for_gpu) != HSA_STATUS_SUCCESS) {
         return nullptr;
     }
-    host_lock owned(hsa, pointer_to(start));
-    return std::make_shared<host_pin>(std::move(owned),
-                                      address_of(for_gpu) - start);
+    made->lock_ = host_lock(hsa, pointer_to(start));
+    made->displacement_ = address_of(for_gpu) - start;
+    return made;
 }
 
-const std::shared_ptr<const host_pin> &host_region::pin(const api &hsa)
+std::shared_ptr<const host_pin> host_region::pin(const api &hsa)
 {
-    std::call_once(once_, [&] { pin_ = host_pin::lock(hsa, base_, size_); });
+    if (pinned_) {
+        return pin_;
+    }
+    const std::lock_guard lock(mutex_);
+    if (!pinned_) {
+        pin_ = host_pin::lock(hsa, base_, size_);
+        pinned_ = pin_ != nullptr;
+    }
     return pin_;
 }
 

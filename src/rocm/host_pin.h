@@ -3,6 +3,7 @@
 #include "rocm/allocation.h"
 #include "rocm/handles.h"
 
+#include <atomic>
 #include <memory>
 #include <mutex>
 
@@ -15,10 +16,8 @@ public:
     static std::shared_ptr<const host_pin> lock(const api &hsa, uintptr_t base,
                                                 size_t size);
 
-    host_pin(host_lock lock, uintptr_t displacement)
-        : lock_(std::move(lock)), displacement_(displacement)
-    {
-    }
+    host_pin(const host_pin &) = delete;
+    ~host_pin();
 
     uintptr_t gpu_address(uintptr_t host_address) const
     {
@@ -26,8 +25,11 @@ public:
     }
 
 private:
+    explicit host_pin(uintptr_t page);
+
+    uintptr_t start_ = 0; ///< 0 if the page has no address left for us
     host_lock lock_;
-    uintptr_t displacement_;
+    uintptr_t displacement_ = 0;
 };
 
 /// Registered host memory, which is pinned only once a copy needs that.
@@ -40,13 +42,14 @@ public:
         return address - base_ <= size_ && length <= size_ - (address - base_);
     }
 
-    /// May return null, as host_pin::lock does.
-    const std::shared_ptr<const host_pin> &pin(const api &hsa);
+    /// May return null, as host_pin::lock does. The next call tries again.
+    std::shared_ptr<const host_pin> pin(const api &hsa);
 
 private:
     uintptr_t base_;
     size_t size_;
-    std::once_flag once_;
+    std::mutex mutex_;
+    std::atomic<bool> pinned_{false};
     std::shared_ptr<const host_pin> pin_;
 };
 

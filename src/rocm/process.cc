@@ -51,6 +51,11 @@ bool in_forked_child()
     return state().forked;
 }
 
+bool is_exiting()
+{
+    return state().exiting;
+}
+
 std::unique_lock<std::recursive_mutex> vmm_lock()
 {
     if (state().forked) {

@@ -15,6 +15,8 @@ void watch_process();
 /// so it must leave both alone.
 bool in_forked_child();
 
+bool is_exiting();
+
 /// ROCr up to 7.0 reads and changes its VMM tables without a lock in some
 /// calls. The hooks make the application's calls take this one too.
 std::unique_lock<std::recursive_mutex> vmm_lock();

@@ -2,6 +2,8 @@
 
 #include "rocm/topology.h"
 
+#include "rocm/spare_descriptors.h"
+
 #include <unistd.h>
 
 #include <algorithm>
@@ -26,7 +28,14 @@ std::string node_folder(unsigned number)
 
 properties read_properties(const std::string &folder)
 {
-    std::ifstream file(folder + "/properties");
+    std::ifstream file = spare_descriptors::cover([&] {
+        std::ifstream opened(folder + "/properties");
+        // Taking that for an empty file would be remembered.
+        if (!opened && errno == EMFILE) {
+            throw errno_error("cannot read " + folder);
+        }
+        return opened;
+    });
     properties values;
     std::string key;
     for (uint64_t value = 0; file >> key >> value;) {
@@ -84,6 +93,7 @@ const std::vector<topology::link> &topology::links_from(unsigned number)
     if (!links.empty()) {
         return links;
     }
+    std::vector<link> found;
     for (const char *kind : {"/io_links/", "/p2p_links/"}) {
         for (unsigned index = 0;; ++index) {
             const std::string folder =
@@ -93,12 +103,12 @@ const std::vector<topology::link> &topology::links_from(unsigned number)
             }
             properties values = read_properties(folder);
             if (!values.empty()) {
-                links.push_back({static_cast<unsigned>(values["node_to"]),
+                found.push_back({static_cast<unsigned>(values["node_to"]),
                                  bandwidth_of(values)});
             }
         }
     }
-    return links;
+    return links = std::move(found);
 }
 
 bool topology::can_map(gpu_location accessor, gpu_location owner)

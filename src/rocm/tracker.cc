@@ -68,16 +68,41 @@ std::optional<allocation> tracker::ask_rocr(uintptr_t address) const
 
 allocation tracker::remember(allocation added)
 {
-    // The callback sees frees that bypass the hooks. ROCr refuses it for what
-    // only looks like pool memory, as where an interop mapping once was, and
-    // would crash if that were exported.
-    if (added.kind == memory_kind::pool &&
-        rocm_.hsa.hsa_amd_register_deallocation_callback(
-            pointer_to(added.base), on_deallocation, this) ==
-            HSA_STATUS_ERROR_INVALID_ALLOCATION) {
-        added.kind = memory_kind::attached;
+    // The callback comes once ROCr has agreed to a free, and while the address
+    // is still taken. ROCr refuses it for what only looks like pool memory, as
+    // where an interop mapping once was, and would crash if that were exported.
+    if (added.kind == memory_kind::pool) {
+        const hsa_status_t status =
+            rocm_.hsa.hsa_amd_register_deallocation_callback(
+                pointer_to(added.base), on_deallocation, this);
+        if (status == HSA_STATUS_SUCCESS) {
+            added.marks |= mark_watched;
+        } else if (status == HSA_STATUS_ERROR_INVALID_ALLOCATION) {
+            added.kind = memory_kind::attached;
+        }
     }
-    return index_.insert(added);
+    std::vector<allocation> displaced;
+    const allocation known = index_.insert(added, displaced);
+    if (!displaced.empty()) {
+        report_gone(displaced);
+        announce(known);
+    }
+    return known;
+}
+
+void tracker::recheck(const allocation &suspect) noexcept
+{
+    try {
+        const std::optional<allocation> told = ask_rocr(suspect.base);
+        const std::optional<allocation> known = index_.find(suspect.base);
+        if (known && known->id == suspect.id &&
+            !(told && told->has_range_of(suspect))) {
+            unmapped(suspect.base, suspect.size);
+            rediscover(suspect.base);
+        }
+    } catch (const std::exception &) {
+        // ROCr has not contradicted it.
+    }
 }
 
 std::optional<coverage> tracker::cover(uintptr_t address, size_t length)
@@ -94,6 +119,10 @@ std::optional<coverage> tracker::cover(uintptr_t address, size_t length)
             range.shape = coverage::overrun;
             break;
         }
+        // Finding it has replaced an entry that was out of date.
+        if (next->base != last.end()) {
+            return cover(address, length);
+        }
         last = *next;
         range.end = last.end();
         range.shape = coverage::several_buffers;
@@ -106,7 +135,7 @@ std::vector<allocation> tracker::members(const coverage &range)
     std::vector<allocation> list{range.first};
     while (list.back().end() < range.end) {
         const std::optional<allocation> next = find(list.back().end());
-        if (!next) {
+        if (!next || next->base != list.back().end()) {
             throw error(fault::invalid_address,
                         "GPU memory was freed while it was being registered");
         }
@@ -147,8 +176,9 @@ void tracker::pool_allocated(uintptr_t base, size_t size, const gpu &owner)
 
 void tracker::mapped(const allocation &mapping)
 {
+    const auto hold = hold_addresses();
     // Whatever the index still holds there went away unseen.
-    unmapping(mapping.base, mapping.size);
+    unmapped(mapping.base, mapping.size);
     announce(remember(mapping));
 }
 
@@ -168,24 +198,42 @@ void tracker::ipc_attached(uintptr_t address)
     }
 }
 
+// Attachments are counted, so the memory may outlive the call. Pool memory at
+// that address is another thread's new allocation.
+void tracker::detached(uintptr_t base)
+{
+    std::optional<allocation> told;
+    try {
+        told = ask_rocr(base);
+    } catch (const error &) {
+        // The next query asks again.
+    }
+    if (!told || told->base != base || told->kind == memory_kind::pool) {
+        releasing(base);
+    }
+}
+
 void tracker::releasing(uintptr_t base)
 {
     const std::optional<allocation> known = index_.find(base);
     if (known && known->base == base) {
-        unmapping(base, known->size);
+        unmapped(base, known->size);
     }
 }
 
-std::vector<allocation> tracker::unmapping(uintptr_t base, size_t size)
+void tracker::unmapped(uintptr_t base, size_t size)
 {
-    std::vector<allocation> removed = index_.remove(base, size);
-    for (const allocation &gone : removed) {
+    report_gone(index_.remove(base, size));
+}
+
+void tracker::report_gone(const std::vector<allocation> &gone)
+{
+    for (const allocation &buffer : gone) {
         const std::shared_lock lock(observers_mutex_);
         for (observer *each : observers_) {
-            each->on_vanishing(gone);
+            each->on_vanishing(buffer);
         }
     }
-    return removed;
 }
 
 } // namespace rocm_dmabuf::rocm

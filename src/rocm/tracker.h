@@ -30,7 +30,8 @@ public:
         virtual void on_appeared(uintptr_t /*base*/, size_t /*size*/) noexcept
         {
         }
-        /// Called while the memory is still there.
+        /// Called once ROCr has agreed to a free or an unmap, and before that
+        /// call returns. The caller may be inside any callback of UCX.
         virtual void on_vanishing(const allocation &gone) noexcept = 0;
 
     protected:
@@ -51,6 +52,9 @@ public:
     /// Every allocation under a range that `cover` has described.
     std::vector<allocation> members(const coverage &range);
     std::vector<allocation> all() const { return index_.all(); }
+    /// For an entry that ROCr has just refused to act on. Asks ROCr what is
+    /// there, and replaces the entry if that is something else.
+    void recheck(const allocation &suspect) noexcept;
 
     bool set_mark(const allocation &which, allocation_mark mark, bool value)
     {
@@ -69,20 +73,29 @@ public:
     /// Memory may have appeared at `address`; ROCr knows the rest.
     void rediscover(uintptr_t address);
     void ipc_attached(uintptr_t address);
+    void detached(uintptr_t base);
     void releasing(uintptr_t base);
-    /// Returns what was there.
-    std::vector<allocation> unmapping(uintptr_t base, size_t size);
+    void unmapped(uintptr_t base, size_t size);
     void access_changed() { ++access_epoch_; }
+
+    /// For a call that gives addresses back and is reported only afterwards.
+    /// Meanwhile no other thread's new memory is recorded at them.
+    std::unique_lock<std::recursive_mutex> hold_addresses()
+    {
+        return std::unique_lock(addresses_mutex_);
+    }
 
 private:
     allocation remember(allocation added);
     std::optional<allocation> ask_rocr(uintptr_t address) const;
     void announce(const allocation &added);
+    void report_gone(const std::vector<allocation> &gone);
 
     const system &rocm_;
     allocation_index index_;
     kept_dmabufs dmabufs_;
     std::atomic<uint64_t> access_epoch_{0};
+    std::recursive_mutex addresses_mutex_;
     std::shared_mutex observers_mutex_;
     std::vector<observer *> observers_;
 };

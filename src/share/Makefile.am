@@ -2,6 +2,8 @@ include $(top_srcdir)/src/library.am
 
 noinst_LTLIBRARIES = libshare.la
 libshare_la_SOURCES = \
+	claims.cc \
+	claims.h \
 	exporter.cc \
 	exporter.h \
 	import_cache.cc \

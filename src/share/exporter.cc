@@ -4,21 +4,23 @@
 
 #include "rocm/export.h"
 #include "rocm/process.h"
+#include "rocm/spare_descriptors.h"
 #include "util/error.h"
 
 #include <algorithm>
 
 namespace rocm_dmabuf::share {
 
-exporter::exporter(rocm::tracker &memory) : memory_(memory)
+exporter::exporter(rocm::tracker &memory, void (*on_overdue)())
+    : memory_(memory), on_overdue_(on_overdue)
 {
     memory_.subscribe(*this);
 }
 
 exporter::~exporter()
 {
-    server_.reset();
     memory_.unsubscribe(*this);
+    server_.reset();
 }
 
 void exporter::start_serving()
@@ -60,6 +62,7 @@ const remote_key &exporter::offer(uintptr_t address, size_t length,
     try {
         registration &added = registrations_[key.registration.serial];
         added = {key, std::move(members)};
+        added.members_left = added.members.size();
         for (const rocm::allocation &member : added.members) {
             dependants_.emplace(member.id, key.registration.serial);
         }
@@ -93,24 +96,51 @@ void exporter::revoke(registration &ended) noexcept
 
 void exporter::on_vanishing(const rocm::allocation &gone) noexcept
 {
-    const std::lock_guard lock(mutex_);
+    std::unique_lock lock(mutex_);
+    const std::optional<lease> lent = take_back(gone);
+    if (!lent) {
+        return;
+    }
+    server &answering = *server_;
+    lock.unlock();
+    answering.await_answers();
+    try {
+        if (!claims_.await_release(*lent)) {
+            on_overdue_();
+        }
+    } catch (const std::bad_alloc &) {
+        // The importers let go all the same, only later.
+    }
+}
+
+std::optional<lease> exporter::take_back(const rocm::allocation &gone) noexcept
+{
     for (auto next = dependants_.lower_bound({gone.id, 0});
          next != dependants_.end() && next->first == gone.id;
          next = dependants_.lower_bound({gone.id, 0})) {
-        revoke(registrations_.find(next->second)->second);
+        registration &affected = registrations_.find(next->second)->second;
+        dependants_.erase(next);
+        if (--affected.members_left == 0 || affected.ends_with_any) {
+            revoke(affected);
+        }
     }
-    const auto known = buffer_of_.find(gone.id);
-    if (known == buffer_of_.end()) {
-        return;
+    const auto known = loans_.find(gone.id);
+    if (known == loans_.end()) {
+        return std::nullopt;
     }
-    const auto holder = known->second;
-    buffer_of_.erase(known);
+    const auto [holder, existence] = known->second;
+    const lease identity = holder->second.identity;
+    loans_.erase(known);
+    ledger_.revoke(existence);
+    // Even if other fragments remain: ROCr hands this one out again at once, so
+    // the importers' copies into it must have ended.
+    ledger_.revoke(identity);
+    ledger_.announce();
     if (--holder->second.members == 0) {
-        ledger_.revoke(holder->second.identity);
-        ledger_.announce();
         (gone.kind == rocm::memory_kind::pool ? blocks_ : handles_)
             .erase(holder);
     }
+    return identity;
 }
 
 reply exporter::answer(const request &question, unique_fd &dmabuf)
@@ -123,9 +153,11 @@ reply exporter::answer(const request &question, unique_fd &dmabuf)
         return refusal(verdict::stale, "it is exiting");
     }
     try {
-        // A free waits for the mutex, so the memory stays while it is exported.
+        // A pool's free waits for the mutex, so no new allocation can take the
+        // address while that is exported.
         const std::lock_guard lock(mutex_);
-        return describe(question, dmabuf);
+        return rocm::spare_descriptors::cover(
+            [&] { return describe(question, dmabuf); });
     } catch (const error &failure) {
         return refusal(verdict::failed, failure.what());
     }
@@ -151,21 +183,41 @@ reply exporter::describe(const request &question, unique_fd &dmabuf)
     if (found == registrations_.end() || found->second.members.empty() ||
         !same_token(found->second.key.token, question.token) ||
         !found->second.key.contains(question.address, 1)) {
-        return refusal(verdict::stale, "that memory is not registered");
+        return refusal(verdict::stale, stale_key_reason);
     }
-    const auto &[key, members] = found->second;
+    registration &asked = found->second;
+    const remote_key &key = asked.key;
+    const std::vector<rocm::allocation> &members = asked.members;
     const rocm::allocation &member = *std::prev(std::upper_bound(
         members.begin(), members.end(), question.address,
         [](uintptr_t address, const rocm::allocation &candidate) {
             return address < candidate.base;
         }));
-    const auto &[start, holder] = *buffer_of(member, dmabuf);
-    if (question.type == request_type::fetch && !dmabuf.valid()) {
-        dmabuf = rocm::export_dmabuf(memory_, member).fd;
+    if (dependants_.count({member.id, key.registration.serial}) == 0) {
+        return refusal(verdict::stale, stale_key_reason);
+    }
+    unique_fd exported;
+    loan &lent = loan_of(member, exported);
+    auto &[start, holder] = *lent.holder;
+    if (!ledger_.holds(holder.identity)) {
+        holder.identity = ledger_.open_lease();
     }
 
     reply granted;
     granted.result = verdict::granted;
+    if (question.checks_allocations == 0) {
+        asked.ends_with_any = true;
+    } else if (members.size() > 1) {
+        if (lent.existence.serial == 0) {
+            lent.existence = ledger_.open_lease();
+        }
+        granted.set_allocation(lent.existence);
+    }
+    // Never unasked, so that an importer can claim the buffer before it has it.
+    if (question.type == request_type::fetch) {
+        dmabuf = exported.valid() ? std::move(exported)
+                                  : rocm::export_dmabuf(memory_, member).fd;
+    }
     piece &part = granted.part;
     part.address = std::max(key.address, member.base);
     part.length =
@@ -179,13 +231,11 @@ reply exporter::describe(const request &question, unique_fd &dmabuf)
     return granted;
 }
 
-// Only an export tells where a buffer object starts and ends, so the first
-// importer to ask about one gets the descriptor unasked.
-exporter::buffer_map::iterator
-exporter::buffer_of(const rocm::allocation &member, unique_fd &dmabuf)
+// Only an export tells where a buffer object starts and ends.
+exporter::loan &exporter::loan_of(const rocm::allocation &member,
+                                  unique_fd &dmabuf)
 {
-    if (const auto known = buffer_of_.find(member.id);
-        known != buffer_of_.end()) {
+    if (const auto known = loans_.find(member.id); known != loans_.end()) {
         return known->second;
     }
     const bool from_pool = member.kind == rocm::memory_kind::pool;
@@ -203,14 +253,13 @@ exporter::buffer_of(const rocm::allocation &member, unique_fd &dmabuf)
         if (size <= 0) {
             throw errno_error("cannot find the size of a dma-buf");
         }
-        holder = buffers.emplace(
-            member.base - exported.offset,
-            buffer{ledger_.open_lease(), static_cast<size_t>(size)});
+        holder = buffers.emplace(member.base - exported.offset,
+                                 buffer{{}, static_cast<size_t>(size)});
         dmabuf = std::move(exported.fd);
     }
-    buffer_of_.emplace(member.id, holder);
+    loan &added = loans_[member.id] = {holder};
     ++holder->second.members;
-    return holder;
+    return added;
 }
 
 } // namespace rocm_dmabuf::share

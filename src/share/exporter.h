@@ -1,6 +1,7 @@
 #pragma once
 
 #include "rocm/tracker.h"
+#include "share/claims.h"
 #include "share/server.h"
 
 #include <map>
@@ -11,10 +12,12 @@
 namespace rocm_dmabuf::share {
 
 /// Lends registered GPU memory to other processes. Registering only makes a
-/// note: nothing is exported until an importer asks. Thread-safe.
+/// note: nothing is exported until an importer asks. A free of what was lent
+/// waits for the importers to let go. Thread-safe.
 class exporter : private rocm::tracker::observer {
 public:
-    explicit exporter(rocm::tracker &memory);
+    /// `on_overdue` is called when a free gives up waiting.
+    exporter(rocm::tracker &memory, void (*on_overdue)());
     exporter(const exporter &) = delete;
     exporter &operator=(const exporter &) = delete;
     virtual ~exporter();
@@ -24,7 +27,7 @@ public:
     /// Starts answering, if it has not yet.
     void start_serving();
 
-    /// The key is good until `withdraw`, or until any of the memory is freed.
+    /// The key is good until `withdraw`, for the buffers that are not freed.
     /// It stays at the returned address until `withdraw`.
     const remote_key &offer(uintptr_t address, size_t length,
                             const rocm::coverage &range);
@@ -34,14 +37,22 @@ private:
     struct registration {
         remote_key key;
         std::vector<rocm::allocation> members; ///< empty once revoked
+        size_t members_left = 0;
+        /// Some importer would not notice that only one member has gone.
+        bool ends_with_any = false;
     };
     /// A buffer object that some importer has been told of.
     struct buffer {
-        lease identity;
+        lease identity; ///< renewed after a fragment of it is freed
         size_t size;
         size_t members = 0; ///< the allocations known to be in it
     };
     using buffer_map = std::multimap<uintptr_t, buffer>;
+    /// An allocation that some importer has been told of.
+    struct loan {
+        buffer_map::iterator holder;
+        lease existence{}; ///< only if it is one of several under a key
+    };
 
     void on_vanishing(const rocm::allocation &gone) noexcept override;
     reply answer(const request &question, unique_fd &dmabuf);
@@ -49,16 +60,19 @@ private:
     // These need the mutex.
     reply greet() const;
     reply describe(const request &question, unique_fd &dmabuf);
-    buffer_map::iterator buffer_of(const rocm::allocation &member,
-                                   unique_fd &dmabuf);
+    loan &loan_of(const rocm::allocation &member, unique_fd &dmabuf);
+    /// Returns the identity of its buffer, if that was lent.
+    std::optional<lease> take_back(const rocm::allocation &gone) noexcept;
     void revoke(registration &ended) noexcept;
     random_id next_token();
 
     rocm::tracker &memory_;
+    void (*const on_overdue_)();
     const random_id name_ = make_random_id();
 
     std::mutex mutex_;
     ledger ledger_;
+    claim_watch claims_{ledger_.fd()};
     std::unordered_map<uint64_t, registration> registrations_; ///< by serial
     /// Pairs of allocation id and registration serial.
     std::set<std::pair<uint64_t, uint64_t>> dependants_;
@@ -66,7 +80,7 @@ private:
     /// the buffers of VMM and interop mappings.
     buffer_map blocks_;
     buffer_map handles_;
-    std::unordered_map<uint64_t, buffer_map::iterator> buffer_of_; ///< by id
+    std::unordered_map<uint64_t, loan> loans_; ///< by allocation id
     std::array<random_id, 16> tokens_{};
     size_t tokens_left_ = 0;
 

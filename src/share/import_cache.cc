@@ -5,58 +5,98 @@
 // Unmapping is slow, so each function lets `dropped` go after the lock.
 
 namespace rocm_dmabuf::share {
+namespace {
 
-void import_cache::set_limits(limits bounds)
+bool is_revoked(const ledger_view &source, const lease &identity)
+{
+    return !source.exporter_alive() || !source.holds(identity);
+}
+
+} // namespace
+
+void import_cache::set_limits(budget &of, amount most)
 {
     const std::lock_guard lock(mutex_);
-    limits_ = bounds;
+    of.most_ = most;
+}
+
+void import_cache::add_queue(rocm::copy_queue &added)
+{
+    const std::lock_guard lock(queues_mutex_);
+    queues_.insert(&added);
+}
+
+void import_cache::remove_queue(rocm::copy_queue &removed)
+{
+    const std::lock_guard lock(queues_mutex_);
+    queues_.erase(&removed);
+}
+
+void import_cache::charge(entry &which, const budget_ptr &payer)
+{
+    const size_t size = which.buffer->memory().size;
+    if (which.payer != nullptr) {
+        which.payer->used_.bytes -= size;
+        --which.payer->used_.buffers;
+    }
+    which.payer = payer;
+    if (payer != nullptr) {
+        payer->used_.bytes += size;
+        ++payer->used_.buffers;
+    }
 }
 
 import_cache::buffer_ptr import_cache::find(const ledger_view &source,
-                                            const lease &identity)
+                                            const lease &identity,
+                                            const budget_ptr &user)
 {
     const std::lock_guard lock(mutex_);
     const auto found = by_identity_.find({&source, identity.serial});
-    if (found == by_identity_.end()) {
+    if (found == by_identity_.end() || !source.holds(identity)) {
         return nullptr;
     }
+    entry &used = *found->second;
+    if (user != nullptr && user != used.payer) {
+        charge(used, user);
+    }
     oldest_first_.splice(oldest_first_.end(), oldest_first_, found->second);
-    return found->second->buffer;
+    return used.buffer;
 }
 
-void import_cache::insert(const ledger_view &source, const lease &identity,
-                          buffer_ptr buffer)
+bool import_cache::insert(const ledger_view &source, const lease &identity,
+                          buffer_ptr buffer, const budget_ptr &user)
 {
-    const size_t size = buffer->memory().size;
-    entry_list added{{&source, identity, std::move(buffer)}};
+    entry_list added{{&source, identity, std::move(buffer), nullptr}};
     const std::lock_guard lock(mutex_);
     // A sweep that has already run would not come back for it.
-    if (source.exporter_alive() && source.holds(identity) &&
-        by_identity_.emplace(key{&source, identity.serial}, added.begin())
-            .second) {
-        oldest_first_.splice(oldest_first_.end(), added);
-        bytes_ += size;
+    if (is_revoked(source, identity) ||
+        !by_identity_.emplace(key{&source, identity.serial}, added.begin())
+             .second) {
+        return false;
     }
+    charge(added.front(), user);
+    oldest_first_.splice(oldest_first_.end(), added);
+    return true;
 }
 
 void import_cache::move_out(entry_list::iterator which, entry_list &dropped)
 {
-    bytes_ -= which->buffer->memory().size;
+    charge(*which, nullptr);
     by_identity_.erase({which->source, which->identity.serial});
     dropped.splice(dropped.end(), oldest_first_, which);
 }
 
-void import_cache::trim(size_t extra_bytes)
+void import_cache::trim(const budget &of, size_t extra_bytes)
 {
     entry_list dropped;
     const std::lock_guard lock(mutex_);
     const size_t extra_buffers = extra_bytes != 0 ? 1 : 0;
     for (auto next = oldest_first_.begin();
          next != oldest_first_.end() &&
-         (bytes_ + extra_bytes > limits_.bytes ||
-          oldest_first_.size() + extra_buffers > limits_.buffers);) {
+         (of.used_.bytes + extra_bytes > of.most_.bytes ||
+          of.used_.buffers + extra_buffers > of.most_.buffers);) {
         const auto candidate = next++;
-        if (candidate->buffer.use_count() == 1) {
+        if (candidate->payer.get() == &of && candidate->is_idle()) {
             move_out(candidate, dropped);
         }
     }
@@ -70,22 +110,44 @@ void import_cache::drop_if(const ledger_view &source, Predicate doomed)
     for (auto next = by_identity_.lower_bound({&source, 0});
          next != by_identity_.end() && next->first.first == &source;) {
         const auto candidate = (next++)->second;
-        if (doomed(candidate->identity)) {
+        if (doomed(*candidate)) {
             move_out(candidate, dropped);
         }
     }
 }
 
-void import_cache::sweep(const ledger_view &source)
+bool import_cache::drop_revoked(const ledger_view &source)
 {
-    drop_if(source, [&](const lease &identity) {
-        return !source.exporter_alive() || !source.holds(identity);
+    bool all_dropped = true;
+    drop_if(source, [&](const entry &each) {
+        if (!is_revoked(source, each.identity)) {
+            return false;
+        }
+        const bool idle = each.is_idle();
+        all_dropped = all_dropped && idle;
+        return idle;
     });
+    return all_dropped;
+}
+
+bool import_cache::sweep(const ledger_view &source)
+{
+    if (drop_revoked(source)) {
+        return true;
+    }
+    {
+        // The application may never call progress again.
+        const std::lock_guard lock(queues_mutex_);
+        for (rocm::copy_queue *each : queues_) {
+            each->release_finished();
+        }
+    }
+    return drop_revoked(source);
 }
 
 void import_cache::drop_all(const ledger_view &source)
 {
-    drop_if(source, [](const lease & /*identity*/) { return true; });
+    drop_if(source, [](const entry & /*each*/) { return true; });
 }
 
 } // namespace rocm_dmabuf::share

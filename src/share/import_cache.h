@@ -1,38 +1,56 @@
 #pragma once
 
+#include "rocm/copy_queue.h"
 #include "rocm/imported_buffer.h"
 #include "share/ledger.h"
 
 #include <list>
 #include <map>
 #include <mutex>
+#include <set>
 
 namespace rocm_dmabuf::share {
 
-/// The buffers of all peers that this process has mapped, by identity. A copy
-/// holds a reference to its buffer, which therefore outlives its entry here.
-/// Thread-safe.
+/// The buffers of all peers that this process has mapped, by identity. One that
+/// a copy holds stays here until the copy has finished. Thread-safe.
 class import_cache {
 public:
     using buffer_ptr = std::shared_ptr<rocm::imported_buffer>;
 
-    struct limits {
+    struct amount {
         size_t bytes;
         size_t buffers;
     };
 
-    void set_limits(limits bounds);
+    /// One domain's share of the cache. A buffer counts against the domain that
+    /// used it last.
+    class budget {
+        friend class import_cache;
+        amount most_{SIZE_MAX, SIZE_MAX};
+        amount used_{};
+    };
+    using budget_ptr = std::shared_ptr<budget>;
 
-    /// `source` is the peer's ledger, which also identifies the peer.
-    buffer_ptr find(const ledger_view &source, const lease &identity);
-    void insert(const ledger_view &source, const lease &identity,
-                buffer_ptr buffer);
+    void set_limits(budget &of, amount most);
 
-    /// Drops the least recently used idle buffers until the limits hold, with
-    /// room for one more of `extra_bytes` if that is not 0.
-    void trim(size_t extra_bytes = 0);
-    /// Drops what the peer has freed, or everything if it has died.
-    void sweep(const ledger_view &source);
+    /// The queues whose commands may hold buffers.
+    void add_queue(rocm::copy_queue &added);
+    void remove_queue(rocm::copy_queue &removed);
+
+    /// `source` is the peer's ledger, which also identifies the peer. With no
+    /// `user`, the buffer stays in the budget that it is in.
+    buffer_ptr find(const ledger_view &source, const lease &identity,
+                    const budget_ptr &user);
+    /// Returns false if the peer has revoked the buffer meanwhile.
+    bool insert(const ledger_view &source, const lease &identity,
+                buffer_ptr buffer, const budget_ptr &user);
+
+    /// Drops a budget's least recently used idle buffers until its limits hold,
+    /// with room for one more of `extra_bytes` if that is not 0.
+    void trim(const budget &of, size_t extra_bytes = 0);
+    /// Drops what the peer has freed, or everything if it has died. Returns
+    /// false if a copy is still using some of that.
+    bool sweep(const ledger_view &source);
     void drop_all(const ledger_view &source);
 
 private:
@@ -41,18 +59,24 @@ private:
         const ledger_view *source;
         lease identity;
         buffer_ptr buffer;
+        budget_ptr payer;
+
+        bool is_idle() const { return buffer.use_count() == 1; }
     };
     using entry_list = std::list<entry>;
 
     template <typename Predicate>
     void drop_if(const ledger_view &source, Predicate doomed);
+    bool drop_revoked(const ledger_view &source);
+    static void charge(entry &which, const budget_ptr &payer);
     void move_out(entry_list::iterator which, entry_list &dropped);
 
     std::mutex mutex_;
-    limits limits_{SIZE_MAX, SIZE_MAX};
-    size_t bytes_ = 0;
     entry_list oldest_first_;
     std::map<key, entry_list::iterator> by_identity_;
+
+    std::mutex queues_mutex_;
+    std::set<rocm::copy_queue *> queues_;
 };
 
 } // namespace rocm_dmabuf::share

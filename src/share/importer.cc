@@ -2,6 +2,7 @@
 
 #include "share/importer.h"
 
+#include "rocm/spare_descriptors.h"
 #include "share/socket.h"
 #include "util/error.h"
 
@@ -18,19 +19,35 @@ std::optional<obstacle> importer::obstacle_to(const random_id &exporter)
             return known->second;
         }
     }
-    std::optional<obstacle> found = find_obstacle(exporter);
+    std::optional<obstacle> found;
+    bool presumed = false;
+    try {
+        found = find_obstacle(exporter);
+    } catch (const error &failure) {
+        presumed = failure.kind() == fault::no_descriptors ||
+                   failure.kind() == fault::no_memory;
+        // One that has stopped is at least there, and of our user.
+        if (!presumed && failure.kind() != fault::timed_out) {
+            found = obstacle{failure.what()};
+        }
+    }
     const std::lock_guard lock(mutex_);
+    if (presumed) {
+        presumed_.insert(exporter);
+    }
     return obstacles_.emplace(exporter, std::move(found)).first->second;
+}
+
+bool importer::is_only_presumed(const random_id &exporter)
+{
+    const std::lock_guard lock(mutex_);
+    return presumed_.count(exporter) != 0;
 }
 
 std::optional<obstacle> importer::find_obstacle(const random_id &exporter)
 {
-    reply greeting;
-    try {
-        greeting = call(exporter, request{}).message;
-    } catch (const error &failure) {
-        return obstacle{failure.what()};
-    }
+    const reply greeting = rocm::spare_descriptors::cover(
+        [&] { return call(exporter, request{}).message; });
     for (size_t i = 0; i < greeting.gpu_count; ++i) {
         const rocm::gpu_location theirs = greeting.gpus[i];
         if (rocm_.gpu_at(theirs) == nullptr &&
@@ -47,7 +64,8 @@ std::optional<obstacle> importer::find_obstacle(const random_id &exporter)
     return std::nullopt;
 }
 
-std::shared_ptr<peer> importer::connect(const random_id &exporter)
+std::shared_ptr<peer> importer::connect(const random_id &exporter,
+                                        const import_cache::budget_ptr &user)
 {
     const std::lock_guard lock(mutex_);
     std::weak_ptr<peer> &known = peers_[exporter];
@@ -56,6 +74,7 @@ std::shared_ptr<peer> importer::connect(const random_id &exporter)
         found = std::make_shared<peer>(rocm_, links_, cache_, exporter);
         known = found;
     }
+    found->set_default_budget(user);
     return found;
 }
 

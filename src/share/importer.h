@@ -22,11 +22,15 @@ public:
 
     import_cache &cache() { return cache_; }
 
-    /// The exporter is asked once: UCP cannot cope with a change of mind.
+    /// The exporter is asked once: UCP cannot cope with a change of mind. If a
+    /// passing failure keeps it from answering, it is presumed reachable, and
+    /// each of its keys is judged when it is unpacked.
     std::optional<obstacle> obstacle_to(const random_id &exporter);
+    bool is_only_presumed(const random_id &exporter);
 
     /// The peer's buffers stay mapped while somebody holds the pointer.
-    std::shared_ptr<peer> connect(const random_id &exporter);
+    std::shared_ptr<peer> connect(const random_id &exporter,
+                                  const import_cache::budget_ptr &user);
     /// Null if nobody holds that peer.
     std::shared_ptr<peer> connected(const random_id &exporter);
 
@@ -39,6 +43,7 @@ private:
 
     std::mutex mutex_;
     std::map<random_id, std::optional<obstacle>> obstacles_;
+    std::set<random_id> presumed_;
     std::map<random_id, std::weak_ptr<peer>> peers_;
 };
 

@@ -95,9 +95,14 @@ lease ledger::open_lease()
     return opened;
 }
 
+bool ledger::holds(const lease &claimed) const
+{
+    return claimed.serial != 0 && page_->slots[claimed.slot] == claimed.serial;
+}
+
 void ledger::revoke(const lease &ended) noexcept
 {
-    if (page_->slots[ended.slot] == ended.serial) {
+    if (holds(ended)) {
         page_->slots[ended.slot] = 0;
         free_slots_.push_back(ended.slot);
     }

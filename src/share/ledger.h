@@ -25,6 +25,7 @@ public:
     int fd() const { return fd_.get(); }
 
     lease open_lease();
+    bool holds(const lease &claimed) const;
     void revoke(const lease &ended) noexcept;
     /// Tells the importers to look for revoked buffers.
     void announce() noexcept;

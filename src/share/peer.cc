@@ -3,15 +3,22 @@
 #include "share/peer.h"
 
 #include "rocm/process.h"
-#include "share/socket.h"
+#include "rocm/spare_descriptors.h"
 #include "util/error.h"
 #include "util/format.h"
 
 namespace rocm_dmabuf::share {
 namespace {
 
-// A free wakes the watcher at once; a death wakes nobody.
+// A free wakes the watcher at once; a death or the end of a copy wakes nobody.
 constexpr std::chrono::milliseconds death_check_period{250};
+constexpr std::chrono::milliseconds copy_check_period{1};
+
+/// In this order, so that the claim ends after the mapping.
+struct claimed_buffer {
+    std::shared_ptr<const void> claim;
+    std::optional<rocm::imported_buffer> mapping;
+};
 
 } // namespace
 
@@ -30,30 +37,32 @@ peer::~peer()
     for (closing_ = true; watching_; std::this_thread::yield()) {
         owned_ledger_->wake();
     }
-    watcher_.join();
+    if (watcher_.joinable()) {
+        watcher_.join();
+    }
     cache_.drop_all(*owned_ledger_);
 }
 
-void peer::check_alive() const
+void peer::set_default_budget(const budget_ptr &payer)
+{
+    const std::lock_guard lock(pieces_mutex_);
+    default_budget_ = payer;
+}
+
+void peer::check_exists(const lease &claimed) const
 {
     const ledger_view *book = ledger_;
     if (book != nullptr && !book->exporter_alive()) {
         throw error(fault::peer_gone, "the peer has exited");
     }
-}
-
-void peer::check_registered(const lease &registration) const
-{
-    check_alive();
-    const ledger_view *book = ledger_;
-    if (book != nullptr && !book->holds(registration)) {
-        throw error(fault::stale_key, "the remote key is stale: the peer has "
-                                      "freed or deregistered that memory");
+    if (book != nullptr && !book->holds(claimed)) {
+        throw error(fault::stale_key, stale_key_reason);
     }
 }
 
 rocm::place peer::locate(const remote_key &key, uintptr_t address,
-                         size_t length)
+                         size_t length, const budget_ptr &user,
+                         lease &allocation)
 {
     if (key.exporter != name_) {
         throw error(fault::invalid_argument,
@@ -65,13 +74,18 @@ rocm::place peer::locate(const remote_key &key, uintptr_t address,
                         " lie outside the remote key's " +
                         describe_range(key.address, key.length));
     }
-    check_registered(key.registration);
-    piece part{};
+    check_exists(key.registration);
+    lookup wanted{key, address, user, {}};
     rocm::place found;
-    found.import = find_mapped(key, address, part);
+    found.import = find_mapped(wanted);
     if (found.import == nullptr) {
-        found.import = fetch(key, address, part);
+        found.import = fetch(wanted);
     }
+    if (lacks_watcher_) {
+        start_watching();
+    }
+    const piece &part = wanted.found.part;
+    allocation = wanted.found.allocation;
     found.memory = found.import->memory();
     const size_t skipped = address - part.address;
     found.address = found.memory.base + part.offset + skipped;
@@ -81,24 +95,28 @@ rocm::place peer::locate(const remote_key &key, uintptr_t address,
 
 void peer::map_all(const remote_key &key)
 {
+    lease unused{};
     for (size_t done = 0; done < key.length;) {
-        done += locate(key, key.address + done, key.length - done).length;
+        done +=
+            locate(key, key.address + done, key.length - done, nullptr, unused)
+                .length;
     }
 }
 
-std::optional<piece> peer::find_piece(const remote_key &key, uintptr_t address)
+bool peer::find_piece(lookup &wanted)
 {
+    const uint64_t registration = wanted.key.registration.serial;
     const std::lock_guard lock(pieces_mutex_);
-    const auto found = pieces_.lower_bound({key.registration.serial, address});
-    if (found == pieces_.end() ||
-        found->first.first != key.registration.serial ||
-        address < found->second.part.address) {
-        return std::nullopt;
+    const auto found = pieces_.lower_bound({registration, wanted.address});
+    if (found == pieces_.end() || found->first.first != registration ||
+        wanted.address < found->second.part.address) {
+        return false;
     }
-    return found->second.part;
+    wanted.found = found->second;
+    return true;
 }
 
-void peer::add_piece(const remote_key &key, const piece &part)
+void peer::add_piece(const known_piece &added)
 {
     const std::lock_guard lock(pieces_mutex_);
     if (pieces_.size() >= prune_at_) {
@@ -109,92 +127,137 @@ void peer::add_piece(const remote_key &key, const piece &part)
         }
         prune_at_ = 2 * pieces_.size() + 64;
     }
-    pieces_[{key.registration.serial, part.address + part.length - 1}] = {
-        part, key.registration};
+    pieces_[{added.registration.serial,
+             added.part.address + added.part.length - 1}] = added;
 }
 
-import_cache::buffer_ptr peer::find_mapped(const remote_key &key,
-                                           uintptr_t address, piece &part)
+import_cache::buffer_ptr peer::find_mapped(lookup &wanted)
 {
-    const std::optional<piece> known = find_piece(key, address);
-    if (!known) {
+    if (!find_piece(wanted)) {
         return nullptr;
     }
-    part = *known;
-    return cache_.find(*ledger_, part.buffer);
+    if (wanted.found.allocation.serial != 0) {
+        check_exists(wanted.found.allocation);
+    }
+    return cache_.find(*ledger_, wanted.found.part.buffer, wanted.user);
 }
 
-import_cache::buffer_ptr peer::fetch(const remote_key &key, uintptr_t address,
-                                     piece &part)
+import_cache::buffer_ptr peer::fetch(lookup &wanted)
 {
     const std::lock_guard lock(fetch_mutex_);
-    if (import_cache::buffer_ptr mapped = find_mapped(key, address, part)) {
+    if (import_cache::buffer_ptr mapped = find_mapped(wanted)) {
         return mapped;
     }
-    const bool was_evicted = part.length != 0;
-    unique_fd dmabuf =
-        ask(was_evicted ? request_type::fetch : request_type::describe, key,
-            address, part);
-    import_cache::buffer_ptr buffer = cache_.find(*ledger_, part.buffer);
-    if (buffer == nullptr) {
-        if (!dmabuf.valid()) {
-            dmabuf = ask(request_type::fetch, key, address, part);
+    // A block gets a new identity whenever a fragment of it is freed.
+    for (int attempts_left = 8; attempts_left != 0; --attempts_left) {
+        import_cache::buffer_ptr buffer =
+            rocm::spare_descriptors::cover([&] { return try_fetch(wanted); });
+        if (buffer == nullptr) {
+            continue;
         }
-        cache_.trim(part.buffer_size);
-        buffer = std::make_shared<rocm::imported_buffer>(
-            rocm_, links_, dmabuf.get(), part.owner);
-        cache_.insert(*ledger_, part.buffer, buffer);
+        if (buffer->memory().size != wanted.found.part.buffer_size) {
+            throw error(fault::io, "the peer gave two sizes for one buffer");
+        }
+        add_piece(wanted.found);
+        return buffer;
     }
-    if (buffer->memory().size != part.buffer_size) {
-        throw error(fault::io, "the peer gave two sizes for one buffer");
-    }
-    add_piece(key, part);
-    return buffer;
+    throw error(fault::timed_out, "the peer keeps revoking a buffer");
 }
 
-unique_fd peer::ask(request_type type, const remote_key &key, uintptr_t address,
-                    piece &part)
+import_cache::buffer_ptr peer::try_fetch(lookup &wanted)
+{
+    const piece &part = wanted.found.part;
+    // It outlives the descriptor, which holds the memory too.
+    const auto owned = std::make_shared<claimed_buffer>();
+    unique_fd dmabuf;
+    if (part.length == 0 || !owned_ledger_->holds(part.buffer)) {
+        // An exporter of release 0.1.0 may send the descriptor unasked.
+        dmabuf = ask(request_type::describe, wanted);
+    }
+    const lease identity = part.buffer;
+    if (auto mapped = cache_.find(*owned_ledger_, identity, wanted.user)) {
+        return mapped;
+    }
+    owned->claim = claims_->claim(identity);
+    if (!dmabuf.valid()) {
+        dmabuf = ask(request_type::fetch, wanted);
+    }
+    if (part.buffer.serial != identity.serial) {
+        return nullptr;
+    }
+    budget_ptr payer = wanted.user;
+    if (payer == nullptr) {
+        const std::lock_guard lock(pieces_mutex_);
+        payer = default_budget_;
+    }
+    cache_.trim(*payer, part.buffer_size);
+    import_cache::buffer_ptr buffer(
+        owned,
+        &owned->mapping.emplace(rocm_, links_, dmabuf.get(), part.owner));
+    return cache_.insert(*owned_ledger_, identity, buffer, payer) ? buffer
+                                                                  : nullptr;
+}
+
+unique_fd peer::ask(request_type type, lookup &wanted)
 {
     request question;
     question.type = type;
     question.wants_ledger = owned_ledger_ == nullptr ? 1 : 0;
-    question.token = key.token;
-    question.registration = key.registration;
-    question.address = address;
-    parcel answer = call(name_, question);
-    part = answer.message.part;
-    if (address - part.address >= part.length) {
+    question.checks_allocations = 1;
+    question.token = wanted.key.token;
+    question.registration = wanted.key.registration;
+    question.address = wanted.address;
+    parcel answer = caller_.call(question);
+    const piece &part = answer.message.part;
+    if (wanted.address - part.address >= part.length) {
         throw error(fault::io, "the peer described some other address");
     }
     if (owned_ledger_ == nullptr) {
         auto book = std::make_unique<ledger_view>(answer.ledger.get());
-        watching_ = true;
-        watcher_ = rocm::start_thread("rocm_ipc_watch", [this, &view = *book] {
-            watch(view);
-            watching_ = false;
-        });
+        claims_ = std::make_shared<claimant>(std::move(answer.ledger));
         owned_ledger_ = std::move(book);
         ledger_ = owned_ledger_.get();
+        lacks_watcher_ = true;
     }
+    wanted.found = {part, wanted.key.registration, answer.message.allocation()};
     return std::move(answer.dmabuf);
+}
+
+void peer::start_watching()
+{
+    if (!lacks_watcher_.exchange(false)) {
+        return;
+    }
+    try {
+        watching_ = true;
+        watcher_ = rocm::start_thread("rocm_ipc_watch", [this] {
+            watch(*ledger_);
+            watching_ = false;
+        });
+    } catch (const std::exception &) {
+        // Transfers are right without it, and the next one tries again.
+        watching_ = false;
+        lacks_watcher_ = true;
+    }
 }
 
 void peer::watch(const ledger_view &book)
 {
     std::optional<uint32_t> swept;
-    for (bool alive = true; alive && !closing_;) {
-        alive = book.exporter_alive();
+    while (!closing_) {
+        const bool alive = book.exporter_alive();
         const uint32_t epoch = book.epoch();
-        if (alive && epoch == swept) {
-            book.wait(epoch, death_check_period);
-            continue;
+        if (!alive || epoch != swept) {
+            const rocm::exit_guard guard;
+            if (guard.exiting()) {
+                return;
+            }
+            swept = cache_.sweep(book) ? std::optional(epoch) : std::nullopt;
         }
-        const rocm::exit_guard guard;
-        if (guard.exiting()) {
+        if (!alive && swept) {
             return;
         }
-        cache_.sweep(book);
-        swept = epoch;
+        book.wait(epoch, swept ? death_check_period : copy_check_period);
     }
 }
 

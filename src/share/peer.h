@@ -1,7 +1,9 @@
 #pragma once
 
 #include "rocm/copier.h"
+#include "share/claims.h"
 #include "share/import_cache.h"
+#include "share/socket.h"
 
 #include <atomic>
 #include <thread>
@@ -12,6 +14,8 @@ namespace rocm_dmabuf::share {
 /// exporter mapped, a thread lets go of those that are freed. Thread-safe.
 class peer {
 public:
+    using budget_ptr = import_cache::budget_ptr;
+
     peer(const rocm::system &rocm, rocm::topology &links, import_cache &cache,
          const random_id &name);
     peer(const peer &) = delete;
@@ -20,32 +24,45 @@ public:
 
     const random_id &name() const { return name_; }
 
+    /// Who pays for a buffer from the unpacking of its key to its first use.
+    void set_default_budget(const budget_ptr &payer);
+
     /// Where the start of a range of the peer's lies in this process. Maps its
-    /// buffer if need be. Throws if the key is stale or does not cover it.
-    rocm::place locate(const remote_key &key, uintptr_t address, size_t length);
+    /// buffer if need be. Throws if the key is stale or does not cover it, and
+    /// with fault::timed_out for as long as the peer does not answer.
+    /// `allocation` is set if that can end before the registration does.
+    rocm::place locate(const remote_key &key, uintptr_t address, size_t length,
+                       const budget_ptr &user, lease &allocation);
     /// Maps every buffer under the key, so that whatever can be refused is.
     void map_all(const remote_key &key);
 
-    /// Each throws if the ledger says otherwise. No system call.
-    void check_alive() const;
-    void check_registered(const lease &registration) const;
+    /// Throws if the ledger says otherwise. No system call.
+    void check_exists(const lease &claimed) const;
 
 private:
     struct known_piece {
         piece part;
         lease registration;
+        lease allocation;
     };
     /// By registration serial and last byte.
     using piece_map = std::map<std::pair<uint64_t, uintptr_t>, known_piece>;
 
-    std::optional<piece> find_piece(const remote_key &key, uintptr_t address);
-    void add_piece(const remote_key &key, const piece &part);
-    import_cache::buffer_ptr find_mapped(const remote_key &key,
-                                         uintptr_t address, piece &part);
-    import_cache::buffer_ptr fetch(const remote_key &key, uintptr_t address,
-                                   piece &part);
-    unique_fd ask(request_type type, const remote_key &key, uintptr_t address,
-                  piece &part);
+    /// One search for the buffer under an address.
+    struct lookup {
+        const remote_key &key;
+        uintptr_t address;
+        const budget_ptr &user;
+        known_piece found;
+    };
+
+    bool find_piece(lookup &wanted);
+    void add_piece(const known_piece &added);
+    import_cache::buffer_ptr find_mapped(lookup &wanted);
+    import_cache::buffer_ptr fetch(lookup &wanted);
+    import_cache::buffer_ptr try_fetch(lookup &wanted);
+    unique_fd ask(request_type type, lookup &wanted);
+    void start_watching();
     void watch(const ledger_view &book);
 
     const rocm::system &rocm_;
@@ -55,13 +72,17 @@ private:
 
     /// Held while talking to the exporter, so that each buffer comes once.
     std::mutex fetch_mutex_;
+    caller caller_{name_};
+    std::shared_ptr<claimant> claims_;
     std::unique_ptr<ledger_view> owned_ledger_;
     std::atomic<const ledger_view *> ledger_{nullptr};
 
     std::mutex pieces_mutex_;
     piece_map pieces_;
     size_t prune_at_ = 0;
+    budget_ptr default_budget_;
 
+    std::atomic<bool> lacks_watcher_{false};
     std::atomic<bool> closing_{false};
     std::atomic<bool> watching_{false};
     std::thread watcher_;

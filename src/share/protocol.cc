@@ -32,6 +32,18 @@ bool fits_its_buffer(const piece &part)
 
 } // namespace
 
+lease reply::allocation() const
+{
+    lease value{};
+    std::memcpy(&value, reason.data(), sizeof(value));
+    return value;
+}
+
+void reply::set_allocation(const lease &value)
+{
+    std::memcpy(reason.data(), &value, sizeof(value));
+}
+
 reply refusal(verdict result, const std::string &reason)
 {
     reply refused;

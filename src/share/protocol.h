@@ -17,8 +17,12 @@ namespace rocm_dmabuf::share {
 inline constexpr uint8_t protocol_version = 1;
 inline constexpr uint32_t message_magic = 0x42444352; // "RCDB"
 
-/// The longest that an importer waits for an exporter.
-inline constexpr std::chrono::seconds reply_timeout{5};
+/// The longest that an importer blocks for an exporter.
+inline constexpr std::chrono::seconds reply_timeout{2};
+
+inline constexpr const char *stale_key_reason =
+    "the remote key is stale: its memory was freed while registered, or has "
+    "been deregistered";
 
 using random_id = std::array<uint8_t, 16>;
 
@@ -57,7 +61,9 @@ struct request {
     uint8_t version = protocol_version;
     request_type type = request_type::hello;
     uint8_t wants_ledger = 0;
-    uint8_t reserved = 0;
+    /// The importer honours reply::allocation. Release 0.1.0 sends 0, and
+    /// ignores it.
+    uint8_t checks_allocations = 0;
     random_id token{};
     lease registration{};
     uint64_t address = 0;
@@ -94,6 +100,11 @@ struct reply {
     std::array<char, 184> reason{}; ///< text, unless granted
     uint64_t gpu_count = 0;
     std::array<uint64_t, most_gpus> gpus{};
+
+    /// A piece of a registration over several allocations exists only while
+    /// this lease does. It takes the place of the reason, and may be zeros.
+    lease allocation() const;
+    void set_allocation(const lease &value);
 
     /// Only the GPUs in use are sent.
     size_t wire_size() const

@@ -3,6 +3,7 @@
 #include "share/server.h"
 
 #include "rocm/process.h"
+#include "rocm/spare_descriptors.h"
 #include "util/counters.h"
 #include "util/error.h"
 
@@ -81,13 +82,22 @@ bool server::serve_round()
 
 void server::admit()
 {
+    try {
+        rocm::spare_descriptors::cover([this] { try_admit(); });
+    } catch (const error &) {
+        // Out of descriptors, most likely, and the listener stays ready.
+        waiting_.clear();
+        std::this_thread::sleep_for(std::chrono::milliseconds(10));
+    }
+}
+
+void server::try_admit()
+{
     unique_fd socket(accept4(listener_.get(), nullptr, nullptr,
                              SOCK_NONBLOCK | SOCK_CLOEXEC));
     if (!socket.valid()) {
         if (errno != EAGAIN) {
-            // Out of descriptors, most likely, and the listener stays ready.
-            waiting_.clear();
-            std::this_thread::sleep_for(std::chrono::milliseconds(10));
+            throw errno_error("cannot accept an importer");
         }
         return;
     }
@@ -115,6 +125,7 @@ bool server::serve(int socket)
         refuse(socket, "the request is malformed or of another version");
         return true;
     }
+    const std::lock_guard lock(answering_);
     unique_fd dmabuf;
     const reply message = answer_(*question, dmabuf);
     const bool granted = message.result == verdict::granted;

@@ -5,6 +5,7 @@
 
 #include <deque>
 #include <functional>
+#include <mutex>
 #include <thread>
 
 namespace rocm_dmabuf::share {
@@ -25,6 +26,9 @@ public:
     server &operator=(const server &) = delete;
     ~server();
 
+    /// Returns once the descriptors of earlier answers are closed.
+    void await_answers() { const std::lock_guard wait(answering_); }
+
 private:
     struct client {
         unique_fd socket;
@@ -34,6 +38,7 @@ private:
     void run();
     bool serve_round();
     void admit();
+    void try_admit();
     /// Returns false if the client has not spoken yet.
     bool serve(int socket);
 
@@ -41,6 +46,7 @@ private:
     const handler answer_;
     const unique_fd listener_;
     std::deque<client> waiting_;
+    std::mutex answering_;
     std::thread thread_;
 };
 

@@ -115,15 +115,13 @@ std::optional<parcel> receive_reply(int socket,
     return result;
 }
 
-// Returns nothing if the exporter is too busy for now.
-std::optional<parcel> try_call(const socket_address &address,
-                               const request &question,
-                               steady_clock::time_point deadline)
+// Returns no socket if the exporter is too busy for now.
+unique_fd send_request(const socket_address &address, const request &question)
 {
-    const unique_fd socket = open_socket();
+    unique_fd socket = open_socket();
     if (connect(socket.get(), address.get(), address.length) != 0) {
         if (errno == EAGAIN) {
-            return std::nullopt;
+            return {};
         }
         if (errno == ECONNREFUSED) {
             throw error(fault::peer_gone, "the peer has exited, or is in "
@@ -136,7 +134,22 @@ std::optional<parcel> try_call(const socket_address &address,
     }
     // If this fails, the reply or its absence says why.
     send(socket.get(), &question, sizeof(question), MSG_NOSIGNAL);
-    return receive_reply(socket.get(), deadline);
+    return socket;
+}
+
+std::optional<parcel> try_call(const socket_address &address,
+                               const request &question,
+                               steady_clock::time_point deadline)
+{
+    const unique_fd socket = send_request(address, question);
+    return socket.valid() ? receive_reply(socket.get(), deadline)
+                          : std::nullopt;
+}
+
+error silence()
+{
+    return {fault::timed_out, "the peer did not answer within " +
+                                  std::to_string(reply_timeout.count()) + " s"};
 }
 
 } // namespace
@@ -196,9 +209,7 @@ parcel call(const random_id &exporter, const request &question)
     std::optional<parcel> answer;
     while (!(answer = try_call(address, question, deadline))) {
         if (steady_clock::now() >= deadline) {
-            throw error(fault::timed_out,
-                        "the peer did not answer within " +
-                            std::to_string(reply_timeout.count()) + " s");
+            throw silence();
         }
         std::this_thread::sleep_for(std::chrono::milliseconds(1));
     }
@@ -209,6 +220,23 @@ parcel call(const random_id &exporter, const request &question)
                     std::string("the peer says: ") + message.reason.data());
     }
     return std::move(*answer);
+}
+
+parcel caller::call(const request &question)
+{
+    pollfd answered{unanswered_.get(), POLLIN, 0};
+    if (unanswered_.valid() && poll(&answered, 1, 0) <= 0) {
+        throw silence();
+    }
+    unanswered_.reset();
+    try {
+        return share::call(exporter_, question);
+    } catch (const error &failure) {
+        if (failure.kind() == fault::timed_out) {
+            unanswered_ = send_request(socket_address(exporter_), request{});
+        }
+        throw;
+    }
 }
 
 } // namespace rocm_dmabuf::share

@@ -41,4 +41,17 @@ bool send_reply(int socket, reply message, int ledger, int dmabuf);
 /// unless it is granted within `reply_timeout`.
 parcel call(const random_id &exporter, const request &question);
 
+/// Calls one exporter, but blocks only once for one that has stopped: until
+/// that answers again, calls time out at once. For one thread at a time.
+class caller {
+public:
+    explicit caller(const random_id &exporter) : exporter_(exporter) {}
+
+    parcel call(const request &question);
+
+private:
+    const random_id exporter_;
+    unique_fd unanswered_; ///< a hello, whose reply holds no memory
+};
+
 } // namespace rocm_dmabuf::share

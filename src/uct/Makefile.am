@@ -17,19 +17,27 @@ libuct_rocmdmabuf_la_SOURCES = \
 	endpoint.h \
 	gpu_warning.cc \
 	gpu_warning.h \
+	held_memory.cc \
+	held_memory.h \
 	interface.cc \
 	interface.h \
 	interface_ops.cc \
+	interface_progress.cc \
 	ipc_domain.cc \
 	ipc_domain.h \
 	ipc_interface.cc \
 	ipc_interface.h \
 	module.cc \
+	nic_directory.cc \
+	nic_directory.h \
 	nic_router.cc \
 	nic_router.h \
+	patches/atomics.cc \
 	patches/in_tree_module.cc \
 	patches/memory_events.cc \
 	patches/nic_domains.cc \
+	patches/nic_handles.cc \
+	patches/nic_handles.h \
 	patches/patches.h \
 	patches/rocr_hooks.cc \
 	pending_queue.cc \
@@ -39,9 +47,11 @@ libuct_rocmdmabuf_la_SOURCES = \
 	settings.cc \
 	settings.h \
 	status.cc \
-	status.h
-libuct_rocmdmabuf_la_LIBADD = ../share/libshare.la ../path/libpath.la \
-	../rocm/librocm.la $(UCX_LDFLAGS) -luct -lucs -lucm
+	status.h \
+	ucp_library.cc \
+	ucp_library.h
+libuct_rocmdmabuf_la_LIBADD = ../nic/libnic.la ../share/libshare.la \
+	../path/libpath.la ../rocm/librocm.la $(UCX_LDFLAGS) -luct -lucs -lucm
 # UCX and ROCr keep pointers into the module, so it must never be unloaded.
 libuct_rocmdmabuf_la_LDFLAGS = -version-info 0:0:0 -Wl,-z,nodelete \
 	-Wl,--version-script=$(srcdir)/exports.map

@@ -17,11 +17,6 @@
 namespace rocm_dmabuf::uct {
 namespace {
 
-struct copy_domain : abi::md {
-    plugin &shared;
-    bool offers_dmabuf;
-};
-
 copy_domain &domain_of(abi::md *md)
 {
     return *static_cast<copy_domain *>(md);
@@ -34,9 +29,9 @@ void close(abi::md *md) noexcept
                    counter_values[i].load());
     }
     if (!rocm::in_forked_child()) {
-        domain_of(md).shared.nics.domain_closed();
+        domain_of(md).shared.nics.domain_closed(*domain_of(md).nics);
+        delete &domain_of(md);
     }
-    delete &domain_of(md);
 }
 
 ucs_status_t query(abi::md *md, abi::md_attr *attr) noexcept
@@ -46,7 +41,8 @@ ucs_status_t query(abi::md *md, abi::md_attr *attr) noexcept
     attr->max_alloc = SIZE_MAX;
     // Without host memory, UCP finds no lane for its staging endpoint.
     attr->reg_mem_types = rocm_memory | host_memory;
-    attr->cache_mem_types = rocm_memory | host_memory;
+    // See held_memory. No transfer registers GPU memory here.
+    attr->cache_mem_types = host_memory;
     attr->access_mem_types = rocm_memory | host_memory;
     attr->alloc_mem_types = rocm_memory;
     attr->detect_mem_types = rocm_memory;
@@ -59,7 +55,7 @@ void answer_dmabuf(copy_domain &domain, const rocm::coverage &range,
 {
     rocm::dmabuf exported;
     if (domain.offers_dmabuf && range.shape == rocm::coverage::one_buffer) {
-        exported = domain.shared.nics.try_export(range.first);
+        exported = domain.nics->try_export(range.first);
     }
     if ((attr.field_mask & UCT_MD_MEM_ATTR_FIELD_DMABUF_OFFSET) != 0) {
         attr.dmabuf_offset = exported.fd.valid()
@@ -82,7 +78,7 @@ ucs_status_t answer(copy_domain &domain, uintptr_t address, size_t length,
     if (!range) {
         return UCS_ERR_INVALID_ADDR;
     }
-    shared.nics.announce();
+    domain.nics->announce();
     shared.unlinked_peer.note_gpu_memory();
     const uint64_t wanted = attr.field_mask;
     if ((wanted & UCT_MD_MEM_ATTR_FIELD_MEM_TYPE) != 0) {
@@ -100,7 +96,7 @@ ucs_status_t answer(copy_domain &domain, uintptr_t address, size_t length,
 #if UCX_MINOR >= 22
     if ((wanted & abi::mem_attr_field_mem_flags) != 0) {
         attr.mem_flags =
-            shared.nics.registrable(*range) ? UCS_MEM_FLAG_REGISTRABLE : 0;
+            domain.nics->registrable(*range) ? UCS_MEM_FLAG_REGISTRABLE : 0;
     }
 #endif
     if ((wanted & (UCT_MD_MEM_ATTR_FIELD_DMABUF_FD |
@@ -140,8 +136,10 @@ ucs_status_t allocate(plugin &shared, size_t length, void *&address,
     auto handle = std::make_unique<copy_memh>();
     handle->owned = rocm::allocate(shared.system.hsa, owner.pool, length);
     // Our own calls bypass the hooks. The deallocation callback sees the free.
-    shared.memory.pool_allocated(rocm::address_of(handle->owned.get()), length,
-                                 owner);
+    const uintptr_t base = rocm::address_of(handle->owned.get());
+    shared.memory.pool_allocated(base, length, owner);
+    handle->gpu.emplace(shared.held,
+                        std::vector{shared.memory.find_known(base).value()});
     address = handle->owned.get();
     memh = handle.release();
     return UCS_OK;
@@ -177,6 +175,7 @@ ucs_status_t mem_free(abi::md *md, uct_mem_h memh) noexcept
     }
     const std::unique_ptr<copy_memh> handle(static_cast<copy_memh *>(memh));
     return guarded("mem_free", [&] {
+        handle->gpu.reset();
         if (handle->owned.valid()) {
             domain_of(md).shared.memory.releasing(
                 rocm::address_of(handle->owned.get()));
@@ -192,10 +191,12 @@ ucs_status_t mem_reg(abi::md *md, void *pointer, size_t length,
         const uintptr_t address = rocm::address_of(pointer);
         require_range(address, length);
         auto handle = std::make_unique<copy_memh>();
-        if (const auto range =
-                domain_of(md).shared.memory.cover(address, length)) {
+        plugin &shared = domain_of(md).shared;
+        if (const auto range = shared.memory.cover(address, length)) {
             require_within(*range, address, length);
+            handle->gpu.emplace(shared.held, shared.memory.members(*range));
         } else {
+            require_no_hole(shared.system, address, length);
             handle->host.emplace(address, length);
         }
         *memh = handle.release();
@@ -211,7 +212,7 @@ ucs_status_t mem_dereg(abi::md *md, const abi::dereg_params *params) noexcept
 
 // Both ends of a copy are in this process, so a key has nothing to carry.
 ucs_status_t mkey_pack(abi::md * /*md*/, uct_mem_h /*memh*/, void * /*address*/,
-                       size_t /*length*/, const void * /*params*/,
+                       size_t /*length*/, const abi::pack_params * /*params*/,
                        void * /*key*/) noexcept
 {
     return UCS_OK;
@@ -230,7 +231,7 @@ ucs_status_t rkey_unpack(abi::component * /*component*/, const void * /*key*/,
 
 abi::md_ops make_ops()
 {
-    auto ops = abi::refusing_table<abi::md_ops>();
+    auto ops = abi::refusing_md_ops();
     ops.close = close;
     ops.query = query;
     ops.mem_alloc = mem_alloc;
@@ -265,11 +266,13 @@ ucs_status_t md_open(abi::component *component, const char * /*name*/,
                         "dma-bufs with this amdkfd driver (interface 1.12 or "
                         "later is needed)");
         }
-        *opened = new copy_domain{{&ops, component},
-                                  shared,
-                                  mode != path::mode::no &&
-                                      shared.system.exports_dmabuf};
-        shared.nics.domain_opened(mode);
+        std::unique_ptr<copy_domain> made(new copy_domain{
+            {&ops, component},
+            shared,
+            std::make_shared<nic_router>(shared.memory, shared.nics, mode),
+            mode != path::mode::no && shared.system.exports_dmabuf});
+        shared.nics.domain_opened(made->nics);
+        *opened = made.release();
         return UCS_OK;
     });
 }

@@ -2,6 +2,8 @@
 
 #include "uct/copy_interface.h"
 
+#include "uct/patches/patches.h"
+
 #include <climits>
 #include <cstring>
 
@@ -55,6 +57,17 @@ copy_interface::copy_interface(abi::md *domain, uct_worker_h worker,
     share::fill_random(&address_, sizeof(address_));
     super.ops.ep_put_short = ep_short<direction::put, const void>;
     super.ops.ep_get_short = ep_short<direction::get, void>;
+    // UCP sets a worker's handlers once all its interfaces are open.
+    if (const std::optional<ucp_library> ucp = ucp_library::opening(params)) {
+        patches::serve_atomics(*ucp);
+        awaits_staging_endpoint_ = true;
+    }
+}
+
+// UCP makes its endpoint for staging with the worker, before any other.
+void copy_interface::connect(endpoint &ep, const void * /*iface*/)
+{
+    ep.ignores_failures = std::exchange(awaits_staging_endpoint_, false);
 }
 
 void copy_interface::query(uct_iface_attr_t &attr) const
@@ -102,8 +115,9 @@ cost copy_interface::estimate(const abi::perf_attr &operation)
     }
     const double link = shared_.links.host_bandwidth(device.location);
     return {submit_time, latency_,
-            shared_.nics.any_direct() ? std::min(link, contended_bandwidth)
-                                      : link};
+            static_cast<copy_domain *>(md)->nics->any_direct()
+                ? std::min(link, contended_bandwidth)
+                : link};
 }
 
 void copy_interface::get_address(void *address) const
@@ -137,13 +151,15 @@ rocm::place copy_interface::locate_local(const transfer &wanted, size_t done)
 }
 
 rocm::place copy_interface::locate_remote(endpoint & /*ep*/,
-                                          const transfer &wanted, size_t done)
+                                          const transfer &wanted, size_t done,
+                                          operation & /*started*/)
 {
     return locate(wanted.remote, wanted.length, done);
 }
 
-void copy_interface::copy_once(const transfer &wanted)
+void copy_interface::copy_short(const transfer &wanted)
 {
+    wait_for_fence();
     // The local buffer is nearly always host memory, which only ROCr, under
     // its global lock, could confirm.
     const bool local_is_host =
@@ -159,25 +175,6 @@ void copy_interface::copy_once(const transfer &wanted)
             copier_.copy(local, remote, length);
         }
         done += length;
-    }
-}
-
-// UCP aborts the process if a short operation fails, and a copy can safely be
-// made again.
-void copy_interface::copy_short(const transfer &wanted)
-{
-    wait_for_fence();
-    for (int attempts_left = 7;; --attempts_left) {
-        try {
-            copy_once(wanted);
-            return;
-        } catch (const error &failure) {
-            if (attempts_left == 0 ||
-                failure.kind() == fault::invalid_address) {
-                throw;
-            }
-            report_exception("repeating a copy", UCS_LOG_LEVEL_DIAG);
-        }
     }
 }
 

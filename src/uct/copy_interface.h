@@ -1,13 +1,23 @@
 #pragma once
 
+#include "rocm/spare_descriptors.h"
 #include "uct/interface.h"
 
 namespace rocm_dmabuf::uct {
 
+/// The memory domain rocm_dmabuf.
+struct copy_domain : abi::md {
+    plugin &shared;
+    std::shared_ptr<nic_router> nics;
+    bool offers_dmabuf;
+    rocm::spare_descriptors spare{};
+};
+
 /// A memory handle of the rocm_dmabuf domain.
 struct copy_memh {
-    std::optional<rocm::host_region> host; ///< if it is host memory
-    rocm::pool_buffer owned;               ///< if mem_alloc made it
+    std::optional<rocm::host_region> host;  ///< if it is host memory
+    std::optional<held_memory::handle> gpu; ///< if it is GPU memory
+    rocm::pool_buffer owned;                ///< if mem_alloc made it
 };
 
 /// The transport rocm_copy: copies within this process.
@@ -28,14 +38,14 @@ public:
     void copy_short(const transfer &wanted);
 
 private:
-    void connect(endpoint & /*ep*/, const void * /*iface*/) override {}
+    void connect(endpoint &ep, const void *iface) override;
     rocm::place locate_local(const transfer &wanted, size_t done) override;
-    rocm::place locate_remote(endpoint &ep, const transfer &wanted,
-                              size_t done) override;
-    void copy_once(const transfer &wanted);
+    rocm::place locate_remote(endpoint &ep, const transfer &wanted, size_t done,
+                              operation &started) override;
 
     const rocm::copier::limits cpu_limits_;
     uint64_t address_ = 0;
+    bool awaits_staging_endpoint_ = false;
 };
 
 } // namespace rocm_dmabuf::uct

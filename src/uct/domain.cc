@@ -2,6 +2,7 @@
 
 #include "uct/domain.h"
 
+#include "rocm/classify.h"
 #include "util/error.h"
 #include "util/format.h"
 
@@ -34,6 +35,24 @@ void require_within(const rocm::coverage &range, uintptr_t address,
             describe_range(address, length) +
                 " run past the end of the GPU allocation of " +
                 describe_range(range.first.base, range.end - range.first.base));
+    }
+}
+
+void require_no_hole(const rocm::system &rocm, uintptr_t address, size_t length)
+{
+    if (address != 0 && rocm::is_backed_hole(rocm, address)) {
+        throw error(fault::invalid_address,
+                    describe_range(address, length) +
+                        " start where no GPU memory is mapped");
+    }
+}
+
+void complete_invalidation(const abi::dereg_params &params)
+{
+    if ((params.field_mask & abi::dereg_field_flags) != 0 &&
+        (params.field_mask & abi::dereg_field_completion) != 0 &&
+        (params.flags & abi::dereg_flag_invalidate) != 0) {
+        complete(params.comp, UCS_OK);
     }
 }
 

@@ -37,7 +37,15 @@ void require_range(uintptr_t address, size_t length);
 void require_within(const rocm::coverage &range, uintptr_t address,
                     size_t length);
 
+/// For a range that is not GPU memory. Throws if it starts in a hole of a VMM
+/// reservation, where a registration would take the host pages behind it.
+void require_no_hole(const rocm::system &rocm, uintptr_t address,
+                     size_t length);
+
 /// Counts an operation done, and calls back after the last.
 void complete(uct_completion_t *completion, ucs_status_t status);
+
+/// Completes a finished deregistration, if it was to invalidate the key.
+void complete_invalidation(const abi::dereg_params &params);
 
 } // namespace rocm_dmabuf::uct

@@ -16,6 +16,10 @@ struct endpoint : uct_ep {
     /// Once the peer is gone, why every operation fails.
     ucs_status_t broken = UCS_OK;
     bool handler_due = false;
+    /// UCP stages through it, and sends the data on whatever the status.
+    bool ignores_failures = false;
+    /// The last operation found the peer alive, but not answering.
+    bool stalled = false;
 };
 
 } // namespace rocm_dmabuf::uct

@@ -2,6 +2,7 @@
 
 #include "uct/interface.h"
 
+#include "rocm/classify.h"
 #include "uct/domain.h"
 #include "util/format.h"
 
@@ -12,12 +13,6 @@ namespace {
 
 // KFD gives a process 4096 events, which the application's signals need too.
 constexpr unsigned most_signals = 2048;
-constexpr unsigned idle_polls_before_rest = 4096;
-
-bool is_flush(uint64_t first_ticket, uint64_t last_ticket)
-{
-    return first_ticket > last_ticket;
-}
 
 } // namespace
 
@@ -26,11 +21,11 @@ interface::interface(abi::md *domain, uct_worker_h worker,
                      const transport_settings &settings,
                      rocm::copier::limits cpu)
     : abi::base_iface{}, shared_(plugin::get()), latency_(settings.latency),
-      copier_(shared_.memory, cpu), worker_(worker),
-      max_endpoints_(settings.common.max_num_eps),
+      copier_(shared_.memory, cpu),
+      queue_(shared_.system.hsa, std::min(settings.max_signals, most_signals)),
+      worker_(worker), max_endpoints_(settings.common.max_num_eps),
       peer_failure_level_(
           static_cast<ucs_log_level_t>(settings.common.failure)),
-      queue_(shared_.system.hsa, std::min(settings.max_signals, most_signals)),
       event_(shared_.system.hsa), progress_id_(UCS_CALLBACKQ_ID_NULL)
 {
     md = domain;
@@ -96,6 +91,7 @@ void interface::destroy_endpoint(endpoint &ep)
         }
     }
     queue_.wait_for(last_ticket);
+    queue_.release_finished();
     take_failure(ep);
     endpoints_.erase(&ep);
 }
@@ -114,6 +110,8 @@ rocm::place interface::locate(uintptr_t start, size_t length, size_t done)
                     describe_range(start, length) +
                         (start == 0 ? " are not a valid range"
                                     : " run past the end of GPU memory"));
+    } else if (!expects_host_memory_ || shared_.held.any_freed()) {
+        rocm::require_host_memory(shared_.system, start, length);
     }
     return found;
 }
@@ -142,7 +140,7 @@ void interface::post_copies(endpoint &ep, const transfer &wanted,
     admit(wanted, started);
     for (size_t done = 0; done < wanted.length;) {
         rocm::place local = locate_local(wanted, done);
-        rocm::place remote = locate_remote(ep, wanted, done);
+        rocm::place remote = locate_remote(ep, wanted, done, started);
         const size_t length = std::min(local.length, remote.length);
         const uint64_t ticket =
             wanted.way == direction::put
@@ -154,6 +152,7 @@ void interface::post_copies(endpoint &ep, const transfer &wanted,
         }
         done += length;
     }
+    on_posted(wanted);
 }
 
 ucs_status_t interface::start(endpoint &ep, const transfer &wanted,
@@ -167,87 +166,48 @@ ucs_status_t interface::start(endpoint &ep, const transfer &wanted,
     }
     wait_for_fence();
     operations_.make_room();
-    operation started{&ep, completion, UINT64_MAX, 0, {}, UCS_OK};
+    operation started{&ep, completion, UINT64_MAX, 0};
+    ep.stalled = false;
     try {
         post_copies(ep, wanted, started);
-    } catch (...) {
-        started.status = fail(ep);
+    } catch (const std::exception &failure) {
+        if (is_fault(failure, fault::timed_out)) {
+            return stall(ep, started);
+        }
+        started.status = fail(ep, failure);
     }
     if (started.last_ticket == 0) {
         return settle(started);
     }
     // Even after a failure, the copies that were posted must be waited for.
-    track(started);
+    const uint64_t last_ticket = started.last_ticket;
+    track(std::move(started));
     if (waiting_ != waiting::blocks) {
         return UCS_INPROGRESS;
     }
     uct_completion_t result{[](uct_completion_t *) {}, 1, UCS_OK};
     operations_.back().completion = &result;
-    queue_.wait_for(started.last_ticket);
+    queue_.wait_for(last_ticket);
     report_finished();
     return result.status;
 }
 
-void interface::track(const operation &started)
+// A stopped peer may go on at any time, so the operation is tried again, whole.
+ucs_status_t interface::stall(endpoint &ep, const operation &started)
 {
-    operations_.push(started);
-    ++started.ep->outstanding;
+    ep.stalled = true;
+    if (started.last_ticket != 0) {
+        track({&ep, nullptr, started.first_ticket, started.last_ticket});
+    }
+    return UCS_ERR_NO_RESOURCE;
+}
+
+void interface::track(operation &&started)
+{
+    endpoint &ep = *started.ep;
+    operations_.push(std::move(started));
+    ++ep.outstanding;
     request_progress();
-}
-
-// Reports the exception that is being handled. Of 100,000 operations that fail
-// for one reason, only the first is worth a message.
-ucs_status_t interface::fail(endpoint &ep)
-{
-    ucs_log_level_t level = UCS_LOG_LEVEL_ERROR;
-    bool peer_lost = false;
-    try {
-        throw;
-    } catch (const error &failure) {
-        peer_lost = failure.kind() == fault::peer_gone ||
-                    failure.kind() == fault::timed_out;
-    } catch (...) {
-        peer_lost = false;
-    }
-    if (ep.unflushed_failure != UCS_OK || ep.broken != UCS_OK) {
-        level = UCS_LOG_LEVEL_DEBUG;
-    } else if (peer_lost && error_handler_ != nullptr) {
-        level = peer_failure_level_;
-    }
-    const ucs_status_t status = report_exception("a transfer failed", level);
-    if (ep.unflushed_failure == UCS_OK) {
-        ep.unflushed_failure = status;
-        ++unflushed_failures_;
-    }
-    if (peer_lost && ep.broken == UCS_OK) {
-        ep.broken = status;
-        ep.handler_due = true;
-        handlers_due_ = true;
-        request_progress();
-    }
-    return status;
-}
-
-ucs_status_t interface::settle(const operation &finished)
-{
-    if (finished.status != UCS_OK) {
-        return finished.status;
-    }
-    try {
-        verify(finished);
-        return UCS_OK;
-    } catch (...) {
-        return fail(*finished.ep);
-    }
-}
-
-ucs_status_t interface::take_failure(endpoint &ep)
-{
-    if (ep.unflushed_failure == UCS_OK) {
-        return ep.broken;
-    }
-    --unflushed_failures_;
-    return std::exchange(ep.unflushed_failure, UCS_OK);
 }
 
 ucs_status_t interface::flush(endpoint &ep, unsigned flags,
@@ -264,7 +224,7 @@ ucs_status_t interface::flush(endpoint &ep, unsigned flags,
     }
     queue_.submit();
     if (completion != nullptr) {
-        track({&ep, completion, UINT64_MAX, queue_.last_ticket(), {}, UCS_OK});
+        track({&ep, completion, UINT64_MAX, queue_.last_ticket()});
     }
     return UCS_INPROGRESS;
 }
@@ -286,138 +246,11 @@ ucs_status_t interface::flush_all()
 
 ucs_status_t interface::add_pending(endpoint &ep, uct_pending_req_t &request)
 {
-    if (can_start() && !pending_.blocks(ep)) {
+    if (can_start() && !pending_.blocks(ep) && !ep.stalled) {
         return UCS_ERR_BUSY;
     }
     pending_.add(ep, request);
     request_progress();
-    return UCS_OK;
-}
-
-void interface::fail_operations_of(uint64_t ticket)
-{
-    for (uint64_t i = operations_.begin_position();
-         i != operations_.end_position(); ++i) {
-        operation &each = operations_.at(i);
-        if (is_flush(each.first_ticket, each.last_ticket)) {
-            continue;
-        }
-        if (each.first_ticket > ticket) {
-            return;
-        }
-        if (each.ep != nullptr && each.last_ticket >= ticket) {
-            try {
-                throw error(fault::io, "the GPU reported a failed copy");
-            } catch (const error &) {
-                each.status = fail(*each.ep);
-            }
-        }
-    }
-}
-
-unsigned interface::report_finished()
-{
-    unsigned reported = 0;
-    while (const std::optional<bool> worked = queue_.retire()) {
-        if (!*worked) {
-            fail_operations_of(queue_.last_retired());
-        }
-        // A callback may post, flush or destroy an endpoint.
-        while (!operations_.empty() &&
-               operations_.front().last_ticket <= queue_.last_retired()) {
-            const operation finished = operations_.pop();
-            ++reported;
-            if (finished.ep == nullptr) {
-                continue;
-            }
-            --finished.ep->outstanding;
-            complete(finished.completion,
-                     is_flush(finished.first_ticket, finished.last_ticket)
-                         ? take_failure(*finished.ep)
-                         : settle(finished));
-        }
-    }
-    if (reported != 0 && operations_.empty()) {
-        on_idle();
-    }
-    return reported;
-}
-
-unsigned interface::call_error_handlers()
-{
-    // A handler may destroy endpoints, so the search starts over after each.
-    for (unsigned called = 0;; ++called) {
-        const auto due = std::find_if(
-            endpoints_.begin(), endpoints_.end(),
-            [](const auto &each) { return each.first->handler_due; });
-        if (due == endpoints_.end()) {
-            handlers_due_ = false;
-            return called;
-        }
-        endpoint &ep = *due->first;
-        ep.handler_due = false;
-        if (error_handler_ != nullptr) {
-            error_handler_(error_argument_, &ep, ep.broken);
-        }
-    }
-}
-
-unsigned interface::progress()
-{
-    if (operations_.empty() && pending_.empty() && !handlers_due_) {
-        if (++idle_polls_ == idle_polls_before_rest) {
-            uct_worker_progress_unregister_safe(worker_, &progress_id_);
-        }
-        return 0;
-    }
-    idle_polls_ = 0;
-    armed_ = false;
-    queue_.submit();
-    unsigned events = report_finished();
-    if (handlers_due_) {
-        events += call_error_handlers();
-    }
-    if (!pending_.empty()) {
-        while (!pending_.empty() && can_start() && pending_.run_oldest()) {
-            ++events;
-        }
-        queue_.submit();
-    }
-    return events;
-}
-
-void interface::request_progress()
-{
-    idle_polls_ = 0;
-    if (progress_id_ == UCS_CALLBACKQ_ID_NULL) {
-        uct_worker_progress_register_safe(
-            worker_,
-            [](void *self) noexcept {
-                return static_cast<interface *>(self)->progress();
-            },
-            this, 0, &progress_id_);
-    }
-    // Another thread may have armed us while idle, and be asleep.
-    if (std::exchange(armed_, false)) {
-        event_.raise();
-    }
-}
-
-ucs_status_t interface::arm()
-{
-    event_.clear();
-    if (handlers_due_ || (!pending_.empty() && can_start())) {
-        return UCS_ERR_BUSY;
-    }
-    if (operations_.empty()) {
-        armed_ = true;
-        return UCS_OK;
-    }
-    const std::optional<hsa_signal_t> awaited = queue_.awaited_signal();
-    if (!awaited) {
-        return UCS_ERR_BUSY;
-    }
-    event_.raise_after(*awaited);
     return UCS_OK;
 }
 

@@ -2,6 +2,7 @@
 
 #include "rocm/completion_event.h"
 #include "rocm/copier.h"
+#include "uct/nic_router.h"
 #include "uct/pending_queue.h"
 #include "uct/plugin.h"
 #include "uct/status.h"
@@ -77,8 +78,12 @@ protected:
         uct_completion_t *completion;
         uint64_t first_ticket; ///< above last_ticket for a flush
         uint64_t last_ticket;
-        share::lease read_from; ///< the registration behind a get, or zeros
-        ucs_status_t status;
+        ucs_status_t status = UCS_OK;
+        /// What must still exist at the end of a get from a peer.
+        share::lease read_from{};
+        std::vector<share::lease> allocations_read{};
+
+        bool is_flush() const { return first_ticket > last_ticket; }
     };
 
     /// How an interface deals with an operation that has to wait.
@@ -92,11 +97,13 @@ protected:
     /// Where the bytes from `done` on lie, at each end.
     virtual rocm::place locate_local(const transfer &wanted, size_t done);
     virtual rocm::place locate_remote(endpoint &ep, const transfer &wanted,
-                                      size_t done) = 0;
+                                      size_t done, operation &started) = 0;
     /// Called before an operation's first copy, and after its last; either
     /// may fail it by throwing.
     virtual void admit(const transfer & /*wanted*/, operation & /*started*/) {}
     virtual void verify(const operation & /*finished*/) {}
+    /// Called when all of an operation's copies have been posted.
+    virtual void on_posted(const transfer & /*wanted*/) {}
     /// Called when the last outstanding copy has been retired.
     virtual void on_idle() {}
 
@@ -107,18 +114,23 @@ protected:
     plugin &shared_;
     const double latency_;
     rocm::copier copier_;
+    rocm::copy_queue queue_;
     waiting waiting_ = waiting::refuses;
+    /// If not, what looks like host memory has probably been freed.
+    bool expects_host_memory_ = true;
 
 private:
     bool can_start();
     void post_copies(endpoint &ep, const transfer &wanted, operation &started);
-    ucs_status_t fail(endpoint &ep);
+    ucs_status_t stall(endpoint &ep, const operation &started);
+    ucs_status_t fail(endpoint &ep, const std::exception &failure);
     ucs_status_t settle(const operation &finished);
     ucs_status_t take_failure(endpoint &ep);
-    void track(const operation &started);
+    void track(operation &&started);
     void fail_operations_of(uint64_t ticket);
     unsigned report_finished();
     unsigned call_error_handlers();
+    unsigned run_pending();
     void request_progress();
 
     uct_worker_h worker_;
@@ -128,7 +140,6 @@ private:
     const ucs_log_level_t peer_failure_level_;
 
     std::unordered_map<endpoint *, std::unique_ptr<endpoint>> endpoints_;
-    rocm::copy_queue queue_;
     rocm::completion_event event_;
     ring<operation> operations_;
     pending_queue pending_;

@@ -169,6 +169,10 @@ void install_endpoint_operations(uct_iface_ops_t &ops)
     ops.ep_destroy = ep_destroy;
     ops.ep_put_zcopy = ep_zcopy<direction::put>;
     ops.ep_get_zcopy = ep_zcopy<direction::get>;
+    abi::refuse_in(ops.ep_put_bcopy);
+    abi::refuse_in(ops.ep_am_bcopy);
+    abi::refuse_in(ops.ep_tag_eager_bcopy);
+    abi::refuse_in(ops.ep_tag_rndv_zcopy);
     ops.ep_flush = ep_flush;
     ops.ep_fence = [](uct_ep_h ep, unsigned flags) noexcept {
         return iface_fence(ep->iface, flags);

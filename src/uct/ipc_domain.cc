@@ -20,6 +20,15 @@ share::exporter &exporter_of(abi::md *md)
     return *static_cast<ipc_domain *>(md)->exporter;
 }
 
+void report_overdue_importer()
+{
+    static std::atomic<bool> warned{false};
+    PLUGIN_LOG(warned.exchange(true) ? UCS_LOG_LEVEL_DIAG : UCS_LOG_LEVEL_WARN,
+               "a process of this machine has not let go of freed GPU memory "
+               "within %d ms, so that comes back only when it runs again",
+               static_cast<int>(share::release_timeout.count()));
+}
+
 std::shared_ptr<share::exporter> shared_exporter()
 {
     struct registry {
@@ -31,7 +40,8 @@ std::shared_ptr<share::exporter> shared_exporter()
     const std::lock_guard lock(known->mutex);
     std::shared_ptr<share::exporter> exporter = known->current.lock();
     if (exporter == nullptr) {
-        exporter = std::make_shared<share::exporter>(plugin::get().memory);
+        exporter = std::make_shared<share::exporter>(plugin::get().memory,
+                                                     report_overdue_importer);
         known->current = exporter;
     }
     return exporter;
@@ -85,11 +95,7 @@ ucs_status_t mem_dereg(abi::md *md, const abi::dereg_params *params) noexcept
         exporter_of(md).withdraw(
             *static_cast<const share::remote_key *>(params->memh));
     }
-    if ((params->field_mask & abi::dereg_field_flags) != 0 &&
-        (params->field_mask & abi::dereg_field_completion) != 0 &&
-        (params->flags & abi::dereg_flag_invalidate) != 0) {
-        complete(params->comp, UCS_OK);
-    }
+    complete_invalidation(*params);
     return UCS_OK;
 }
 
@@ -114,7 +120,7 @@ void narrow(share::remote_key &key, uintptr_t address, size_t length)
 }
 
 ucs_status_t mkey_pack(abi::md * /*md*/, uct_mem_h memh, void *address,
-                       size_t length, const void * /*params*/,
+                       size_t length, const abi::pack_params * /*params*/,
                        void *packed) noexcept
 {
     return guarded("cannot pack a remote key", [&] {
@@ -127,21 +133,24 @@ ucs_status_t mkey_pack(abi::md * /*md*/, uct_mem_h memh, void *address,
 
 // Unpacking is UCP's last chance to choose another lane, so the buffers are
 // mapped now. A stale key must not be sent there, though: the peer would then
-// serve the request from whatever has taken the memory's place.
+// serve the request from whatever has taken the memory's place. Nor must the
+// key of a peer that has stopped, which would stay on the slow lane for good.
 bool is_usable(const share::remote_key &key)
 {
     if (key.shareable == 0) {
         return false;
     }
-    const std::shared_ptr<share::peer> owner =
-        plugin::get().importer.connected(key.exporter);
+    share::importer &importer = plugin::get().importer;
+    const std::shared_ptr<share::peer> owner = importer.connected(key.exporter);
     try {
         if (owner != nullptr) {
             owner->map_all(key);
         }
     } catch (const error &failure) {
+        const bool has_exited = failure.kind() == fault::peer_gone &&
+                                !importer.is_only_presumed(key.exporter);
         if (failure.kind() != fault::stale_key &&
-            failure.kind() != fault::peer_gone) {
+            failure.kind() != fault::timed_out && !has_exited) {
             static std::atomic<bool> warned{false};
             report_exception("rocm_ipc leaves a buffer to a slower transport",
                              warned.exchange(true) ? UCS_LOG_LEVEL_DIAG
@@ -194,7 +203,7 @@ ucs_status_t rkey_compare(abi::component * /*component*/, uct_rkey_t left,
 
 abi::md_ops make_ops()
 {
-    auto ops = abi::refusing_table<abi::md_ops>();
+    auto ops = abi::refusing_md_ops();
     ops.close = close;
     ops.query = query;
     ops.mem_reg = mem_reg;
@@ -208,7 +217,8 @@ ucs_status_t md_open(abi::component *component, const char * /*name*/,
 {
     return guarded("cannot open rocm_ipc's memory domain", [&] {
         static abi::md_ops ops = make_ops();
-        *opened = new ipc_domain{{&ops, component}, shared_exporter()};
+        *opened = new ipc_domain{
+            {&ops, component}, shared_exporter(), plugin::get().nics.current()};
         return UCS_OK;
     });
 }

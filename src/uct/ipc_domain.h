@@ -1,7 +1,9 @@
 #pragma once
 
+#include "rocm/spare_descriptors.h"
 #include "share/exporter.h"
-#include "uct/abi/declarations.h"
+#include "share/import_cache.h"
+#include "uct/nic_router.h"
 
 namespace rocm_dmabuf::uct {
 
@@ -10,6 +12,10 @@ namespace rocm_dmabuf::uct {
 struct ipc_domain : abi::md {
     /// One for the process, while any of these domains is open.
     std::shared_ptr<share::exporter> exporter;
+    std::shared_ptr<nic_router> nics; ///< of its context; may be null
+    share::import_cache::budget_ptr imports =
+        std::make_shared<share::import_cache::budget>();
+    rocm::spare_descriptors spare{};
 };
 
 inline const share::remote_key &key_of(uct_rkey_t rkey)

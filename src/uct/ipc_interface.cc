@@ -2,7 +2,6 @@
 
 #include "uct/ipc_interface.h"
 
-#include "uct/ipc_domain.h"
 #include "util/counters.h"
 
 #include <ucs/sys/string.h>
@@ -30,7 +29,7 @@ uint64_t device_address()
            (uint64_t{share::message_magic} << 8 | share::protocol_version);
 }
 
-share::import_cache::limits cache_limits(const ipc_settings &settings)
+share::import_cache::amount cache_limits(const ipc_settings &settings)
 {
     if (settings.cache_handles == 0) {
         return {0, 0};
@@ -49,13 +48,21 @@ ipc_interface::ipc_interface(abi::md *domain, uct_worker_h worker,
                              const uct_iface_params_t &params,
                              const ipc_settings &settings)
     : interface(domain, worker, params, settings.transport, {0, 0}),
+      domain_(*static_cast<ipc_domain *>(domain)),
       min_zcopy_(settings.min_zcopy)
 {
     static std::atomic<uint64_t> opened{0};
-    share::exporter &exporter = *static_cast<ipc_domain *>(domain)->exporter;
-    exporter.start_serving();
-    address_ = {exporter.name(), ++opened};
-    shared_.importer.cache().set_limits(cache_limits(settings));
+    domain_.exporter->start_serving();
+    address_ = {domain_.exporter->name(), ++opened};
+    expects_host_memory_ = false;
+    shared_.importer.cache().set_limits(*domain_.imports,
+                                        cache_limits(settings));
+    shared_.importer.cache().add_queue(queue_);
+}
+
+ipc_interface::~ipc_interface()
+{
+    shared_.importer.cache().remove_queue(queue_);
 }
 
 void ipc_interface::query(uct_iface_attr_t &attr) const
@@ -75,9 +82,10 @@ cost ipc_interface::estimate(const abi::perf_attr & /*operation*/)
 {
     const double link =
         shared_.links.peer_bandwidth(shared_.system.default_gpu().location);
+    const bool beside_nics =
+        domain_.nics != nullptr && domain_.nics->any_direct();
     return {submit_time, latency_,
-            shared_.nics.any_direct() ? std::max(link, bandwidth_beside_nics)
-                                      : link};
+            beside_nics ? std::max(link, bandwidth_beside_nics) : link};
 }
 
 void ipc_interface::get_device_address(void *address) const
@@ -138,7 +146,8 @@ bool ipc_interface::leads_to(const endpoint &ep, const void *iface) const
 
 void ipc_interface::connect(endpoint &ep, const void *iface)
 {
-    ep.peer = shared_.importer.connect(read_address(iface).exporter);
+    ep.peer =
+        shared_.importer.connect(read_address(iface).exporter, domain_.imports);
 }
 
 void ipc_interface::admit(const transfer &wanted, operation &started)
@@ -152,30 +161,41 @@ void ipc_interface::admit(const transfer &wanted, operation &started)
     if (wanted.way == direction::get) {
         started.read_from = key_of(wanted.rkey).registration;
     }
-    count(counter::ipc_bytes, static_cast<int64_t>(wanted.length));
 }
 
 rocm::place ipc_interface::locate_remote(endpoint &ep, const transfer &wanted,
-                                         size_t done)
+                                         size_t done, operation &started)
 {
-    return ep.peer->locate(key_of(wanted.rkey), wanted.remote + done,
-                           wanted.length - done);
+    share::lease allocation{};
+    rocm::place found =
+        ep.peer->locate(key_of(wanted.rkey), wanted.remote + done,
+                        wanted.length - done, domain_.imports, allocation);
+    if (wanted.way == direction::get && allocation.serial != 0) {
+        started.allocations_read.push_back(allocation);
+    }
+    return found;
+}
+
+void ipc_interface::on_posted(const transfer &wanted)
+{
+    count(counter::ipc_bytes, static_cast<int64_t>(wanted.length));
 }
 
 // If the memory was freed under a get, the bytes may be somebody else's. The
-// target of a put may rightly free it as soon as it sees the data.
+// target of a put may rightly free it, or exit, as soon as it sees the data.
 void ipc_interface::verify(const operation &finished)
 {
     if (finished.read_from.serial != 0) {
-        finished.ep->peer->check_registered(finished.read_from);
-    } else {
-        finished.ep->peer->check_alive();
+        finished.ep->peer->check_exists(finished.read_from);
+    }
+    for (const share::lease &each : finished.allocations_read) {
+        finished.ep->peer->check_exists(each);
     }
 }
 
 void ipc_interface::on_idle()
 {
-    shared_.importer.cache().trim();
+    shared_.importer.cache().trim(*domain_.imports);
 }
 
 } // namespace rocm_dmabuf::uct

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "share/exporter.h"
 #include "uct/interface.h"
+#include "uct/ipc_domain.h"
 
 namespace rocm_dmabuf::uct {
 
@@ -11,6 +11,7 @@ public:
     ipc_interface(abi::md *domain, uct_worker_h worker,
                   const uct_iface_params_t &params,
                   const ipc_settings &settings);
+    ~ipc_interface() override;
 
     void query(uct_iface_attr_t &attr) const override;
     cost estimate(const abi::perf_attr &operation) override;
@@ -28,12 +29,14 @@ private:
     static iface_address read_address(const void *iface);
 
     void connect(endpoint &ep, const void *iface) override;
-    rocm::place locate_remote(endpoint &ep, const transfer &wanted,
-                              size_t done) override;
+    rocm::place locate_remote(endpoint &ep, const transfer &wanted, size_t done,
+                              operation &started) override;
     void admit(const transfer &wanted, operation &started) override;
+    void on_posted(const transfer &wanted) override;
     void verify(const operation &finished) override;
     void on_idle() override;
 
+    const ipc_domain &domain_;
     const size_t min_zcopy_;
     iface_address address_{};
 };

@@ -2,12 +2,11 @@
 
 #include "uct/nic_router.h"
 
+#include "rocm/spare_descriptors.h"
 #include "uct/domain.h"
 #include "uct/status.h"
 #include "util/counters.h"
 #include "util/format.h"
-
-#include <sys/eventfd.h>
 
 #include <algorithm>
 
@@ -82,52 +81,30 @@ std::optional<error> register_fd(int fd, size_t offset, abi::reg_params params,
     return std::nullopt;
 }
 
-unique_fd open_spare()
-{
-    return unique_fd(eventfd(0, EFD_CLOEXEC));
-}
-
 } // namespace
 
-nic_router::nic_router(rocm::tracker &memory)
-    : memory_(memory), survey_(path::runtime_of(memory.rocm()))
+nic_router::nic_router(rocm::tracker &memory, nic_directory &directory,
+                       path::mode mode)
+    : memory_(memory), directory_(directory), mode_(mode)
 {
-}
-
-void nic_router::domain_opened(path::mode wanted)
-{
-    const std::lock_guard lock(mutex_);
-    mode_ = wanted;
-    ++open_domains_;
-}
-
-void nic_router::domain_closed()
-{
-    const std::lock_guard lock(mutex_);
-    --open_domains_;
 }
 
 bool nic_router::lacks_path(const std::string &name)
 {
-    const std::lock_guard lock(mutex_);
-    return open_domains_ != 0 &&
-           survey_.decide(name, mode_).chosen == path::route::staging;
+    return directory_.survey.decide(name, mode_).chosen == path::route::staging;
 }
 
-bool nic_router::add(nic &added, bool claims_dmabuf, bool claims_peermem)
+void nic_router::add(nic &added, bool claims_dmabuf, bool claims_peermem)
 {
     const std::lock_guard lock(mutex_);
-    if (open_domains_ == 0) {
-        return false;
-    }
     if (claims_dmabuf || claims_peermem) {
-        added.path = survey_.decide(added.name, mode_);
+        added.path = directory_.survey.decide(added.name, mode_);
     } else {
         added.path = {};
         added.path.reason = "UCX_IB_GPU_DIRECT_RDMA=no";
     }
     if (added.path.uses_dmabuf() && !claims_dmabuf) {
-        added.path = survey_.decide(added.name, path::mode::no);
+        added.path = directory_.survey.decide(added.name, path::mode::no);
         added.path.reason = "this UCX was built without dma-buf support";
         if (added.path.chosen == path::route::staging) {
             added.path.warning =
@@ -142,7 +119,6 @@ bool nic_router::add(nic &added, bool claims_dmabuf, bool claims_peermem)
     nics_.push_back(&added);
     unannounced_ = true;
     recount();
-    return true;
 }
 
 void nic_router::remove(const nic &removed)
@@ -157,22 +133,16 @@ void nic_router::recount()
     bool dmabuf = false;
     bool peermem = false;
     bool peermem_alone = false;
-    bool exports = false;
     for (const nic *each : nics_) {
         const path::decision &path = each->path;
         dmabuf |= path.chosen == path::route::dmabuf;
         peermem |= path.chosen == path::route::peermem;
         peermem_alone |=
             path.chosen == path::route::peermem && !path.uses_dmabuf();
-        exports |= path.uses_dmabuf();
     }
     any_dmabuf_ = dmabuf;
     any_peermem_ = peermem;
     any_peermem_alone_ = peermem_alone;
-    const std::lock_guard lock(spare_mutex_);
-    if (exports != spare_.valid()) {
-        spare_ = exports ? open_spare() : unique_fd();
-    }
 }
 
 void nic_router::announce_new()
@@ -180,22 +150,7 @@ void nic_router::announce_new()
     const std::lock_guard lock(mutex_);
     unannounced_ = false;
     for (const nic *each : nics_) {
-        const std::string line = each->name + " reaches GPU memory through " +
-                                 path::name_of(each->path.chosen) + ": " +
-                                 each->path.reason;
-        if (announced_.insert(line).second) {
-            PLUGIN_LOG(UCS_LOG_LEVEL_INFO, "%s", line.c_str());
-        }
-        if (!each->path.warning.empty() && !std::exchange(warned_, true)) {
-            PLUGIN_LOG(UCS_LOG_LEVEL_WARN, "%s", each->path.warning.c_str());
-        }
-    }
-}
-
-void nic_router::warn_of_double_count(const std::string &warning)
-{
-    if (!warning.empty() && !double_count_warned_.exchange(true)) {
-        PLUGIN_LOG(UCS_LOG_LEVEL_WARN, "%s", warning.c_str());
+        directory_.announce(each->name, each->path);
     }
 }
 
@@ -209,6 +164,7 @@ rocm::dmabuf nic_router::try_export(const rocm::allocation &memory)
         note_fallback(cause_of(failure),
                       "a buffer falls back to peermem or staging",
                       failure.what());
+        memory_.recheck(memory);
         return {};
     }
 }
@@ -218,7 +174,7 @@ bool nic_router::peermem_everywhere()
     const std::lock_guard lock(mutex_);
     return std::all_of(nics_.begin(), nics_.end(), [&](const nic *each) {
         return each->path.chosen != path::route::dmabuf ||
-               survey_.peermem_works(each->name);
+               directory_.survey.peermem_works(each->name);
     });
 }
 
@@ -228,12 +184,6 @@ bool nic_router::peermem_everywhere()
 bool nic_router::has_path(const rocm::allocation &memory)
 {
     const bool suits = suits_peermem(memory);
-    if (any_peermem_alone_ && !suits) {
-        note_fallback(counter::fallbacks_no_dmabuf,
-                      "staging through host memory",
-                      needs_dmabuf(memory).c_str());
-        return false;
-    }
     return (suits && !any_dmabuf_) ||
            (memory.marks & rocm::mark_exported) != 0 ||
            try_export(memory).fd.valid() || (suits && peermem_everywhere());
@@ -255,6 +205,12 @@ bool nic_router::registrable(const rocm::coverage &range)
     if (range.shape == rocm::coverage::several_buffers) {
         note_fallback(counter::fallbacks_several_buffers,
                       "staging through host memory", register_each_mapping);
+    } else if (any_peermem_alone_ && !suits_peermem(range.first)) {
+        // This context never registers it, so its cache needs no eviction.
+        note_fallback(counter::fallbacks_no_dmabuf,
+                      "staging through host memory",
+                      needs_dmabuf(range.first).c_str());
+        return false;
     } else if (has_path(range.first)) {
         // UCP's registration cache may hold a staged range over this buffer,
         // and would hand that out, with no NIC key, for anything inside it.
@@ -273,10 +229,12 @@ nic_router::export_and_register(const rocm::allocation &memory,
                                 const attempt &reg)
 {
     try {
-        const rocm::dmabuf exported = rocm::export_dmabuf(memory_, memory);
-        return register_fd(exported.fd.get(),
-                           exported.offset + (address - memory.base), params,
-                           reg);
+        return rocm::spare_descriptors::cover([&] {
+            const rocm::dmabuf exported = rocm::export_dmabuf(memory_, memory);
+            return register_fd(exported.fd.get(),
+                               exported.offset + (address - memory.base),
+                               params, reg);
+        });
     } catch (const error &failure) {
         return failure;
     }
@@ -294,45 +252,38 @@ std::optional<error> nic_router::register_dmabuf(const rocm::allocation &memory,
         return register_fd(params.dmabuf_fd,
                            has_offset ? params.dmabuf_offset : 0, params, reg);
     }
-    // The caller asked for no dma-buf, or got none. Once the kernel has made a
-    // buffer's dma-buf, all that another export needs is a descriptor.
-    const std::lock_guard lock(spare_mutex_);
-    spare_.reset();
-    std::optional<error> failure =
-        export_and_register(memory, address, params, reg);
-    spare_ = open_spare();
-    return failure;
+    // The caller asked for no dma-buf, or got none.
+    return export_and_register(memory, address, params, reg);
 }
 
-ucs_status_t nic_router::register_memory(const nic &target, uintptr_t address,
-                                         size_t length,
+ucs_status_t nic_router::register_memory(const nic &target,
+                                         const rocm::coverage &range,
+                                         uintptr_t address, size_t length,
                                          const abi::reg_params &params,
                                          const attempt &reg)
 {
-    const std::optional<rocm::coverage> range = memory_.cover(address, length);
-    if (!range) {
-        return reg(params);
-    }
     announce();
-    require_within(*range, address, length);
+    require_within(range, address, length);
     const auto refusal = [&](const std::string &reason) {
         return error(fault::io, "cannot register " +
                                     describe_range(address, length) + ": " +
                                     reason);
     };
-    if (range->shape == rocm::coverage::several_buffers) {
+    if (range.shape == rocm::coverage::several_buffers) {
         throw refusal(std::string(register_each_mapping) + how_to_stage);
     }
-    const rocm::allocation &memory = range->first;
+    const rocm::allocation &memory = range.first;
     if (target.path.chosen == path::route::dmabuf ||
         (target.path.uses_dmabuf() && !suits_peermem(memory))) {
         const std::optional<error> failure =
             register_dmabuf(memory, address, params, reg);
         if (!failure) {
-            warn_of_double_count(target.path.dmabuf_cost);
+            directory_.warn_of_double_count(target.path.dmabuf_cost);
             return UCS_OK;
         }
-        if (!suits_peermem(memory) || !survey_.peermem_works(target.name)) {
+        memory_.recheck(memory);
+        if (!suits_peermem(memory) ||
+            !directory_.survey.peermem_works(target.name)) {
             throw refusal(std::string(failure->what()) +
                           ", and peermem cannot stand in" + how_to_stage);
         }
@@ -349,7 +300,7 @@ ucs_status_t nic_router::register_memory(const nic &target, uintptr_t address,
     const ucs_status_t status = reg(by_address);
     if (status == UCS_OK) {
         count(counter::registrations_peermem);
-        warn_of_double_count(target.path.peermem_cost);
+        directory_.warn_of_double_count(target.path.peermem_cost);
     }
     return status;
 }

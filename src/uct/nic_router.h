@@ -1,17 +1,16 @@
 #pragma once
 
-#include "path/survey.h"
 #include "rocm/export.h"
 #include "rocm/tracker.h"
 #include "uct/abi/declarations.h"
+#include "uct/nic_directory.h"
 #include "util/error.h"
 
 #include <functional>
-#include <set>
 
 namespace rocm_dmabuf::uct {
 
-/// Takes GPU memory to the NICs that UCX has open: by each NIC's best path,
+/// Takes GPU memory to the NICs of one context: by each NIC's best path,
 /// and by the next best where one buffer cannot use that. Thread-safe.
 class nic_router {
 public:
@@ -24,18 +23,15 @@ public:
     /// Calls the NIC's own registration.
     using attempt = std::function<ucs_status_t(const abi::reg_params &)>;
 
-    explicit nic_router(rocm::tracker &memory);
+    nic_router(rocm::tracker &memory, nic_directory &directory,
+               path::mode mode);
 
-    /// UCP opens our domain before the NICs', whose paths follow its mode.
-    void domain_opened(path::mode wanted);
-    void domain_closed();
-
-    /// Whether a domain of ours is open, and would have to stage for that NIC.
+    /// Whether GPU memory would have to be staged for that NIC.
     bool lacks_path(const std::string &name);
 
     /// Chooses the path of a NIC that UCX has just opened, given what UCX
-    /// claims for it. Returns false if no domain of ours is open to serve it.
-    bool add(nic &added, bool claims_dmabuf, bool claims_peermem);
+    /// claims for it.
+    void add(nic &added, bool claims_dmabuf, bool claims_peermem);
     void remove(const nic &removed);
 
     /// Whether some NIC reaches GPU memory without staging.
@@ -57,14 +53,14 @@ public:
     /// 1.22 and later stage it.
     bool registrable(const rocm::coverage &range);
 
-    ucs_status_t register_memory(const nic &target, uintptr_t address,
-                                 size_t length, const abi::reg_params &params,
+    ucs_status_t register_memory(const nic &target, const rocm::coverage &range,
+                                 uintptr_t address, size_t length,
+                                 const abi::reg_params &params,
                                  const attempt &reg);
 
 private:
     void announce_new();
     void recount();
-    void warn_of_double_count(const std::string &warning);
     bool has_path(const rocm::allocation &memory);
     bool peermem_everywhere();
     void keep_from_nics(const rocm::coverage &range);
@@ -79,24 +75,16 @@ private:
                                              const attempt &reg);
 
     rocm::tracker &memory_;
-    path::survey survey_;
+    nic_directory &directory_;
+    const path::mode mode_;
 
     std::mutex mutex_;
-    path::mode mode_ = path::mode::try_first;
-    unsigned open_domains_ = 0;
     std::vector<const nic *> nics_;
-    std::set<std::string> announced_;
-    bool warned_ = false;
     std::atomic<bool> unannounced_{false};
     std::atomic<bool> any_dmabuf_{false};
     std::atomic<bool> any_peermem_{false};
     /// Some NIC on peermem cannot take dma-bufs for what peermem cannot do.
     std::atomic<bool> any_peermem_alone_{false};
-    std::atomic<bool> double_count_warned_{false};
-
-    /// Given up for an export when the process has no other descriptor.
-    std::mutex spare_mutex_;
-    unique_fd spare_;
 };
 
 } // namespace rocm_dmabuf::uct

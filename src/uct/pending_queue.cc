@@ -34,6 +34,29 @@ uct_pending_req_t *leave(waiter &leaving)
 
 } // namespace
 
+pending_queue::pending_queue()
+{
+    ucs_list_head_init(&requests_);
+    ucs_list_head_init(&aside_);
+}
+
+void pending_queue::recall()
+{
+    constexpr std::chrono::milliseconds period{10};
+    if (ucs_list_is_empty(&aside_) != 0 ||
+        std::chrono::steady_clock::now() < next_recall_) {
+        return;
+    }
+    next_recall_ = std::chrono::steady_clock::now() + period;
+    // They are older than their endpoints' other requests, so they go first.
+    while (ucs_list_is_empty(&aside_) == 0) {
+        auto &newest = *reinterpret_cast<waiter *>(aside_.prev);
+        newest.owner->stalled = false;
+        ucs_list_del(&newest.list);
+        ucs_list_add_head(&requests_, &newest.list);
+    }
+}
+
 void pending_queue::add(endpoint &owner, uct_pending_req_t &request)
 {
     ucs_list_add_tail(&requests_, &enter(owner, request).list);
@@ -42,6 +65,11 @@ void pending_queue::add(endpoint &owner, uct_pending_req_t &request)
 bool pending_queue::run_oldest()
 {
     auto &oldest = *reinterpret_cast<waiter *>(requests_.next);
+    if (oldest.owner->stalled) {
+        ucs_list_del(&oldest.list);
+        ucs_list_add_tail(&aside_, &oldest.list);
+        return true;
+    }
     running_ = oldest.owner;
     // Unlinked first, since a request that succeeds may free itself.
     uct_pending_req_t *request = leave(oldest);
@@ -50,7 +78,8 @@ bool pending_queue::run_oldest()
     if (status != UCS_OK && owner != nullptr) {
         ucs_list_add_head(&requests_, &enter(*owner, *request).list);
     }
-    return status == UCS_OK || status == UCS_INPROGRESS;
+    return status == UCS_OK || status == UCS_INPROGRESS ||
+           (owner != nullptr && owner->stalled);
 }
 
 void pending_queue::purge(endpoint &owner,
@@ -62,12 +91,14 @@ void pending_queue::purge(endpoint &owner,
     // Set aside first, since the callback may add or purge requests.
     ucs_list_link_t purged;
     ucs_list_head_init(&purged);
-    abi::for_each_in<waiter>(requests_, [&](waiter &each) {
-        if (each.owner == &owner) {
-            leave(each);
-            ucs_list_add_tail(&purged, &each.list);
-        }
-    });
+    for (ucs_list_link_t *list : {&aside_, &requests_}) {
+        abi::for_each_in<waiter>(*list, [&](waiter &each) {
+            if (each.owner == &owner) {
+                leave(each);
+                ucs_list_add_tail(&purged, &each.list);
+            }
+        });
+    }
     if (callback != nullptr) {
         abi::for_each_in<waiter>(
             purged, [&](waiter &each) { callback(each.request(), argument); });

@@ -4,17 +4,24 @@
 
 #include <ucs/datastruct/list.h>
 
+#include <chrono>
+
 namespace rocm_dmabuf::uct {
 
 /// Requests that wait for resources, oldest first, linked through the private
-/// space that UCT leaves in each.
+/// space that UCT leaves in each. Those of a stalled endpoint step aside, and
+/// come back at intervals.
 class pending_queue {
 public:
-    pending_queue() { ucs_list_head_init(&requests_); }
+    pending_queue();
     pending_queue(const pending_queue &) = delete;
     pending_queue &operator=(const pending_queue &) = delete;
 
-    bool empty() { return ucs_list_is_empty(&requests_) != 0; }
+    bool empty() { return !has_due() && ucs_list_is_empty(&aside_) != 0; }
+    /// Whether `run_oldest` has anything to do.
+    bool has_due() { return ucs_list_is_empty(&requests_) == 0; }
+    /// Gives the requests that stepped aside another turn, if it is time.
+    void recall();
 
     /// Whether a new operation would overtake a request of its endpoint.
     bool blocks(const endpoint &owner) const
@@ -24,7 +31,8 @@ public:
 
     void add(endpoint &owner, uct_pending_req_t &request);
 
-    /// Runs the oldest request. Returns false if it still lacks resources.
+    /// Runs the oldest request, or sets it aside. Returns false if it still
+    /// lacks resources.
     bool run_oldest();
 
     /// Removes an endpoint's requests, and passes each to `callback` if given.
@@ -36,6 +44,8 @@ public:
 
 private:
     ucs_list_link_t requests_{};
+    ucs_list_link_t aside_{};
+    std::chrono::steady_clock::time_point next_recall_;
     endpoint *running_ = nullptr;
 };
 

@@ -30,8 +30,8 @@ ucs_sys_device_t register_device(const rocm::gpu &device)
 } // namespace
 
 plugin::plugin(const module_settings &settings)
-    : system(settings.rocr_library), memory(system), nics(memory),
-      importer(system, links)
+    : system(settings.rocr_library), memory(system),
+      held(memory, registrations), nics(system), importer(system, links)
 {
     sys_devices_.reserve(system.gpus.size());
     for (const rocm::gpu &each : system.gpus) {
@@ -48,7 +48,7 @@ void plugin::attach(const module_settings &settings)
     if (can_share()) {
         patches::supersede_component("rocm_ipc");
     }
-    patches::route_nic_domains(nics);
+    patches::route_nic_domains();
 }
 
 plugin *plugin::activate(const module_settings &settings)

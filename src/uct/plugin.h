@@ -4,7 +4,8 @@
 #include "rocm/tracker.h"
 #include "share/importer.h"
 #include "uct/gpu_warning.h"
-#include "uct/nic_router.h"
+#include "uct/held_memory.h"
+#include "uct/nic_directory.h"
 #include "uct/settings.h"
 
 namespace rocm_dmabuf::uct {
@@ -22,7 +23,9 @@ public:
     rocm::system system;
     rocm::topology links;
     rocm::tracker memory;
-    nic_router nics;
+    nic::registration_table registrations;
+    held_memory held;
+    nic_directory nics;
     share::importer importer;
     gpu_warning unlinked_peer;
 

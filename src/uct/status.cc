@@ -2,6 +2,8 @@
 
 #include "uct/status.h"
 
+#include <cstdlib>
+
 namespace rocm_dmabuf::uct {
 namespace {
 
@@ -50,6 +52,13 @@ ucs_status_t report_exception(const char *what, ucs_log_level_t level) noexcept
     } catch (const std::exception &failure) {
         return report(failure.what(), UCS_ERR_IO_ERROR);
     }
+}
+
+void end_process(const char *what, const char *cause) noexcept
+{
+    PLUGIN_LOG(UCS_LOG_LEVEL_FATAL, "%s: %s", what, cause);
+    // An application's own log handler may return.
+    std::abort();
 }
 
 } // namespace rocm_dmabuf::uct

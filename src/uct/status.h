@@ -7,12 +7,18 @@
 
 /// Logs through UCX, under the plugin's name.
 #define PLUGIN_LOG(level, format, ...)                                         \
-    ucs_log(level, "rocm_dmabuf: " format, ##__VA_ARGS__)
+    do {                                                                       \
+        const ucs_log_level_t chosen_level = (level);                          \
+        ucs_log(chosen_level, "rocm_dmabuf: " format, ##__VA_ARGS__);          \
+    } while (false)
 
 namespace rocm_dmabuf::uct {
 
 /// Logs the exception that is being handled, and returns its status.
 ucs_status_t report_exception(const char *what, ucs_log_level_t level) noexcept;
+
+/// For a failure that UCX would take for success.
+[[noreturn]] void end_process(const char *what, const char *cause) noexcept;
 
 /// Runs the body of a callback from UCX, which must not see an exception.
 template <typename Body>

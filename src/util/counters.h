@@ -21,6 +21,9 @@ enum class counter {
     ipc_mapped_bytes,
     ipc_refusals,
     engine_commands,
+    copies_repeated,
+    registrations_revoked,
+    gpu_atomics,
 };
 
 /// As users see them, in the order of `counter`.
@@ -39,9 +42,12 @@ inline constexpr std::array counter_names{
     "ipc_mapped_bytes",
     "ipc_refusals",
     "engine_commands",
+    "copies_repeated",
+    "registrations_revoked",
+    "gpu_atomics",
 };
 static_assert(counter_names.size() ==
-              static_cast<size_t>(counter::engine_commands) + 1);
+              static_cast<size_t>(counter::gpu_atomics) + 1);
 
 /// Totals for the whole process.
 inline std::array<std::atomic<uint64_t>, counter_names.size()> counter_values;

@@ -35,6 +35,12 @@ private:
     fault kind_;
 };
 
+inline bool is_fault(const std::exception &failure, fault kind)
+{
+    const auto *ours = dynamic_cast<const error *>(&failure);
+    return ours != nullptr && ours->kind() == kind;
+}
+
 inline error errno_error(const std::string &what, int code = errno)
 {
     const std::string message =

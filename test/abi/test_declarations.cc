@@ -16,6 +16,8 @@ namespace {
 const counterparts &struct_names()
 {
     static const counterparts names{
+        {"am_handler", {"ucp_am_handler"}},
+        {"atomic_request", {"ucp_atomic_req_hdr_t"}},
         {"base_iface", {"uct_base_iface", extent::head_and_room}},
         {"component", {"uct_component"}},
         {"connected_params", {"uct_ep_is_connected_params", extent::head}},
@@ -28,6 +30,8 @@ const counterparts &struct_names()
         {"md_attr", {"uct_md_attr_v2_t"}},
         {"md_ops", {"uct_md_ops"}},
         {"mem_attr", {"uct_md_mem_attr_v2"}},
+        {"nic_memh", {"uct_ib_mem_t"}},
+        {"pack_params", {"uct_md_mkey_pack_params"}},
         {"perf_attr", {"uct_perf_attr_t"}},
         {"reachable_params", {"uct_iface_is_reachable_params", extent::head}},
         {"reg_params", {"uct_md_mem_reg_params"}},
@@ -48,6 +52,8 @@ std::string constant_name(const std::string &ours)
         {"ep_operation_", "UCT_EP_OP_"},
         {"md_flag_", "UCT_MD_FLAG_"},
         {"mem_attr_field_", "UCT_MD_MEM_ATTR_V2_FIELD_"},
+        {"pack_field_", "UCT_MD_MKEY_PACK_FIELD_"},
+        {"pack_flag_", "UCT_MD_MKEY_PACK_FLAG_"},
         {"perf_field_", "UCT_PERF_ATTR_FIELD_"},
         {"reachable_field_", "UCT_IFACE_IS_REACHABLE_FIELD_"},
         {"reg_field_", "UCT_MD_MEM_REG_FIELD_"},
@@ -74,9 +80,9 @@ protected:
 
     static const debug_info &ucx()
     {
-        static const debug_info libraries({UCX_LIBDIR "/libuct.so",
-                                           UCX_LIBDIR "/libucm.so",
-                                           UCX_LIBDIR "/libucp.so"});
+        static const debug_info libraries(
+            {UCX_LIBDIR "/libuct.so", UCX_LIBDIR "/libucm.so",
+             UCX_LIBDIR "/libucp.so", UCX_LIBDIR "/ucx/libuct_ib.so"});
         return libraries;
     }
 

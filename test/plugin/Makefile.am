@@ -6,15 +6,22 @@ TESTS = test_plugin
 endif
 
 test_plugin_SOURCES = \
+	atomics_test.cc \
+	contexts_test.cc \
+	contract_test.cc \
 	copy_test.cc \
 	dispatch_test.cc \
 	events_test.cc \
+	index_test.cc \
 	kinds_test.cc \
 	loading_test.cc \
+	loopback.h \
 	machines_test.cc \
 	nic_test.cc \
 	paths_test.cc \
 	query_test.cc \
+	revocation_test.cc \
+	staging_test.cc \
 	vmm_test.cc
 if HAVE_SIMULATOR
 test_plugin_SOURCES += foreign_test.cc

@@ -2,31 +2,13 @@
 
 // The transport rocm_copy.
 
+#include "plugin/loopback.h"
 #include "support/job.h"
-#include "support/uct_link.h"
 
 #include <poll.h>
 
 namespace rocm_dmabuf::test {
 namespace {
-
-struct loopback : private domain, transport {
-    loopback() : transport(*this, "rocm_copy") { connect(address()); }
-
-    const domain &md() const { return *this; }
-
-    ucs_status_t put_short(const memory &from, char *to, size_t length) const
-    {
-        return uct_ep_put_short(ep(), from.at(), length,
-                                reinterpret_cast<uintptr_t>(to), 0);
-    }
-
-    ucs_status_t get_short(const memory &to, char *from, size_t length) const
-    {
-        return uct_ep_get_short(ep(), to.at(), length,
-                                reinterpret_cast<uintptr_t>(from), 0);
-    }
-};
 
 uint64_t engine_commands()
 {
@@ -294,21 +276,29 @@ TEST(copy, wakes_a_sleeper_through_the_event_fd)
     });
 }
 
-TEST(copy, reports_a_failed_signal_and_goes_on)
+TEST(copy, is_repeated_if_it_fails_and_reported_if_it_keeps_failing)
 {
     job().logs("the GPU reported a failed copy", 1).run([](rank &) {
         const loopback copy;
         const pool_memory from(8 * KiB);
         const pool_memory to(8 * KiB);
         from.fill(1);
-        inject_fault("copy:count=1");
+        inject_fault("copy:count=7");
+        EXPECT_EQ(copy.run(operation::put, from.at(), 8 * KiB, to.at()),
+                  UCS_OK);
+        EXPECT_EQ(plugin_counter("copies_repeated"), 7U);
+        EXPECT_TRUE(to.holds(1));
+
+        from.fill(2);
+        inject_fault("copy:min-size=2K");
         completion failed;
         completion worked;
-        copy.start(operation::put, from.at(), KiB, to.at(4 * KiB), 0, &failed);
+        copy.start(operation::put, from.at(), 2 * KiB, to.at(4 * KiB), 0,
+                   &failed);
         copy.start(operation::put, from.at(), KiB, to.at(), 0, &worked);
         EXPECT_EQ(copy.wait(worked), UCS_OK);
         EXPECT_EQ(copy.wait(failed), UCS_ERR_IO_ERROR);
-        EXPECT_TRUE(to.holds(0, KiB, 1));
+        EXPECT_TRUE(to.holds(0, KiB, 2));
         EXPECT_EQ(copy.flush(), UCS_ERR_IO_ERROR);
         EXPECT_EQ(copy.flush(), UCS_OK);
     });

@@ -15,7 +15,7 @@ namespace {
 const char *const staging_warning =
     "WARN .*staging GPU memory through the host";
 const char *const double_count_warning =
-    "WARN .*counts? pinned VRAM twice.*only [0-9.]+ GiB of a GPU's [0-9.]+ "
+    "counts? pinned VRAM twice.*only [0-9.]+ GiB of a GPU's [0-9.]+ "
     "GiB.*"
     "Linux 7.4";
 const char *const vmm_warning = "reaches a NIC only through dma-buf";

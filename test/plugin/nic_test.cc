@@ -160,23 +160,23 @@ TEST(nic_transfer, registers_whole_allocations_on_request)
         });
 }
 
-TEST(nic_registration, leaks_no_descriptor_and_no_vram)
+TEST_P(nic, leaks_no_descriptor_and_no_vram)
 {
-    job().over_nic().env("UCX_RCACHE_ENABLE", "n").run([](rank &) {
+    pair().ranks(1).run([](rank &) {
         const context ucp;
-        const uint64_t vram = machine_counter("gpu.vram_bytes");
+        const uint64_t vram = vram_in_use();
         {
-            const pool_memory buffer(8 * MiB);
+            const pool_memory buffer(80 * MiB);
             const size_t before = open_descriptors();
             limit_descriptors(64);
-            for (int i = 0; i < 10000; ++i) {
-                ASSERT_EQ(mapping(ucp, buffer.at(i), 4096).status(), UCS_OK);
+            for (size_t i = 0; i < 10000; ++i) {
+                ASSERT_EQ(mapping(ucp, buffer.at(i * 8192), 4096).status(),
+                          UCS_OK);
             }
             EXPECT_EQ(open_descriptors(), before);
             EXPECT_GE(plugin_counter("registrations_dmabuf"), 10000U);
         }
-        EXPECT_TRUE(eventually(
-            [&] { return machine_counter("gpu.vram_bytes") == vram; }));
+        EXPECT_EQ(vram_in_use(), vram);
     });
 }
 

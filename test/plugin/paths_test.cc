@@ -2,10 +2,9 @@
 
 // The choice of path to the NIC, and the fallbacks, with UCX's own IB module.
 
+#include "support/hardship.h"
 #include "support/job.h"
 #include "support/uct_link.h"
-
-#include <fcntl.h>
 
 #include <algorithm>
 
@@ -230,16 +229,6 @@ TEST(failed_export, falls_back_to_staging_and_is_forgotten)
         });
 }
 
-std::vector<unique_fd> use_up_descriptors()
-{
-    limit_descriptors(128);
-    std::vector<unique_fd> taken;
-    for (int fd = 0; (fd = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)) >= 0;) {
-        taken.emplace_back(fd);
-    }
-    return taken;
-}
-
 TEST(no_descriptors, is_named_and_does_not_stop_a_registration)
 {
     job()
@@ -251,7 +240,7 @@ TEST(no_descriptors, is_named_and_does_not_stop_a_registration)
             const pool_memory fresh(4 * MiB);
             EXPECT_EQ(mapping(ucp, known.at(), KiB).status(), UCS_OK);
             {
-                const std::vector<unique_fd> taken = use_up_descriptors();
+                const no_descriptors shortage;
                 EXPECT_EQ(mapping(ucp, known.at(MiB), KiB).status(), UCS_OK);
                 EXPECT_EQ(plugin_counter("registrations_dmabuf"), 2U);
                 EXPECT_EQ(mapping(ucp, fresh.at(), KiB).status(), UCS_OK);

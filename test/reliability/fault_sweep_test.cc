@@ -25,7 +25,8 @@ const std::set<std::string> left_out{
     "hsa_amd_ipc_memory_detach", "hsa_amd_interop_map_buffer",
     "hsa_amd_interop_unmap_buffer", "hsa_amd_vmem_handle_create",
     "hsa_amd_vmem_map", "hsa_amd_vmem_unmap", "hsa_amd_vmem_set_access",
-    "hsa_amd_vmem_import_shareable_handle",
+    "hsa_amd_vmem_import_shareable_handle", "hsa_executable_freeze",
+    "hsa_system_get_major_extension_table",
     // Only on the way out of another failure.
     "hsa_shut_down", "hsa_status_string",
     // It has a test of its own, since the test's own start would take it.
@@ -332,7 +333,7 @@ TEST_P(verbs_failure, gives_an_error_or_a_fallback)
         .env("UCX_TLS", "rc,sm,rocm")
         .machine({"--trace-calls", "--peermem=yes", "--peermem-sysfs=none"})
         .may_log(messages_of_injected_faults)
-        .may_log("ibv_[a-z_]+\\(.*failed|failed to open|not available")
+        .may_log("ibv_[a-z_]+\\(.*failed|failed to (open|dereg)|not available")
         .run([&](rank &) {
             const int calls =
                 in_child([&] { return start_and_map(std::nullopt); });

@@ -15,6 +15,8 @@ test_share_SOURCES = \
 	lifetime_test.cc \
 	queue_test.cc \
 	reachability_test.cc \
+	recovery_test.cc \
+	release_test.cc \
 	sanitizer.cc \
 	sanitizer.h \
 	socket_test.cc \

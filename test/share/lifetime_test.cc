@@ -118,31 +118,35 @@ TEST(stale_key, gives_an_error_and_never_bytes)
 
 TEST(free_under_a_get, fails_the_get_but_keeps_the_mapping_until_it_ends)
 {
-    job().ranks(2).logs("the remote key is stale", 1).run([](rank &self) {
-        ipc_side side(self);
-        auto mine = std::make_unique<pool_memory>(4 * MiB);
-        if (!side.pair_up()) {
-            const auto registered = side.offer(*mine);
+    job()
+        .ranks(2)
+        .logs("the remote key is stale", 1)
+        .logs("has not let go", 1)
+        .run([](rank &self) {
+            ipc_side side(self);
+            auto mine = std::make_unique<pool_memory>(4 * MiB);
+            if (!side.pair_up()) {
+                const auto registered = side.offer(*mine);
+                self.barrier();
+                mine.reset();
+                self.barrier();
+                self.barrier();
+                return;
+            }
+            const remote_buffer theirs(side.sharing, self, 1);
+            hold_engines(true);
+            completion done;
+            ASSERT_EQ(side.ipc.start(operation::get, mine->at(), 4 * MiB,
+                                     theirs.address, theirs.key.get(), &done),
+                      UCS_INPROGRESS);
             self.barrier();
-            mine.reset();
             self.barrier();
+            EXPECT_EQ(mapped_bytes(), 4 * MiB);
+            hold_engines(false);
+            EXPECT_EQ(side.ipc.wait(done), UCS_ERR_INVALID_ADDR);
+            EXPECT_TRUE(eventually([] { return mapped_bytes() == 0; }));
             self.barrier();
-            return;
-        }
-        const remote_buffer theirs(side.sharing, self, 1);
-        hold_engines(true);
-        completion done;
-        ASSERT_EQ(side.ipc.start(operation::get, mine->at(), 4 * MiB,
-                                 theirs.address, theirs.key.get(), &done),
-                  UCS_INPROGRESS);
-        self.barrier();
-        self.barrier();
-        EXPECT_EQ(mapped_bytes(), 4 * MiB);
-        hold_engines(false);
-        EXPECT_EQ(side.ipc.wait(done), UCS_ERR_INVALID_ADDR);
-        EXPECT_TRUE(eventually([] { return mapped_bytes() == 0; }));
-        self.barrier();
-    });
+        });
 }
 
 TEST(importer, lets_go_without_a_progress_call)

@@ -189,7 +189,7 @@ TEST(merging, fails_every_operation_of_a_failed_command_and_no_other)
     with_reader(job().logs("the GPU reported a failed copy", 1),
                 [](const reader &from) {
                     hold_engines(true);
-                    inject_fault("copy:skip=1:count=1");
+                    inject_fault("copy:min-size=32K");
                     std::array<completion, 4> gets;
                     for (size_t i = 0; i < 4; ++i) {
                         from.start((i == 3 ? 9 : i) * block, &gets[i]);

@@ -218,11 +218,13 @@ TEST_P(ipc, reports_an_early_failure_at_the_flush)
             borrow(self, options(), 8 * MiB,
                    [](link &both, const remote_region &theirs,
                       const memory &mine, ucp_mem_h memh) {
-                       inject_fault("copy:skip=3:count=1");
+                       inject_fault("copy:min-size=2K");
                        for (size_t offset = 0; offset < 8 * MiB;
                             offset += 4 * KiB) {
                            release(
-                               theirs.get(mine.at(offset), KiB, offset, memh));
+                               theirs.get(mine.at(offset),
+                                          offset == 12 * KiB ? 2 * KiB : KiB,
+                                          offset, memh));
                        }
                        EXPECT_EQ(both.local.flush(both.ep()), UCS_ERR_IO_ERROR);
                    });
@@ -295,7 +297,8 @@ TEST(ipc_cache, tells_peers_and_views_apart_in_four_threads)
                 self.send(0, mappings.back()->pack());
             }
             self.barrier();
-            EXPECT_EQ(plugin_counter("exports"), 1U);
+            // One to learn the block's extent, and one to send it.
+            EXPECT_EQ(plugin_counter("exports"), 2U);
             return;
         }
         std::map<int, strings> offers;
@@ -334,6 +337,8 @@ TEST(ipc_cache, leaves_nothing_after_1000_rounds_of_growing_buffers)
 {
     job().ranks(2).zero_copy().run([](rank &self) {
         link both(self);
+        // A peer's ledger stays open from the first import on.
+        both.transfer(operation::tag, pool_memory(KiB), 0, KiB, route::ipc);
         const leak_check nothing_left(self);
         // Together they are more than a GPU holds.
         for (size_t round = 1; round <= 1000 && !HasFailure(); ++round) {
@@ -367,7 +372,8 @@ TEST(ipc_descriptors, stay_bounded_with_eight_peers)
         EXPECT_EQ(plugin_counter("ipc_imports"),
                   self.index() == 0 ? 2400U : 0U);
         self.barrier();
-        const size_t after = before + (self.index() == 0 ? 1 : 0);
+        // Beside that, each peer's ledger is open.
+        const size_t after = before + (self.index() == 0 ? 1 + 8 : 0);
         EXPECT_TRUE(eventually([&] { return open_descriptors() == after; }));
         self.while_waiting = [&] { ucp_worker_progress(all.local.get()); };
         self.barrier();

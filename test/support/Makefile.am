@@ -5,6 +5,10 @@ check_LTLIBRARIES = libsupport.la
 endif
 
 libsupport_la_SOURCES = \
+	device_variable.cc \
+	device_variable.h \
+	hardship.cc \
+	hardship.h \
 	job.cc \
 	job.h \
 	leak_check.cc \

@@ -2,6 +2,7 @@
 
 #include "support/leak_check.h"
 
+#include "support/job.h"
 #include "support/memory.h"
 #include "support/probes.h"
 
@@ -43,7 +44,7 @@ leak_check::leak_check(rank &self) : self_(self)
     release_cached_vram();
     self_.barrier();
     descriptors_ = open_descriptors();
-    vram_ = machine_counter("gpu.vram_bytes");
+    vram_ = vram_in_use();
     self_.barrier();
 }
 
@@ -51,13 +52,13 @@ leak_check::~leak_check()
 {
     release_cached_vram();
     self_.barrier();
-    eventually([&] {
-        return machine_counter("gpu.vram_bytes") == vram_ &&
-               open_descriptors() == descriptors_;
-    });
-    EXPECT_EQ(machine_counter("gpu.vram_bytes"), vram_);
+    EXPECT_EQ(vram_in_use(), vram_);
+    // The server may still be closing its last connection.
+    eventually([&] { return open_descriptors() == descriptors_; });
     EXPECT_EQ(open_descriptors(), descriptors_);
-    EXPECT_EQ(machine_counter("nic.registrations.live"), 0U);
+    if (!on_hardware()) {
+        EXPECT_EQ(machine_counter("nic.registrations.live"), 0U);
+    }
     self_.barrier();
 }
 

@@ -258,6 +258,32 @@ testing::AssertionResult memory::holds(size_t offset, size_t length,
     return testing::AssertionSuccess();
 }
 
+uint64_t memory::load(size_t offset, size_t width) const
+{
+    const char *from = at(offset);
+    if (gpu_ != no_gpu) {
+        const window &through = own_window();
+        through.copy(through.bytes(), rocr().cpu.agent, from, gpu_agent(gpu_),
+                     width);
+        from = through.bytes();
+    }
+    uint64_t value = 0;
+    std::memcpy(&value, from, width);
+    return value;
+}
+
+void memory::store(size_t offset, size_t width, uint64_t value) const
+{
+    if (gpu_ == no_gpu) {
+        std::memcpy(at(offset), &value, width);
+        return;
+    }
+    const window &through = own_window();
+    std::memcpy(through.bytes(), &value, width);
+    through.copy(at(offset), gpu_agent(gpu_), through.bytes(), rocr().cpu.agent,
+                 width);
+}
+
 pool_memory::pool_memory(size_t size, int gpu) : memory(size, gpu)
 {
     base_ = allocate(gpu_pool(gpu), size);
@@ -346,6 +372,22 @@ void vmm_memory::unmap(size_t offset)
 {
     require(hsa_amd_vmem_unmap(at(offset), mappings_.at(offset)), "unmap");
     mappings_.erase(offset);
+}
+
+void vmm_memory::remap(size_t offset)
+{
+    const size_t length = mappings_.at(offset);
+    unmap(offset);
+    map(offset, length);
+}
+
+void vmm_memory::make_read_only(size_t offset) const
+{
+    const hsa_amd_memory_access_desc_t access{HSA_ACCESS_PERMISSION_RO,
+                                              gpu_agent(gpu_)};
+    require(
+        hsa_amd_vmem_set_access(at(offset), mappings_.at(offset), &access, 1),
+        "access");
 }
 
 unique_fd vmm_memory::export_handle(size_t offset) const

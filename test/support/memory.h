@@ -46,6 +46,10 @@ public:
         return holds(0, size_, seed);
     }
 
+    /// A word of 4 or 8 bytes.
+    uint64_t load(size_t offset, size_t width) const;
+    void store(size_t offset, size_t width, uint64_t value) const;
+
 protected:
     static constexpr int no_gpu = -1;
 
@@ -91,6 +95,9 @@ public:
     void map_handle(size_t offset, size_t length,
                     hsa_amd_vmem_alloc_handle_t handle);
     void unmap(size_t offset);
+    /// Puts a new handle in a mapping's place, as vLLM's sleep and wake do.
+    void remap(size_t offset);
+    void make_read_only(size_t offset) const;
     unique_fd export_handle(size_t offset) const;
 
 private:

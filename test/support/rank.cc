@@ -89,6 +89,12 @@ void rank::send(int to, const std::string &bytes)
     }
 }
 
+bool rank::has_message(int from) const
+{
+    pollfd wanted{channels_[from].get(), POLLIN, 0};
+    return poll(&wanted, 1, 0) > 0;
+}
+
 void rank::await_message(int from)
 {
     pollfd wanted{channels_[from].get(), POLLIN, 0};

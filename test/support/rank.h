@@ -36,6 +36,7 @@ public:
 
     void send(int to, const std::string &bytes);
     std::string receive(int from);
+    bool has_message(int from) const;
     void send_fd(int to, int fd);
     unique_fd receive_fd(int from);
 

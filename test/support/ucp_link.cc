@@ -36,7 +36,7 @@ context::context(link_options options) : options_(options)
     ucp_params_t params{};
     params.field_mask =
         UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_MT_WORKERS_SHARED;
-    params.features = UCP_FEATURE_TAG | UCP_FEATURE_RMA;
+    params.features = UCP_FEATURE_TAG | UCP_FEATURE_RMA | options.more_features;
     if (options.wakeup) {
         params.features |= UCP_FEATURE_WAKEUP;
     }
@@ -109,7 +109,34 @@ void *remote_region::get(void *to, size_t length, size_t offset,
     return ucp_get_nbx(ep_, to, length, address_ + offset, key_, &params);
 }
 
-worker::worker(const context &owner) : options_(owner.options())
+void *remote_region::atomic(ucp_atomic_op_t which, const uint64_t &operand,
+                            size_t width, size_t offset, uint64_t *reply) const
+{
+    ucp_request_param_t params{};
+    params.op_attr_mask = UCP_OP_ATTR_FIELD_DATATYPE;
+    params.datatype = ucp_dt_make_contig(width);
+    if (reply != nullptr) {
+        params.op_attr_mask |= UCP_OP_ATTR_FIELD_REPLY_BUFFER;
+        params.reply_buffer = reply;
+    }
+    return ucp_atomic_op_nbx(ep_, which, &operand, 1, address_ + offset, key_,
+                             &params);
+}
+
+uint64_t atomic_result(ucp_atomic_op_t which, size_t width, uint64_t old,
+                       uint64_t operand, uint64_t swapped_in)
+{
+    const std::map<ucp_atomic_op_t, uint64_t> results{
+        {UCP_ATOMIC_OP_ADD, old + operand},
+        {UCP_ATOMIC_OP_AND, old & operand},
+        {UCP_ATOMIC_OP_OR, old | operand},
+        {UCP_ATOMIC_OP_XOR, old ^ operand},
+        {UCP_ATOMIC_OP_SWAP, operand},
+        {UCP_ATOMIC_OP_CSWAP, old == operand ? swapped_in : old}};
+    return results.at(which) & (UINT64_MAX >> (64 - 8 * width));
+}
+
+worker::worker(const context &owner, link_options options) : options_(options)
 {
     ucp_worker_params_t params{};
     // A test may create a worker on one thread and use it on another.

@@ -17,6 +17,7 @@ struct link_options {
     bool peer_errors = false; ///< UCP_ERR_HANDLING_MODE_PEER
     bool wakeup = false;
     bool threads = false; ///< workers of several threads share the context
+    uint64_t more_features = 0; ///< beside tags, puts and gets
 
     /// Before 1.19, UCP has no zero-copy get that can handle a peer's failure.
     bool stages_gets() const;
@@ -71,6 +72,10 @@ public:
               ucp_mem_h local = nullptr) const;
     void *get(void *to, size_t length, size_t offset = 0,
               ucp_mem_h local = nullptr) const;
+    /// On a word of 4 or 8 bytes. With a `reply` it fetches the old value; a
+    /// compare-and-swap takes its new value from there.
+    void *atomic(ucp_atomic_op_t which, const uint64_t &operand, size_t width,
+                 size_t offset, uint64_t *reply) const;
 
 private:
     ucp_ep_h ep_;
@@ -80,7 +85,8 @@ private:
 
 class worker {
 public:
-    explicit worker(const context &owner);
+    explicit worker(const context &owner) : worker(owner, owner.options()) {}
+    worker(const context &owner, link_options options);
     worker(const worker &) = delete;
     ~worker();
 
@@ -107,6 +113,10 @@ private:
     std::vector<ucp_ep_h> eps_;
     ucs_status_t peer_error_ = UCS_OK;
 };
+
+/// What an atomic operation leaves in a word of that width.
+uint64_t atomic_result(ucp_atomic_op_t which, size_t width, uint64_t old,
+                       uint64_t operand, uint64_t swapped_in);
 
 enum class operation { tag, put, get };
 inline constexpr operation all_operations[] = {operation::tag, operation::put,

@@ -97,9 +97,26 @@ struct dereg_params {
     uct_mem_h memh;
     uct_completion_t *comp;
 };
+inline constexpr uint64_t dereg_field_memh = 1 << 0;
 inline constexpr uint64_t dereg_field_flags = 1 << 1;
 inline constexpr uint64_t dereg_field_completion = 1 << 2;
 inline constexpr unsigned dereg_flag_invalidate = 1 << 0;
+
+/// uct_md_mkey_pack_params_t
+struct pack_params {
+    uint64_t field_mask;
+    unsigned flags;
+};
+inline constexpr uint64_t pack_field_flags = 1 << 0;
+inline constexpr unsigned pack_flag_invalidate_rma = 1 << 0;
+inline constexpr unsigned pack_flag_invalidate_amo = 1 << 1;
+
+/// uct_ib_mem_t, with which every handle of an RDMA domain starts
+struct nic_memh {
+    uint32_t lkey;
+    uint32_t rkey;
+    uint32_t flags;
+};
 
 /// uct_md_ops_t
 struct md_ops {
@@ -116,8 +133,8 @@ struct md_ops {
                             uct_mem_h *);
     ucs_status_t (*mem_dereg)(md *, const dereg_params *);
     ucs_status_t (*mem_query)(md *, const void *, size_t, mem_attr *);
-    ucs_status_t (*mkey_pack)(md *, uct_mem_h, void *, size_t, const void *,
-                              void *);
+    ucs_status_t (*mkey_pack)(md *, uct_mem_h, void *, size_t,
+                              const pack_params *, void *);
     refused_op mem_attach;
     ucs_status_t (*detect_memory_type)(md *, const void *, size_t,
                                        ucs_memory_type_t *);
@@ -125,7 +142,7 @@ struct md_ops {
     refused_op mem_elem_pack;
 #endif
 #if UCX_MINOR >= 23
-    refused_op mem_elem_release;
+    void (*mem_elem_release)(md *, void *);
 #endif
 };
 
@@ -269,6 +286,26 @@ struct base_iface {
     struct internal_ops *internal_ops;
     struct md *md;
     char rest[1536];
+};
+
+/// ucp_am_handler_t
+struct am_handler {
+    uint64_t features;
+    uct_am_callback_t cb;
+    void *tracer;
+    uint32_t flags;
+    uct_am_callback_t proxy_cb;
+};
+
+/// ucp_atomic_req_hdr_t
+struct [[gnu::packed]] atomic_request {
+    uint64_t address;
+    struct [[gnu::packed]] {
+        uint64_t ep_id;
+        uint64_t req_id;
+    } req;
+    uint8_t length;
+    uint8_t opcode;
 };
 
 /// ucm_event_handler_t

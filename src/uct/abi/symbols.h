@@ -6,6 +6,7 @@
 
 #include <cstddef>
 #include <cstring>
+#include <type_traits>
 
 // A symbol that some supported UCX lacks is weak: the module must load into
 // any of them to be able to say that it was built for another.
@@ -69,7 +70,21 @@ inline ucs_status_t refuse()
     return UCS_ERR_UNSUPPORTED;
 }
 
-/// A table of operations that all refuse, to start from.
+/// Makes an operation refuse, in the way that its return type does.
+template <typename Result, typename... Args>
+void refuse_in(Result (*&slot)(Args...))
+{
+    slot = [](Args... /*unused*/) noexcept -> Result {
+        if constexpr (std::is_same_v<Result, ucs_status_ptr_t>) {
+            return UCS_STATUS_PTR(UCS_ERR_UNSUPPORTED);
+        } else if constexpr (!std::is_void_v<Result>) {
+            return UCS_ERR_UNSUPPORTED;
+        }
+    };
+}
+
+/// A table of operations that all return UCS_ERR_UNSUPPORTED, to start from.
+/// The caller replaces each that returns anything but a status.
 template <typename Table>
 Table refusing_table()
 {
@@ -79,6 +94,15 @@ Table refusing_table()
         std::memcpy(reinterpret_cast<char *>(&table) + offset, &op, sizeof(op));
     }
     return table;
+}
+
+inline md_ops refusing_md_ops()
+{
+    auto ops = refusing_table<md_ops>();
+#if UCX_MINOR >= 23
+    refuse_in(ops.mem_elem_release);
+#endif
+    return ops;
 }
 
 } // namespace rocm_dmabuf::uct::abi

@@ -2,7 +2,10 @@
 
 #include "uct/abi/symbols.h"
 #include "uct/domain.h"
+#include "uct/nic_router.h"
+#include "uct/patches/nic_handles.h"
 #include "uct/patches/patches.h"
+#include "uct/plugin.h"
 #include "uct/status.h"
 
 #include <algorithm>
@@ -12,13 +15,13 @@
 namespace rocm_dmabuf::uct::patches {
 namespace {
 
-nic_router *router;
-
 /// Stands in for the table of one open RDMA domain. UCX has a table for each
 /// kind of NIC, but two NICs of a kind may need different paths.
 struct routed_ops : abi::md_ops {
     abi::md_ops *original;
+    std::shared_ptr<nic_router> router;
     nic_router::nic nic;
+    std::optional<nic_handles> handles;
 };
 
 routed_ops &routed(abi::md *domain)
@@ -29,7 +32,8 @@ routed_ops &routed(abi::md *domain)
 void close(abi::md *domain) noexcept
 {
     const std::unique_ptr<routed_ops> ops(&routed(domain));
-    router->remove(ops->nic);
+    ops->router->remove(ops->nic);
+    ops->handles.reset();
     domain->ops = ops->original;
     domain->ops->close(domain);
 }
@@ -50,24 +54,64 @@ ucs_status_t query(abi::md *domain, abi::md_attr *attr) noexcept
     return status;
 }
 
+ucs_status_t register_memory(abi::md *domain, void *pointer, size_t length,
+                             const abi::reg_params &params, uct_mem_h &memh)
+{
+    routed_ops &ops = routed(domain);
+    plugin &shared = plugin::get();
+    const uintptr_t address = rocm::address_of(pointer);
+    const auto range = shared.memory.cover(address, length);
+    if (!range) {
+        require_no_hole(shared.system, address, length);
+        return ops.original->mem_reg(domain, pointer, length, &params, &memh);
+    }
+    uct_mem_h made = nullptr;
+    const ucs_status_t status = ops.router->register_memory(
+        ops.nic, *range, address, length, params,
+        [&](const abi::reg_params &chosen) {
+            return ops.original->mem_reg(domain, pointer, length, &chosen,
+                                         &made);
+        });
+    if (status == UCS_OK) {
+        memh = ops.handles->adopt(made, range->first);
+    }
+    return status;
+}
+
 ucs_status_t mem_reg(abi::md *domain, void *address, size_t length,
                      const abi::reg_params *params, uct_mem_h *memh) noexcept
 {
-    const routed_ops &ops = routed(domain);
-    const auto attempt = [&](const abi::reg_params &chosen) {
-        return ops.original->mem_reg(domain, address, length, &chosen, memh);
-    };
     return guarded(
-        ops.nic.name.c_str(),
+        routed(domain).nic.name.c_str(),
         [&] {
-            return router->register_memory(ops.nic, rocm::address_of(address),
-                                           length, *params, attempt);
+            return register_memory(domain, address, length, *params, *memh);
         },
         failure_level(flags_of(*params)));
 }
 
+ucs_status_t mem_dereg(abi::md *domain,
+                       const abi::dereg_params *params) noexcept
+{
+    return guarded("cannot deregister",
+                   [&] { return routed(domain).handles->deregister(*params); });
+}
+
+ucs_status_t mkey_pack(abi::md *domain, uct_mem_h memh, void *address,
+                       size_t length, const abi::pack_params *params,
+                       void *key) noexcept
+{
+    return guarded("cannot pack a remote key", [&] {
+        return routed(domain).handles->pack(memh, address, length, params, key);
+    });
+}
+
 ucs_status_t take_over(abi::md *domain, const char *name)
 {
+    plugin &shared = plugin::get();
+    const std::shared_ptr<nic_router> router = shared.nics.current();
+    if (router == nullptr) {
+        return UCS_OK;
+    }
     abi::md_attr claims{};
     const ucs_status_t status = domain->ops->query(domain, &claims);
     if (status != UCS_OK) {
@@ -79,11 +123,14 @@ ucs_status_t take_over(abi::md *domain, const char *name)
     ops->close = close;
     ops->query = query;
     ops->mem_reg = mem_reg;
+    ops->mem_dereg = mem_dereg;
+    ops->mkey_pack = mkey_pack;
+    ops->router = router;
     ops->nic.name = name;
-    if (router->add(ops->nic, (claims.flags & UCT_MD_FLAG_REG_DMABUF) != 0,
-                    (claims.reg_mem_types & rocm_memory) != 0)) {
-        domain->ops = ops.release();
-    }
+    ops->handles.emplace(domain, claims, shared.memory, shared.registrations);
+    router->add(ops->nic, (claims.flags & UCT_MD_FLAG_REG_DMABUF) != 0,
+                (claims.reg_mem_types & rocm_memory) != 0);
+    domain->ops = ops.release();
     return UCS_OK;
 }
 
@@ -106,10 +153,11 @@ ucs_status_t query_md_resources(abi::component *component,
 {
     const ucs_status_t status =
         components[Index].query_md_resources(component, list, count);
-    if (status == UCS_OK && *count > 1) {
+    const std::shared_ptr<nic_router> router = plugin::get().nics.current();
+    if (status == UCS_OK && *count > 1 && router != nullptr) {
         guarded("cannot order the NICs", [&] {
             std::stable_partition(*list, *list + *count,
-                                  [](const uct_md_resource_desc_t &nic) {
+                                  [&](const uct_md_resource_desc_t &nic) {
                                       return !router->lacks_path(nic.md_name);
                                   });
             return UCS_OK;
@@ -150,9 +198,8 @@ void wrap()
 
 } // namespace
 
-void route_nic_domains(nic_router &target)
+void route_nic_domains()
 {
-    router = &target;
     wrap<0>();
     wrap<1>();
 }

@@ -4,8 +4,8 @@
 // docs/ucx-internals.md says why each is needed. None is ever undone.
 
 #include "rocm/tracker.h"
-#include "uct/nic_router.h"
 #include "uct/settings.h"
+#include "uct/ucp_library.h"
 
 namespace rocm_dmabuf::uct::patches {
 
@@ -26,7 +26,12 @@ void supersede_event_installer();
 /// where they would stand beside ours of the same names.
 void unlist_in_tree_settings();
 
-/// Passes the GPU registrations of UCX's RDMA domains through `router`.
-void route_nic_domains(nic_router &router);
+/// Passes the GPU registrations of UCX's RDMA domains through a nic_router,
+/// and keeps them in the plugin's table.
+void route_nic_domains();
+
+/// Makes the atomic operations that UCP does in software work on GPU memory,
+/// for the workers that have yet to set their handlers.
+void serve_atomics(const ucp_library &ucp);
 
 } // namespace rocm_dmabuf::uct::patches

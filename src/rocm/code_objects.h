@@ -1,0 +1,14 @@
+#pragma once
+
+#include "rocm/api.h"
+
+#include <cstdint>
+#include <vector>
+
+namespace rocm_dmabuf::rocm {
+
+/// Where each code object of a program lies. Its __device__ variables are in
+/// the same allocation.
+std::vector<uintptr_t> load_addresses(const api &hsa, hsa_executable_t program);
+
+} // namespace rocm_dmabuf::rocm

@@ -1,0 +1,53 @@
+#pragma once
+
+// How an exporter learns that importers have let go of a buffer. Each importer
+// holds a record lock on the ledger's file for as long as it has the buffer,
+// and the kernel drops the locks of one that dies.
+
+#include "share/protocol.h"
+#include "util/unique_fd.h"
+
+#include <map>
+#include <memory>
+#include <mutex>
+
+namespace rocm_dmabuf::share {
+
+/// The longest that a free waits for importers.
+inline constexpr std::chrono::milliseconds release_timeout{500};
+
+/// An importer's claims on the buffers of one exporter. Thread-safe.
+class claimant : public std::enable_shared_from_this<claimant> {
+public:
+    explicit claimant(unique_fd ledger);
+
+    /// The claim lasts as long as the pointer.
+    std::shared_ptr<const void> claim(const lease &buffer);
+
+private:
+    void release(uint64_t serial) noexcept;
+
+    const unique_fd ledger_;
+    uint32_t tag_ = 0; ///< tells us from the other importers
+    std::mutex mutex_;
+    std::map<uint64_t, unsigned> claims_; ///< how many, by serial
+};
+
+/// An exporter's view of the claims on its buffers. Thread-safe.
+class claim_watch {
+public:
+    explicit claim_watch(int ledger) : ledger_(ledger) {}
+
+    /// Waits until nobody claims the buffer. Returns false if an importer has
+    /// run out of time, which is then not waited for again until it catches up.
+    bool await_release(const lease &buffer);
+
+private:
+    std::map<uint32_t, off_t> responsive_claims(uint64_t serial);
+
+    const int ledger_;
+    std::mutex mutex_;
+    std::map<uint32_t, off_t> overdue_; ///< a claim of each, by tag
+};
+
+} // namespace rocm_dmabuf::share

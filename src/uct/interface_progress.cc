@@ -1,0 +1,203 @@
+#include "config.h"
+
+// How an interface reports the ends of operations, and failures.
+
+#include "uct/domain.h"
+#include "uct/interface.h"
+
+#include <algorithm>
+
+namespace rocm_dmabuf::uct {
+namespace {
+
+constexpr unsigned idle_polls_before_rest = 4096;
+
+} // namespace
+
+// Reports the exception that is being handled. Of 100,000 operations that fail
+// for one reason, only the first is worth a message.
+ucs_status_t interface::fail(endpoint &ep, const std::exception &failure)
+{
+    if (ep.ignores_failures) {
+        end_process("cannot stage GPU memory, and UCP would deliver wrong "
+                    "bytes as a success",
+                    failure.what());
+    }
+    ucs_log_level_t level = UCS_LOG_LEVEL_ERROR;
+    const bool peer_lost = is_fault(failure, fault::peer_gone);
+    if (ep.unflushed_failure != UCS_OK || ep.broken != UCS_OK) {
+        level = UCS_LOG_LEVEL_DEBUG;
+    } else if (peer_lost && error_handler_ != nullptr) {
+        level = peer_failure_level_;
+    }
+    const ucs_status_t status = report_exception("a transfer failed", level);
+    if (ep.unflushed_failure == UCS_OK) {
+        ep.unflushed_failure = status;
+        ++unflushed_failures_;
+    }
+    if (peer_lost && ep.broken == UCS_OK) {
+        ep.broken = status;
+        ep.handler_due = true;
+        handlers_due_ = true;
+        request_progress();
+    }
+    return status;
+}
+
+ucs_status_t interface::settle(const operation &finished)
+{
+    if (finished.status != UCS_OK) {
+        return finished.status;
+    }
+    try {
+        verify(finished);
+        return UCS_OK;
+    } catch (const std::exception &failure) {
+        return fail(*finished.ep, failure);
+    }
+}
+
+ucs_status_t interface::take_failure(endpoint &ep)
+{
+    if (ep.unflushed_failure == UCS_OK) {
+        return ep.broken;
+    }
+    --unflushed_failures_;
+    return std::exchange(ep.unflushed_failure, UCS_OK);
+}
+
+void interface::fail_operations_of(uint64_t ticket)
+{
+    for (uint64_t i = operations_.begin_position();
+         i != operations_.end_position(); ++i) {
+        operation &each = operations_.at(i);
+        if (each.is_flush()) {
+            continue;
+        }
+        if (each.first_ticket > ticket) {
+            return;
+        }
+        if (each.ep != nullptr && each.last_ticket >= ticket) {
+            try {
+                throw error(fault::io, "the GPU reported a failed copy");
+            } catch (const error &failure) {
+                each.status = fail(*each.ep, failure);
+            }
+        }
+    }
+}
+
+unsigned interface::report_finished()
+{
+    unsigned reported = 0;
+    while (const std::optional<bool> worked = queue_.retire()) {
+        if (!*worked) {
+            fail_operations_of(queue_.last_retired());
+        }
+        // A callback may post, flush or destroy an endpoint.
+        while (!operations_.empty() &&
+               operations_.front().last_ticket <= queue_.last_retired()) {
+            const operation finished = operations_.pop();
+            ++reported;
+            if (finished.ep == nullptr) {
+                continue;
+            }
+            --finished.ep->outstanding;
+            complete(finished.completion, finished.is_flush()
+                                              ? take_failure(*finished.ep)
+                                              : settle(finished));
+        }
+    }
+    if (reported != 0 && operations_.empty()) {
+        on_idle();
+    }
+    return reported;
+}
+
+unsigned interface::call_error_handlers()
+{
+    // A handler may destroy endpoints, so the search starts over after each.
+    for (unsigned called = 0;; ++called) {
+        const auto due = std::find_if(
+            endpoints_.begin(), endpoints_.end(),
+            [](const auto &each) { return each.first->handler_due; });
+        if (due == endpoints_.end()) {
+            handlers_due_ = false;
+            return called;
+        }
+        endpoint &ep = *due->first;
+        ep.handler_due = false;
+        if (error_handler_ != nullptr) {
+            error_handler_(error_argument_, &ep, ep.broken);
+        }
+    }
+}
+
+unsigned interface::progress()
+{
+    if (operations_.empty() && pending_.empty() && !handlers_due_) {
+        if (++idle_polls_ == idle_polls_before_rest) {
+            uct_worker_progress_unregister_safe(worker_, &progress_id_);
+        }
+        return 0;
+    }
+    idle_polls_ = 0;
+    armed_ = false;
+    queue_.submit();
+    unsigned events = report_finished();
+    if (handlers_due_) {
+        events += call_error_handlers();
+    }
+    if (!pending_.empty()) {
+        events += run_pending();
+    }
+    return events;
+}
+
+unsigned interface::run_pending()
+{
+    unsigned steps = 0;
+    pending_.recall();
+    while (pending_.has_due() && can_start() && pending_.run_oldest()) {
+        ++steps;
+    }
+    queue_.submit();
+    return steps;
+}
+
+void interface::request_progress()
+{
+    idle_polls_ = 0;
+    if (progress_id_ == UCS_CALLBACKQ_ID_NULL) {
+        uct_worker_progress_register_safe(
+            worker_,
+            [](void *self) noexcept {
+                return static_cast<interface *>(self)->progress();
+            },
+            this, 0, &progress_id_);
+    }
+    // Another thread may have armed us while idle, and be asleep.
+    if (std::exchange(armed_, false)) {
+        event_.raise();
+    }
+}
+
+ucs_status_t interface::arm()
+{
+    event_.clear();
+    if (handlers_due_ || (!pending_.empty() && can_start())) {
+        return UCS_ERR_BUSY;
+    }
+    if (operations_.empty()) {
+        armed_ = true;
+        return UCS_OK;
+    }
+    const std::optional<hsa_signal_t> awaited = queue_.awaited_signal();
+    if (!awaited) {
+        return UCS_ERR_BUSY;
+    }
+    event_.raise_after(*awaited);
+    return UCS_OK;
+}
+
+} // namespace rocm_dmabuf::uct
