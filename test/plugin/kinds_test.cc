@@ -4,6 +4,7 @@
 // every view of the GPUs.
 
 #include "support/job.h"
+#include "support/loan.h"
 #include "support/rocr_release.h"
 #include "support/uct_link.h"
 
@@ -12,12 +13,6 @@ namespace {
 
 constexpr size_t whole = 4 * MiB;
 
-/// Memory of one rank, with whatever the other rank needs it to keep.
-struct specimen {
-    std::unique_ptr<memory> lent;
-    std::unique_ptr<memory> own;
-};
-
 /// Not the GPU that UCX takes by default, where there is a choice.
 int last_gpu()
 {
@@ -25,52 +20,21 @@ int last_gpu()
 }
 
 template <typename Memory, auto... Arguments>
-specimen make(rank & /*self*/)
+loan make(rank & /*self*/)
 {
     return {nullptr, std::make_unique<Memory>(Arguments..., last_gpu())};
 }
 
 template <host_memory::kind Kind>
-specimen make_on_host(rank & /*self*/)
+loan make_on_host(rank & /*self*/)
 {
     return {nullptr, std::make_unique<host_memory>(whole, Kind)};
 }
 
-// Each rank lends memory of its last GPU, and maps the other's for its first.
-specimen import_handle(rank &self)
+template <auto Swap>
+loan borrow(rank &self)
 {
-    auto lent = std::make_unique<vmm_memory>(whole, 1, last_gpu());
-    self.send_fd(self.other(), lent->export_handle(0).get());
-    auto own = vmm_memory::reserve(whole);
-    own->map_imported(0, whole, self.receive_fd(self.other()).get());
-    return {std::move(lent), std::move(own)};
-}
-
-specimen attach(rank &self)
-{
-    auto lent = std::make_unique<pool_memory>(whole, last_gpu());
-    hsa_amd_ipc_memory_t handle{};
-    if (hsa_amd_ipc_memory_create(lent->at(), whole, &handle) !=
-        HSA_STATUS_SUCCESS) {
-        skip_job("this driver has no HSA IPC");
-    }
-    self.send_value(self.other(), handle);
-    return {
-        std::move(lent),
-        std::make_unique<attached_memory>(
-            self.receive_value<hsa_amd_ipc_memory_t>(self.other()), whole, 0)};
-}
-
-specimen map_for_interop(rank &self)
-{
-    auto lent = std::make_unique<pool_memory>(whole, last_gpu());
-    int fd = -1;
-    uint64_t offset = 0;
-    require(hsa_amd_portable_export_dmabuf(lent->at(), whole, &fd, &offset),
-            "export");
-    self.send_fd(self.other(), unique_fd(fd).get());
-    return {std::move(lent), std::make_unique<attached_memory>(
-                                 self.receive_fd(self.other()).get(), 0)};
+    return Swap(self, self.other(), whole, last_gpu());
 }
 
 enum class sort {
@@ -85,7 +49,7 @@ enum class sort {
 
 struct kind {
     const char *name;
-    specimen (*create)(rank &);
+    loan (*create)(rank &);
     sort nature;
     size_t offset = 0;
 };
@@ -102,10 +66,11 @@ const kind kinds[] = {
     {"vmm_interior", make<vmm_memory, whole, 1>, sort::exportable,
      2 * MiB + 4099},
     {"several_handles", make<vmm_memory, whole, 8>, sort::several, 1000},
-    {"imported", import_handle, sort::imported, 4097},
-    {"attached", attach, sort::attached, 4097},
-    {"attached_by_dmabuf", attach, sort::attached_by_dmabuf, 4097},
-    {"interop", map_for_interop, sort::interop, 4097},
+    {"imported", borrow<swap_vmm_handles>, sort::imported, 4097},
+    {"attached", borrow<swap_ipc_handles>, sort::attached, 4097},
+    {"attached_by_dmabuf", borrow<swap_ipc_handles>, sort::attached_by_dmabuf,
+     4097},
+    {"interop", borrow<swap_dmabufs>, sort::interop, 4097},
     {"pinned_host", make_on_host<host_memory::pinned>, sort::host},
     {"managed", make_on_host<host_memory::managed>, sort::host},
     {"malloc", make_on_host<host_memory::ordinary>, sort::host},
@@ -142,9 +107,9 @@ protected:
         rank &self,
         const std::function<void(link &, const memory &, made)> &use) const
     {
-        const specimen earlier = subject.create(self);
+        const loan earlier = subject.create(self);
         link both(self);
-        const specimen later = subject.create(self);
+        const loan later = subject.create(self);
         use(both, *earlier.own, made::before_ucx);
         self.barrier();
         use(both, *later.own, made::after_ucx);

@@ -34,7 +34,7 @@ void expect_back(rank &self, size_t bytes, const std::function<void()> &free)
         if (turn == self.index()) {
             const uint64_t before = vram_in_use();
             free();
-            EXPECT_GE(before - vram_in_use(), bytes);
+            EXPECT_LE(vram_in_use() + bytes, before);
         }
     }
     self.barrier();

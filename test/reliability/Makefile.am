@@ -6,6 +6,12 @@ TESTS = test_reliability
 endif
 
 test_reliability_SOURCES = \
-	fault_messages.h \
 	fault_sweep_test.cc \
+	faults.h \
+	model_buffer.cc \
+	model_buffer.h \
+	model_test.cc \
+	model_traffic.cc \
+	model_traffic.h \
+	soak_settings.h \
 	soak_test.cc

@@ -3,7 +3,7 @@
 // Fails each ROCr and verbs call that the plugin makes, one at a time. Every
 // operation must then give the right bytes or an error, and later ones work.
 
-#include "reliability/fault_messages.h"
+#include "reliability/faults.h"
 #include "rocm/api.h"
 #include "support/job.h"
 #include "support/uct_link.h"

@@ -3,7 +3,8 @@
 // Four processes of four threads allocate, register, transfer, verify and free
 // while exports, registrations and copies fail and one process is killed.
 
-#include "reliability/fault_messages.h"
+#include "reliability/faults.h"
+#include "reliability/soak_settings.h"
 #include "support/job.h"
 #include "support/ucp_link.h"
 
@@ -146,12 +147,6 @@ private:
     std::array<ucp_ep_h, processes> eps_{};
 };
 
-int setting(const char *name, int fallback)
-{
-    const char *value = std::getenv(name);
-    return value != nullptr ? std::atoi(value) : fallback;
-}
-
 struct footprint {
     size_t descriptors = open_descriptors();
     size_t heap = mallinfo2().uordblks;
@@ -163,7 +158,7 @@ class soak {
 public:
     soak(rank &self, bool over_tcp) : self_(self), over_tcp_(over_tcp)
     {
-        const unsigned seed = setting("ROCM_DMABUF_SOAK_SEED", 1);
+        const unsigned seed = soak_seed();
         for (int thread = 0; thread < threads; ++thread) {
             traders_.emplace_back(ucp_,
                                   100 * seed + threads * self.index() + thread);
@@ -188,11 +183,9 @@ public:
         };
         const std::string seed =
             ":rate=0.02:seed=" + std::to_string(self_.index() + 1);
-        // Failing the ioctl instead would also hit this test's own VMM calls.
-        for (const char *site :
-             {"hsa_amd_portable_export_dmabuf",
-              "hsa_amd_vmem_export_shareable_handle", "reg-dmabuf", "copy"}) {
-            inject_fault(site + seed);
+        inject_fault("copy" + seed);
+        for (const char *call : calls_that_register) {
+            inject_fault(call + seed);
         }
         do {
             phase(false);
@@ -309,17 +302,14 @@ private:
 
 void run_soak(job settings, bool over_tcp)
 {
-    const int seconds = setting("ROCM_DMABUF_SOAK_SECONDS", 0);
     settings.ranks(processes)
         .machine({"--trace-calls"})
         .kills(victim)
         .env("UCX_KEEPALIVE_INTERVAL", "100ms")
         .may_log(messages_of_injected_faults)
         .may_log(messages_of_a_lost_peer)
-        .timeout(seconds + 600)
-        .run([&](rank &self) {
-            soak(self, over_tcp).run(std::chrono::seconds(seconds));
-        });
+        .timeout(static_cast<int>(soak_duration().count()) + 600)
+        .run([&](rank &self) { soak(self, over_tcp).run(soak_duration()); });
 }
 
 TEST(soak, of_threads_inside_a_node)

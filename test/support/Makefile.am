@@ -13,6 +13,8 @@ libsupport_la_SOURCES = \
 	job.h \
 	leak_check.cc \
 	leak_check.h \
+	loan.cc \
+	loan.h \
 	main.cc \
 	memory.cc \
 	memory.h \

@@ -1,0 +1,91 @@
+#include "config.h"
+
+#include "reliability/model_buffer.h"
+
+#include "support/device_variable.h"
+#include "support/loan.h"
+
+namespace rocm_dmabuf::test {
+namespace {
+
+constexpr size_t whole = 2 * MiB;
+constexpr size_t handle_size = 256 * KiB;
+
+// The lender frees its side at once, so the borrower alone keeps the memory.
+std::unique_ptr<memory> keep_borrowed(loan swapped, rank &channel, int peer)
+{
+    channel.send(peer, {});
+    channel.receive(peer);
+    return std::move(swapped.own);
+}
+
+} // namespace
+
+dice::dice(std::initializer_list<unsigned> seeds)
+{
+    std::seed_seq mixed(seeds);
+    engine_.seed(mixed);
+}
+
+std::unique_ptr<memory> model_buffer::allocate(rank &channel, int peer,
+                                               dice &plan) const
+{
+    const auto gpu = static_cast<int>(plan.below(gpu_count()));
+    switch (kind_) {
+    case pool:
+        return std::make_unique<pool_memory>(whole + plan.below(MiB), gpu);
+    case vmm:
+        return std::make_unique<vmm_memory>(whole, 1, gpu);
+    case variable:
+        return std::make_unique<device_variable>(whole, gpu);
+    case fragment:
+        return std::make_unique<pool_memory>(100 + plan.below(300 * KiB), gpu);
+    case ordinary_host:
+        return std::make_unique<host_memory>(whole, host_memory::ordinary);
+    case pinned_host:
+        return std::make_unique<host_memory>(whole, host_memory::pinned);
+    case managed:
+        return std::make_unique<host_memory>(whole, host_memory::managed);
+    case several_handles:
+        return std::make_unique<vmm_memory>(whole, whole / handle_size, gpu);
+    case imported:
+        return keep_borrowed(swap_vmm_handles(channel, peer, whole, gpu),
+                             channel, peer);
+    case attached:
+        return keep_borrowed(swap_ipc_handles(channel, peer, whole, gpu),
+                             channel, peer);
+    default:
+        return keep_borrowed(swap_dmabufs(channel, peer, whole, gpu), channel,
+                             peer);
+    }
+}
+
+// The new memory often gets the address that is still registered.
+void model_buffer::renew(rank &channel, int peer, dice &plan)
+{
+    free();
+    bytes_ = allocate(channel, peer, plan);
+    usable_ = bytes_->size();
+    register_again();
+}
+
+void model_buffer::remap(dice &plan) const
+{
+    const size_t drawn = plan.any() % (usable_ / handle_size) * handle_size;
+    dynamic_cast<vmm_memory &>(*bytes_).remap(kind_ == vmm ? 0 : drawn);
+}
+
+void model_buffer::trim()
+{
+    if (kind_ == several_handles && usable_ > handle_size) {
+        usable_ -= handle_size;
+        dynamic_cast<vmm_memory &>(*bytes_).unmap(usable_);
+    }
+}
+
+void model_buffer::register_again()
+{
+    registration_ = std::make_unique<mapping>(ucp_, bytes_->at(), usable_);
+}
+
+} // namespace rocm_dmabuf::test
