@@ -11,8 +11,6 @@
 namespace rocm_dmabuf::rocm {
 namespace {
 
-// ROCr ignores the offset when it maps a handle, so a mapping starts where
-// its buffer does.
 hsa_status_t export_through_handle(const api &hsa, uintptr_t base, int &fd)
 {
     const auto lock = vmm_lock();
@@ -37,25 +35,52 @@ error none_kept(const allocation &memory, const char *kind)
                 "mappings"};
 }
 
-dmabuf export_through_rocr(const api &hsa, const allocation &memory)
+hsa_status_t export_by_address(const api &hsa, const allocation &memory,
+                               dmabuf &exported)
 {
     int fd = -1;
     uint64_t offset = 0;
-    hsa_status_t status = hsa.hsa_amd_portable_export_dmabuf(
+    const hsa_status_t status = hsa.hsa_amd_portable_export_dmabuf(
         pointer_to(memory.base), memory.size, &fd, &offset);
-    // Only a patched ROCr 7 knows VMM memory there.
-    if (status == HSA_STATUS_ERROR_INVALID_ALLOCATION &&
-        memory.kind == memory_kind::vmm) {
-        offset = 0;
-        status = export_through_handle(hsa, memory.base, fd);
+    if (status == HSA_STATUS_SUCCESS) {
+        exported = {unique_fd(fd), offset};
     }
+    return status;
+}
+
+// The handle comes first, since an export by address crashes on the record
+// that ROCr keeps of an interop mapping that once lay there. Today's releases
+// map a handle from its start and refuse such an export, but a later one may
+// honour the offset, and must be asked where a part of a buffer lies.
+hsa_status_t export_mapping(const api &hsa, const allocation &memory,
+                            dmabuf &exported)
+{
+    int fd = -1;
+    hsa_status_t status = export_through_handle(hsa, memory.base, fd);
+    if (status != HSA_STATUS_SUCCESS) {
+        return status;
+    }
+    exported.fd = unique_fd(fd);
+    if (lseek(fd, 0, SEEK_END) > static_cast<off_t>(memory.size)) {
+        status = export_by_address(hsa, memory, exported);
+    }
+    return status == HSA_STATUS_ERROR_INVALID_ALLOCATION ? HSA_STATUS_SUCCESS
+                                                         : status;
+}
+
+dmabuf export_through_rocr(const api &hsa, const allocation &memory)
+{
+    dmabuf exported;
+    const hsa_status_t status = memory.kind == memory_kind::vmm
+                                    ? export_mapping(hsa, memory, exported)
+                                    : export_by_address(hsa, memory, exported);
     if (status == HSA_STATUS_ERROR_INCOMPATIBLE_ARGUMENTS) {
         throw none_kept(memory, "an imported VMM handle");
     }
     if (status != HSA_STATUS_SUCCESS) {
         hsa.fail(status, cannot_export(memory));
     }
-    return {unique_fd(fd), offset};
+    return exported;
 }
 
 } // namespace

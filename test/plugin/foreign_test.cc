@@ -8,6 +8,7 @@
 #include "support/uct_link.h"
 
 #include <list>
+#include <map>
 
 namespace rocm_dmabuf::test {
 namespace {
@@ -127,6 +128,31 @@ TEST(kept_descriptors, follow_the_references_to_an_imported_handle)
                                      2 * MiB, 2));
         }
         EXPECT_EQ(open_descriptors(), before);
+    });
+}
+
+// ROCr keeps its record of an interop mapping after that is unmapped.
+TEST(interop_mapping, leaves_its_address_fit_for_vmm_memory)
+{
+    beside_peermem().run([](rank &self) {
+        link both(self);
+        std::list<attached_memory> former;
+        std::map<const char *, const char *> ends;
+        while (former.size() < 16) {
+            former.emplace_back(allocate_gem_buffer(4 * MiB).get(), 0);
+            ends[former.back().at(4 * MiB)] = former.back().at();
+        }
+        former.clear();
+        const auto is_in_their_place = [&](const memory &later) {
+            const auto next = ends.lower_bound(later.at(later.size()));
+            return next != ends.end() && next->second <= later.at();
+        };
+        std::list<vmm_memory> later;
+        do {
+            ASSERT_LT(later.size(), 64U) << "no address came round again";
+            later.emplace_back(MiB);
+        } while (!is_in_their_place(later.back()));
+        both.transfer_all(later.back(), 0, MiB, route::dmabuf);
     });
 }
 
