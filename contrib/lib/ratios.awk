@@ -1,5 +1,6 @@
-# Turns lines of "plugin|in-tree NAME VALUE" into a Markdown table. The nth
-# values of the two modules come from the same round. Other lines pass through.
+# Turns lines of "MODULE NAME VALUE" into a Markdown table. MODULE is "plugin" or
+# the variable rival. The nth values of the two modules come from the same round.
+# Other lines pass through.
 
 function sort(values, count,    i, j, moved) {
     for (i = 2; i <= count; i++) {
@@ -22,11 +23,11 @@ function median(module, name,    i, values, count) {
 }
 
 function ratio(name,    i, values, count) {
-    count = counts["in-tree", name]
+    count = counts[rival, name]
     for (i = 1; i <= count; i++) {
         if (samples["plugin", name, i] == 0)
             return ""
-        values[i] = samples["in-tree", name, i] / samples["plugin", name, i]
+        values[i] = samples[rival, name, i] / samples["plugin", name, i]
     }
     if (count == 0)
         return ""
@@ -46,9 +47,9 @@ NF == 3 && $3 ~ /^[0-9.]+$/ {
 { print > "/dev/stderr" }
 
 END {
-    print "| Measurement | In-tree | Plugin | In-tree / plugin (range) |"
+    printf "| Measurement | %s | plugin | %s / plugin (range) |\n", rival, rival
     print "|---|--:|--:|--:|"
     for (n = 1; n <= name_count; n++)
-        printf "| `%s` | %s | %s | %s |\n", names[n], median("in-tree", names[n]),
+        printf "| `%s` | %s | %s | %s |\n", names[n], median(rival, names[n]),
                median("plugin", names[n]), ratio(names[n])
 }

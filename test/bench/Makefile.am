@@ -1,8 +1,8 @@
 include $(top_srcdir)/test/support/flags.am
 
-# contrib/bench runs it.
+# contrib/bench runs them.
 if HAVE_GTEST
-check_PROGRAMS = bench
+check_PROGRAMS = bench calls
 endif
 
 bench_SOURCES = \
@@ -10,3 +10,6 @@ bench_SOURCES = \
 	local.cc \
 	main.cc \
 	paired.cc
+
+calls_SOURCES = calls.cc
+calls_LDFLAGS = $(AM_LDFLAGS) -export-dynamic

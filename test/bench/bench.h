@@ -42,6 +42,7 @@ double median_of(int count, Sample sample)
 void measure_start(const char *name);
 void measure_queries();
 void measure_mapping();
+void measure_frees();
 void measure_host_sends();
 void measure_messages_in_one_thread(size_t size);
 void measure_allocation_growth(size_t count);

@@ -62,6 +62,18 @@ double time_each(int samples, int calls, Work work)
     return median_of(samples, [&] { return nanoseconds_of(repeat) / calls; });
 }
 
+// The buffers live at the same time, as an application's do.
+template <typename Allocate>
+double time_frees(size_t count, Allocate allocate)
+{
+    return median_of(101, [&] {
+        std::vector<std::unique_ptr<memory>> buffers(count);
+        std::generate(buffers.begin(), buffers.end(), allocate);
+        return nanoseconds_of([&] { buffers.clear(); }) /
+               static_cast<double>(count);
+    });
+}
+
 } // namespace
 
 void measure_start(const char *name)
@@ -105,6 +117,25 @@ void measure_mapping()
                std::optional<mapping> mapped;
                return nanoseconds_of(
                    [&] { mapped.emplace(ucp, fresh).pack(); });
+           }));
+}
+
+// UCX is in use, and has registered some other memory.
+void measure_frees()
+{
+    const context ucp;
+    const worker unused(ucp);
+    const pool_memory other(4 * MiB);
+    const mapping mapped(ucp, other);
+    mapped.pack();
+    report("free_fragment", time_frees(256, [] {
+               return std::make_unique<pool_memory>(4 * KiB);
+           }));
+    report("free_block", time_frees(16, [] {
+               return std::make_unique<pool_memory>(4 * MiB);
+           }));
+    report("free_vmm", time_frees(16, [] {
+               return std::make_unique<vmm_memory>(2 * MiB);
            }));
 }
 

@@ -33,6 +33,7 @@ int main(int argc, char **argv)
         {"start_without_ze", [] { measure_start("ucp_init_without_ze"); }},
         {"queries", measure_queries},
         {"mapping", measure_mapping},
+        {"frees", measure_frees},
         {"host", measure_host_sends},
         {"one_thread", [&] { measure_messages_in_one_thread(count); }},
         {"batch", [] { in_two_processes(measure_batch); }},

@@ -13,6 +13,9 @@ inline constexpr const char *messages_of_injected_faults =
     "cannot export|the NIC refused ibv_reg_dmabuf_mr|failed to register "
     "address";
 
+inline constexpr const char *messages_of_a_dead_key =
+    "send completion with error|rqpn";
+
 inline constexpr const char *messages_of_a_lost_peer =
     "the peer has exited|Connection reset|Endpoint timeout";
 

@@ -27,6 +27,14 @@ dice::dice(std::initializer_list<unsigned> seeds)
     engine_.seed(mixed);
 }
 
+// ROCr keeps a fragment's block for later, and memory that it shared by IPC for
+// good. An interop loan leaves the figure when its lender frees it.
+bool model_buffer::returns_vram() const
+{
+    return kind_ == pool || kind_ == vmm || kind_ == variable ||
+           kind_ == several_handles || kind_ == imported;
+}
+
 std::unique_ptr<memory> model_buffer::allocate(rank &channel, int peer,
                                                dice &plan) const
 {

@@ -40,8 +40,7 @@ public:
 
     kind nature() const { return kind_; }
     bool is_borrowed() const { return kind_ >= imported; }
-    /// ROCr keeps a fragment's block for later.
-    bool returns_vram() const { return kind_ < fragment || kind_ > managed; }
+    bool returns_vram() const;
 
     /// Frees the memory and keeps the registration.
     void free() { bytes_.reset(); }

@@ -156,7 +156,8 @@ private:
         }
     }
 
-    // An error ends the endpoint, so this has workers of its own.
+    // An error ends the endpoint, so this has workers of its own. They handle
+    // errors, and UCP has no atomics for those.
     void use_while_remapping(const partner &usual, model_buffer &mine,
                              dice &plan)
     {
@@ -165,13 +166,13 @@ private:
                            connect(*spare_, usual.peer), usual.leads};
         const bool remaps = (plan.below(2) == 0) == side.leads;
         dice place{static_cast<unsigned>(plan.any())};
-        exchange(side, static_cast<traffic>(plan.below(one_sided_kinds)), mine,
-                 plan, [&] {
-                     if (remaps) {
-                         mine.remap(place);
-                         ++results_.stale_uses;
-                     }
-                 });
+        const traffic what = plan.below(2) == 0 ? traffic::put : traffic::get;
+        exchange(side, what, mine, plan, [&] {
+            if (remaps) {
+                mine.remap(place);
+                ++results_.stale_uses;
+            }
+        });
         side.both(true);
         spare_.reset();
     }
@@ -368,7 +369,9 @@ void run_model(job settings, site where)
                   "--peermem=yes"})
         .may_log(messages_of_injected_faults)
         .may_log(messages_of_a_lost_peer)
-        .may_log("freed while registered|has not let go|falls back")
+        .may_log(messages_of_a_dead_key)
+        .may_log("freed while registered|has not let go|falls back|the range "
+                 "spans several")
         .timeout(static_cast<int>(soak_duration().count()) + 300)
         .run([&](rank &self) { model(self, channels, where).run(); });
 }
