@@ -54,6 +54,13 @@ struct site {
         return which != model_buffer::several_handles || !across_the_nic ||
                ucx_minor() >= 22;
     }
+
+    // A failed send would leave its receiver waiting; see docs/memory.md.
+    bool allows(traffic what, model_buffer::kind which) const
+    {
+        return which != model_buffer::several_handles || !across_the_nic ||
+               what != traffic::iov;
+    }
 };
 
 /// A thread, which deals with the same thread of each other rank.
@@ -184,6 +191,12 @@ private:
                                plan.below(buffers.size())};
         const size_t what =
             plan.below(may_fail ? one_sided_kinds : traffic_kinds);
+        for (const size_t slot : slots) {
+            if (!where_.allows(static_cast<traffic>(what),
+                               buffers[slot].nature())) {
+                return;
+            }
+        }
         if (exchange(side, static_cast<traffic>(what),
                      buffers[slots[side.leads ? 0 : 1]], plan)) {
             ++results_.verified[what];
