@@ -65,8 +65,7 @@ hsa_status_t on_free(void *address) noexcept
 {
     std::unique_lock<std::recursive_mutex> hold;
     record([&] {
-        const auto known = memory->find_known(address_of(address));
-        if (known && (known->marks & mark_watched) == 0) {
+        if (memory->is_unwatched(address_of(address))) {
             hold = memory->hold_addresses();
         }
     });

@@ -77,7 +77,10 @@ allocation tracker::remember(allocation added)
                 pointer_to(added.base), on_deallocation, this);
         if (status == HSA_STATUS_SUCCESS) {
             added.marks |= mark_watched;
-        } else if (status == HSA_STATUS_ERROR_INVALID_ALLOCATION) {
+        } else {
+            callback_refused_ = true;
+        }
+        if (status == HSA_STATUS_ERROR_INVALID_ALLOCATION) {
             added.kind = memory_kind::attached;
         }
     }
@@ -88,6 +91,13 @@ allocation tracker::remember(allocation added)
         announce(known);
     }
     return known;
+}
+
+bool tracker::is_unwatched(uintptr_t base) const
+{
+    const std::optional<allocation> known =
+        callback_refused_ ? index_.find(base) : std::nullopt;
+    return known && (known->marks & mark_watched) == 0;
 }
 
 void tracker::recheck(const allocation &suspect) noexcept

@@ -61,6 +61,9 @@ public:
         return index_.set_mark(which, mark, value);
     }
 
+    /// Whether ROCr would free this allocation without calling back.
+    bool is_unwatched(uintptr_t base) const;
+
     /// Changes whenever the GPUs that may access some allocation do.
     uint64_t access_epoch() const { return access_epoch_; }
 
@@ -95,6 +98,8 @@ private:
     allocation_index index_;
     kept_dmabufs dmabufs_;
     std::atomic<uint64_t> access_epoch_{0};
+    /// So that a free needs no lookup while every callback has been accepted.
+    std::atomic<bool> callback_refused_{false};
     std::recursive_mutex addresses_mutex_;
     std::shared_mutex observers_mutex_;
     std::vector<observer *> observers_;

@@ -11,6 +11,19 @@
 
 namespace rocm_dmabuf::share {
 
+remote_key offered_key::narrowed_to(uintptr_t start, size_t size) const
+{
+    remote_key key = static_cast<const remote_key &>(*this);
+    if (size != 0 && contains(start, size)) {
+        const auto next = std::upper_bound(seams.begin(), seams.end(), start);
+        const auto past = std::lower_bound(next, seams.end(), start + size);
+        key.address = next == seams.begin() ? address : *std::prev(next);
+        key.length =
+            (past == seams.end() ? address + length : *past) - key.address;
+    }
+    return key;
+}
+
 exporter::exporter(rocm::tracker &memory, void (*on_overdue)())
     : memory_(memory), on_overdue_(on_overdue)
 {
@@ -43,11 +56,11 @@ random_id exporter::next_token()
     return tokens_[--tokens_left_];
 }
 
-const remote_key &exporter::offer(uintptr_t address, size_t length,
-                                  const rocm::coverage &range)
+const offered_key &exporter::offer(uintptr_t address, size_t length,
+                                   const rocm::coverage &range)
 {
     std::vector<rocm::allocation> members = memory_.members(range);
-    remote_key key{};
+    offered_key key{};
     key.version = protocol_version;
     key.shareable =
         std::all_of(members.begin(), members.end(), rocm::is_exportable) ? 1
@@ -55,6 +68,9 @@ const remote_key &exporter::offer(uintptr_t address, size_t length,
     key.exporter = name_;
     key.address = address;
     key.length = length;
+    for (size_t i = 1; i < members.size(); ++i) {
+        key.seams.push_back(members[i].base);
+    }
 
     std::unique_lock lock(mutex_);
     key.token = next_token();

@@ -11,6 +11,16 @@
 
 namespace rocm_dmabuf::share {
 
+/// A registration's key, which never changes.
+struct offered_key : remote_key {
+    std::vector<uintptr_t> seams; ///< where each later allocation starts
+
+    /// UCP's cache merges registrations, so one may reach far beyond a message.
+    /// The peer maps all that a key covers, so this covers only the
+    /// allocations under the range.
+    remote_key narrowed_to(uintptr_t start, size_t size) const;
+};
+
 /// Lends registered GPU memory to other processes. Registering only makes a
 /// note: nothing is exported until an importer asks. A free of what was lent
 /// waits for the importers to let go. Thread-safe.
@@ -29,13 +39,13 @@ public:
 
     /// The key is good until `withdraw`, for the buffers that are not freed.
     /// It stays at the returned address until `withdraw`.
-    const remote_key &offer(uintptr_t address, size_t length,
-                            const rocm::coverage &range);
+    const offered_key &offer(uintptr_t address, size_t length,
+                             const rocm::coverage &range);
     void withdraw(const remote_key &key) noexcept;
 
 private:
     struct registration {
-        remote_key key;
+        offered_key key;
         std::vector<rocm::allocation> members; ///< empty once revoked
         size_t members_left = 0;
         /// Some importer would not notice that only one member has gone.

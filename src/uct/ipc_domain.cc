@@ -81,7 +81,7 @@ ucs_status_t mem_reg(abi::md *md, void *pointer, size_t length,
                             " are not GPU memory, or have been freed");
         }
         require_within(*range, address, length);
-        *memh = const_cast<share::remote_key *>(
+        *memh = const_cast<share::offered_key *>(
             &exporter_of(md).offer(address, length, *range));
         return UCS_OK;
     };
@@ -93,30 +93,10 @@ ucs_status_t mem_dereg(abi::md *md, const abi::dereg_params *params) noexcept
 {
     if (!rocm::in_forked_child()) {
         exporter_of(md).withdraw(
-            *static_cast<const share::remote_key *>(params->memh));
+            *static_cast<const share::offered_key *>(params->memh));
     }
     complete_invalidation(*params);
     return UCS_OK;
-}
-
-// UCP's cache merges registrations, so one may reach far beyond the message.
-// The peer maps all that a key covers, so it covers only the message's buffers.
-void narrow(share::remote_key &key, uintptr_t address, size_t length)
-{
-    const rocm::tracker &memory = plugin::get().memory;
-    if (length == 0 || !key.contains(address, length)) {
-        return;
-    }
-    const auto first = memory.find_known(address);
-    const auto last = first && first->covers(address, length)
-                          ? first
-                          : memory.find_known(address + length - 1);
-    if (first && last) {
-        const uintptr_t end =
-            std::min(key.address + key.length, rocm::page_ceil(last->end()));
-        key.address = std::max(key.address, first->base);
-        key.length = end - key.address;
-    }
 }
 
 ucs_status_t mkey_pack(abi::md * /*md*/, uct_mem_h memh, void *address,
@@ -124,8 +104,9 @@ ucs_status_t mkey_pack(abi::md * /*md*/, uct_mem_h memh, void *address,
                        void *packed) noexcept
 {
     return guarded("cannot pack a remote key", [&] {
-        share::remote_key key = *static_cast<const share::remote_key *>(memh);
-        narrow(key, rocm::address_of(address), length);
+        const share::remote_key key =
+            static_cast<const share::offered_key *>(memh)->narrowed_to(
+                rocm::address_of(address), length);
         std::memcpy(packed, &key, sizeof(key));
         return UCS_OK;
     });
