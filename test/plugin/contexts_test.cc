@@ -108,6 +108,7 @@ TEST(two_contexts, keep_their_own_limits_on_imports)
         first.transfer(operation::get, dropped, 0, size, route::ipc);
         EXPECT_EQ(plugin_counter("ipc_mapped_bytes"),
                   self.index() == 0 ? 3 * size : 0);
+        self.barrier(); // or the peer's frees would unmap them
     });
 }
 

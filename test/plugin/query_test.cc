@@ -213,25 +213,30 @@ TEST(query, names_the_pci_device_of_each_buffer)
 
 TEST(query, lets_ucx_find_the_nic_next_to_a_buffer)
 {
-    job().machine({"--nics=2"}).over_nic().run([](rank &) {
-        const context ucp;
-        const auto bandwidth = [](int gpu, int nic) {
-            const std::string pci =
-                std::filesystem::canonical("/sys/class/infiniband/sim" +
-                                           std::to_string(nic) + "/device")
-                    .filename();
-            ucs_sys_device_t device = UCS_SYS_DEVICE_ID_UNKNOWN;
-            EXPECT_EQ(ucs_topo_find_device_by_bdf_name(pci.c_str(), &device),
-                      UCS_OK);
-            ucs_sys_dev_distance_t distance{};
-            ucs_topo_get_distance(
-                domain().describe(pool_memory(1, gpu).at()).sys_dev, device,
-                &distance);
-            return distance.bandwidth;
-        };
-        EXPECT_GT(bandwidth(0, 0), bandwidth(0, 1));
-        EXPECT_GT(bandwidth(1, 1), bandwidth(1, 0));
-    });
+    job()
+        .machine({"--nics=2"})
+        .over_nic()
+        .env("UCX_TOPO_PRIO", "sysfs")
+        .run([](rank &) {
+            const context ucp;
+            const auto bandwidth = [](int gpu, int nic) {
+                const std::string pci =
+                    std::filesystem::canonical("/sys/class/infiniband/sim" +
+                                               std::to_string(nic) + "/device")
+                        .filename();
+                ucs_sys_device_t device = UCS_SYS_DEVICE_ID_UNKNOWN;
+                EXPECT_EQ(
+                    ucs_topo_find_device_by_bdf_name(pci.c_str(), &device),
+                    UCS_OK);
+                ucs_sys_dev_distance_t distance{};
+                ucs_topo_get_distance(
+                    domain().describe(pool_memory(1, gpu).at()).sys_dev, device,
+                    &distance);
+                return distance.bandwidth;
+            };
+            EXPECT_GT(bandwidth(0, 0), bandwidth(0, 1));
+            EXPECT_GT(bandwidth(1, 1), bandwidth(1, 0));
+        });
 }
 
 TEST(query, names_the_physical_gpu_of_a_partition)

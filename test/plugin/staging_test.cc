@@ -111,10 +111,10 @@ TEST(bad_range, is_refused_where_ucp_can_report_it)
         });
 }
 
-// Here UCP does look at the status.
+// Here UCP does look at the status, though before 1.19 it can only abort.
 TEST(bad_range, fails_a_get_between_the_buffers_of_one_worker)
 {
-    job()
+    (ucx_minor() < 19 ? job().aborts(0) : job())
         .quick_start()
         .logs("no GPU of this process may write", 1)
         .may_log("flush.*Address not valid")

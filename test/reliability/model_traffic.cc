@@ -72,20 +72,26 @@ ucs_status_t move_pieces(const partner &side, const stretch &range)
                                       pieces.size(), 0, UINT64_MAX, &params));
 }
 
+// It is received inside the callback. Later, UCX 1.16 would crash on a message
+// that came in fragments, in host memory too.
 ucs_status_t move_active_message(const partner &side, const stretch &range)
 {
     const ucp_request_param_t plain{};
-    void *arrived = nullptr;
+    std::optional<void *> request;
+    std::function<void(void *)> receive = [&](void *data) {
+        request = ucp_am_recv_data_nbx(side.local.get(), data, range.start(),
+                                       range.length, &plain);
+    };
     ucp_am_handler_param_t handler{};
     handler.field_mask =
         UCP_AM_HANDLER_PARAM_FIELD_ID | UCP_AM_HANDLER_PARAM_FIELD_FLAGS |
         UCP_AM_HANDLER_PARAM_FIELD_CB | UCP_AM_HANDLER_PARAM_FIELD_ARG;
     handler.id = message_id;
     handler.flags = UCP_AM_FLAG_PERSISTENT_DATA;
-    handler.arg = &arrived;
-    handler.cb = [](void *slot, const void *, size_t, void *data, size_t,
+    handler.arg = &receive;
+    handler.cb = [](void *action, const void *, size_t, void *data, size_t,
                     const ucp_am_recv_param_t *) {
-        *static_cast<void **>(slot) = data;
+        (*static_cast<decltype(receive) *>(action))(data);
         return UCS_INPROGRESS;
     };
     require(ucp_worker_set_am_recv_handler(side.local.get(), &handler),
@@ -96,12 +102,11 @@ ucs_status_t move_active_message(const partner &side, const stretch &range)
                                                range.start(), range.length,
                                                &plain));
     }
-    while (arrived == nullptr) {
+    while (!request) {
         ucp_worker_progress(side.local.get());
         std::this_thread::yield();
     }
-    return side.local.wait(ucp_am_recv_data_nbx(
-        side.local.get(), arrived, range.start(), range.length, &plain));
+    return side.local.wait(*request);
 }
 
 ucs_status_t move_message(const partner &side, traffic what,

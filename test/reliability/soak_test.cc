@@ -308,6 +308,7 @@ void run_soak(job settings, bool over_tcp)
         .env("UCX_KEEPALIVE_INTERVAL", "100ms")
         .may_log(messages_of_injected_faults)
         .may_log(messages_of_a_lost_peer)
+        .may_log("tag-receive descriptor .* was not matched") // the victim's
         .timeout(static_cast<int>(soak_duration().count()) + 600)
         .run([&](rank &self) { soak(self, over_tcp).run(soak_duration()); });
 }
