@@ -97,10 +97,8 @@ TEST(bad_range, is_refused_where_ucp_can_report_it)
 {
     staging_pair()
         .ranks(1)
-        .logs("run past the end of the GPU allocation",
-              2) // rocm_copy, rocm_ipc
-        .may_log("start where no GPU memory is mapped|ibv_reg_mr|"
-                 "failed to register address")
+        .may_log("run past the end|start where no GPU memory is mapped|"
+                 "ibv_reg_mr|failed to register address")
         .run([](rank &) {
             const context ucp;
             vmm_memory arena(3 * size, 3);

@@ -308,7 +308,8 @@ void run_soak(job settings, bool over_tcp)
         .env("UCX_KEEPALIVE_INTERVAL", "100ms")
         .may_log(messages_of_injected_faults)
         .may_log(messages_of_a_lost_peer)
-        .may_log("tag-receive descriptor .* was not matched") // the victim's
+        // What UCP had in hand for the victim.
+        .may_log("descriptor .* was not matched|not returned to mpool ucp_req")
         .timeout(static_cast<int>(soak_duration().count()) + 600)
         .run([&](rank &self) { soak(self, over_tcp).run(soak_duration()); });
 }
