@@ -178,7 +178,7 @@ protected:
         const bool suits_peermem =
             subject.nature == sort::attached ||
             (subject.nature == sort::attached_by_dmabuf &&
-             when == made::after_ucx);
+             (when == made::after_ucx || !rocm_is_6_3_or_later()));
         return suits_peermem ? route::peermem : route::staging;
     }
 

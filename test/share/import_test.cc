@@ -4,6 +4,7 @@
 
 #include "share/ipc_pair.h"
 #include "support/job.h"
+#include "support/rocr_release.h"
 
 #include <list>
 
@@ -52,6 +53,9 @@ TEST(import, asks_nothing_of_the_driver_after_the_key_is_unpacked)
 // buffer, which 1.21 clears when it unmaps an imported VMM handle.
 TEST(letting_go, leaves_the_owners_ipc_handle_working)
 {
+    if (!rocm_is_6_3_or_later()) {
+        GTEST_SKIP() << "this ROCr has only legacy IPC handles";
+    }
     job().ranks(2).env("HSA_ENABLE_IPC_MODE_LEGACY", "0").run([](rank &self) {
         ipc_side side(self);
         const pool_memory mine(4 * MiB);

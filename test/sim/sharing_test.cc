@@ -2,6 +2,7 @@
 #include "config.h"
 
 #include "gpu.h"
+#include "support/rocr_release.h"
 
 #include <sched.h>
 #include <sys/socket.h>
@@ -182,6 +183,9 @@ TEST(sim_sharing, has_legacy_ipc_handles_with_the_dkms_driver)
 
 TEST(sim_sharing, has_ipc_handles_over_dmabuf_with_any_driver)
 {
+    if (!rocm_is_6_3_or_later()) {
+        GTEST_SKIP() << "this ROCr has only legacy IPC handles";
+    }
     share_by_ipc_handle({}, "0");
 }
 
