@@ -7,11 +7,14 @@
 
 #include <dwarf.h>
 #include <gtest/gtest.h>
+#include <unistd.h>
 
 #include <algorithm>
 
 namespace rocm_dmabuf::test {
 namespace {
+
+const char *const ib_module = UCX_LIBDIR "/ucx/libuct_ib.so";
 
 const counterparts &struct_names()
 {
@@ -72,6 +75,9 @@ class abi : public testing::Test {
 protected:
     void SetUp() override
     {
+        if (access(ib_module, F_OK) != 0) {
+            GTEST_SKIP() << "this UCX has no IB module";
+        }
         if (ucx().empty()) {
             GTEST_SKIP() << "the UCX in " UCX_LIBDIR
                             " has no debug information";
@@ -80,9 +86,9 @@ protected:
 
     static const debug_info &ucx()
     {
-        static const debug_info libraries(
-            {UCX_LIBDIR "/libuct.so", UCX_LIBDIR "/libucm.so",
-             UCX_LIBDIR "/libucp.so", UCX_LIBDIR "/ucx/libuct_ib.so"});
+        static const debug_info libraries({UCX_LIBDIR "/libuct.so",
+                                           UCX_LIBDIR "/libucm.so",
+                                           UCX_LIBDIR "/libucp.so", ib_module});
         return libraries;
     }
 

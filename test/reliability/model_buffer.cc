@@ -63,8 +63,9 @@ std::unique_ptr<memory> model_buffer::allocate(rank &channel, int peer,
         return keep_borrowed(swap_ipc_handles(channel, peer, whole, gpu),
                              channel, peer);
     default:
-        return keep_borrowed(swap_dmabufs(channel, peer, whole, gpu), channel,
-                             peer);
+        // ROCr would use a block of 2 MiB again once its lender had freed it.
+        return keep_borrowed(swap_dmabufs(channel, peer, 2 * whole, gpu),
+                             channel, peer);
     }
 }
 
