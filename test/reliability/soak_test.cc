@@ -309,7 +309,8 @@ void run_soak(job settings, bool over_tcp)
         .may_log(messages_of_injected_faults)
         .may_log(messages_of_a_lost_peer)
         // What UCP had in hand for the victim.
-        .may_log("descriptor .* was not matched|not returned to mpool ucp_req")
+        .may_log("descriptor .* was not matched|not returned to mpool|"
+                 "pending operations were not flushed")
         .timeout(static_cast<int>(soak_duration().count()) + 600)
         .run([&](rank &self) { soak(self, over_tcp).run(soak_duration()); });
 }
