@@ -1,8 +1,14 @@
 #pragma once
 
+#include "support/job.h"
 #include "support/uct_link.h"
 
 namespace rocm_dmabuf::test {
+
+inline job quick_pair()
+{
+    return job().ranks(2).quick_start();
+}
 
 /// A range of another rank's memory, with the key to it.
 struct remote_buffer {

@@ -11,11 +11,6 @@ namespace {
 
 constexpr size_t size = 4 * MiB;
 
-job pair()
-{
-    return job().ranks(2).quick_start();
-}
-
 // The endpoint, the key and the get each meet the silence.
 TEST(stopped_peer, is_waited_for_while_the_worker_serves_others)
 {
@@ -63,7 +58,7 @@ TEST(stopped_peer, is_waited_for_while_the_worker_serves_others)
 
 TEST(stopped_peer, that_is_then_killed_gives_an_error)
 {
-    pair().kills(1).run([](rank &self) {
+    quick_pair().kills(1).run([](rank &self) {
         ipc_side side(self);
         const pool_memory mine(size);
         if (!side.pair_up()) {
@@ -93,7 +88,7 @@ TEST(stopped_peer, that_is_then_killed_gives_an_error)
 
 TEST(shortage, of_descriptors_at_either_end_slows_nothing)
 {
-    pair().run([](rank &self) {
+    quick_pair().run([](rank &self) {
         ipc_side side(self);
         const pool_memory mine(size);
         mine.fill(self.index());
@@ -119,7 +114,7 @@ TEST(shortage, of_descriptors_at_either_end_slows_nothing)
 // The limit leaves no room for the spare descriptors either.
 TEST(shortage, that_nothing_covers_is_not_remembered)
 {
-    pair().run([](rank &self) {
+    quick_pair().run([](rank &self) {
         ipc_side side(self);
         const pool_memory mine(size);
         mine.fill(self.index());
@@ -143,7 +138,7 @@ TEST(shortage, that_nothing_covers_is_not_remembered)
 
 TEST(shortage, of_threads_neither_slows_a_key_nor_keeps_freed_memory)
 {
-    pair().run([](rank &self) {
+    quick_pair().run([](rank &self) {
         ipc_side side(self);
         auto mine = std::make_unique<pool_memory>(size);
         mine->fill(self.index());

@@ -17,14 +17,9 @@ namespace {
 
 constexpr size_t size = 4 * MiB;
 
-job pair()
-{
-    return job().ranks(2).quick_start();
-}
-
 TEST(free, leaves_room_for_the_next_allocation_at_once)
 {
-    pair().machine({"--vram=2G"}).run([](rank &self) {
+    quick_pair().machine({"--vram=2G"}).run([](rank &self) {
         link both(self);
         // The ranks may share a GPU, which holds no third of these.
         for (int round = 0; round < 20; ++round) {
@@ -49,7 +44,7 @@ TEST(free, leaves_room_for_the_next_allocation_at_once)
 // ROCr hands a fragment out again at once, and the importer maps its block.
 TEST(free, of_a_fragment_waits_for_the_puts_into_it)
 {
-    pair().may_log("has not let go").run([](rank &self) {
+    quick_pair().may_log("has not let go").run([](rank &self) {
         ipc_side side(self);
         const pool_memory neighbour(64 * KiB);
         auto fragment = std::make_unique<pool_memory>(64 * KiB);
@@ -86,7 +81,7 @@ TEST(free, of_a_fragment_waits_for_the_puts_into_it)
 
 TEST(free, waits_only_once_for_an_importer_that_has_stopped)
 {
-    pair()
+    quick_pair()
         .env("UCX_LOG_LEVEL", "diag")
         .logs("has not let go of freed GPU memory", 1)
         .run([](rank &self) {
@@ -122,7 +117,7 @@ TEST(free, waits_only_once_for_an_importer_that_has_stopped)
 
 TEST(free, does_not_wait_for_an_importer_that_has_died)
 {
-    pair().kills(0).run([](rank &self) {
+    quick_pair().kills(0).run([](rank &self) {
         ipc_side side(self);
         if (side.pair_up()) {
             const remote_buffer borrowed(side.sharing, self, 1);
@@ -138,7 +133,7 @@ TEST(free, does_not_wait_for_an_importer_that_has_died)
 
 TEST(importer, lets_go_of_a_dead_peer_under_copies_that_nobody_collects)
 {
-    pair()
+    quick_pair()
         .kills(1)
         .env("UCX_ROCM_IPC_SIGPOOL_MAX_ELEMS", "4096")
         .run([](rank &self) {
@@ -171,7 +166,7 @@ TEST(importer, lets_go_of_a_dead_peer_under_copies_that_nobody_collects)
 
 TEST(put, that_arrived_is_a_success_though_its_target_has_left)
 {
-    pair().kills(1).run([](rank &self) {
+    quick_pair().kills(1).run([](rank &self) {
         ipc_side side(self);
         const pool_memory mine(size);
         mine.fill(self.index());
@@ -193,7 +188,7 @@ TEST(put, that_arrived_is_a_success_though_its_target_has_left)
 
 TEST(unmap, revokes_that_buffer_alone_and_only_if_rocr_agrees)
 {
-    pair().logs("freed while registered", 1).run([](rank &self) {
+    quick_pair().logs("freed while registered", 1).run([](rank &self) {
         ipc_side side(self);
         vmm_memory mine(3 * size, 3);
         mine.fill(self.index());
@@ -253,7 +248,7 @@ TEST(unmap, revokes_the_whole_key_for_an_importer_of_release_0_1_0)
 
 TEST(own_buffer, that_was_unmapped_fails_a_transfer)
 {
-    pair().logs("neither host nor GPU memory", 1).run([](rank &self) {
+    quick_pair().logs("neither host nor GPU memory", 1).run([](rank &self) {
         ipc_side side(self);
         vmm_memory mine(size);
         mine.fill(1);

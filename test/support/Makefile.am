@@ -7,6 +7,8 @@ endif
 libsupport_la_SOURCES = \
 	device_variable.cc \
 	device_variable.h \
+	devices.cc \
+	devices.h \
 	hardship.cc \
 	hardship.h \
 	job.cc \
@@ -28,7 +30,9 @@ libsupport_la_SOURCES = \
 	ucp_link.cc \
 	ucp_link.h \
 	uct_link.cc \
-	uct_link.h
+	uct_link.h \
+	window.cc \
+	window.h
 libsupport_la_LDFLAGS =
 libsupport_la_CPPFLAGS = $(AM_CPPFLAGS) \
 	-DPLUGIN_DIR='"$(abs_top_builddir)/src/uct/.libs"' \

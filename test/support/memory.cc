@@ -2,171 +2,17 @@
 
 #include "support/memory.h"
 
+#include "support/window.h"
+
 #include <sys/mman.h>
 
 #include <algorithm>
 #include <array>
-#include <list>
-#include <mutex>
 #include <numeric>
 #include <random>
 
 namespace rocm_dmabuf::test {
 namespace {
-
-constexpr size_t window_size = 4 * MiB;
-
-struct device {
-    hsa_agent_t agent;
-    hsa_amd_memory_pool_t pool;
-};
-
-hsa_amd_memory_pool_t find_pool(hsa_agent_t agent, uint32_t flag)
-{
-    std::pair<uint32_t, hsa_amd_memory_pool_t> search{flag, {}};
-    hsa_amd_agent_iterate_memory_pools(
-        agent,
-        [](hsa_amd_memory_pool_t pool, void *data) {
-            auto &[wanted, found] = *static_cast<decltype(search) *>(data);
-            uint32_t flags = 0;
-            hsa_amd_memory_pool_get_info(
-                pool, HSA_AMD_MEMORY_POOL_INFO_GLOBAL_FLAGS, &flags);
-            found = pool;
-            return (flags & wanted) != 0 ? HSA_STATUS_INFO_BREAK
-                                         : HSA_STATUS_SUCCESS;
-        },
-        &search);
-    return search.second;
-}
-
-struct runtime {
-    runtime()
-    {
-        require(hsa_init(), "hsa_init");
-        hsa_iterate_agents(
-            [](hsa_agent_t agent, void *data) {
-                auto &self = *static_cast<runtime *>(data);
-                hsa_device_type_t type{};
-                hsa_agent_get_info(agent, HSA_AGENT_INFO_DEVICE, &type);
-                if (type == HSA_DEVICE_TYPE_GPU) {
-                    self.gpus.push_back(
-                        {agent, find_pool(agent, coarse_grained)});
-                } else if (self.cpu.agent.handle == 0) {
-                    self.cpu = {agent, find_pool(agent, fine_grained)};
-                }
-                return HSA_STATUS_SUCCESS;
-            },
-            this);
-    }
-
-    static constexpr uint32_t coarse_grained =
-        HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_COARSE_GRAINED;
-    static constexpr uint32_t fine_grained =
-        HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_FINE_GRAINED;
-    device cpu{};
-    std::vector<device> gpus;
-};
-
-const runtime &rocr()
-{
-    static const auto *const instance = new runtime;
-    return *instance;
-}
-
-char *allocate(hsa_amd_memory_pool_t pool, size_t size)
-{
-    void *address = nullptr;
-    require(hsa_amd_memory_pool_allocate(pool, size, 0, &address), "allocate");
-    return static_cast<char *>(address);
-}
-
-/// Pinned host memory through which one thread reads and writes the GPUs.
-class window {
-public:
-    window() : bytes_(allocate(rocr().cpu.pool, window_size))
-    {
-        std::vector<hsa_agent_t> agents;
-        for (const device &each : rocr().gpus) {
-            agents.push_back(each.agent);
-        }
-        require(hsa_amd_agents_allow_access(agents.size(), agents.data(),
-                                            nullptr, bytes_),
-                "allow access");
-        require(hsa_signal_create(0, 0, nullptr, &done_), "create a signal");
-    }
-
-    char *bytes() const { return bytes_; }
-
-    // Faults that are injected for the plugin hit these copies too.
-    void copy(char *to, hsa_agent_t to_agent, const char *from,
-              hsa_agent_t from_agent, size_t length) const
-    {
-        for (int attempt = 0; attempt < 100; ++attempt) {
-            hsa_signal_store_screlease(done_, 1);
-            hsa_signal_value_t value =
-                hsa_amd_memory_async_copy(to, to_agent, from, from_agent,
-                                          length, 0, nullptr,
-                                          done_) == HSA_STATUS_SUCCESS
-                    ? 1
-                    : -1;
-            while (value > 0) {
-                value = hsa_signal_wait_scacquire(
-                    done_, HSA_SIGNAL_CONDITION_LT, 1, UINT64_MAX,
-                    HSA_WAIT_STATE_BLOCKED);
-            }
-            if (value == 0) {
-                return;
-            }
-        }
-        give_up("the test's own copy keeps failing");
-    }
-
-private:
-    char *bytes_;
-    hsa_signal_t done_{};
-};
-
-/// A thread's window, which passes to a later thread. It is never freed, since
-/// ROCr cannot be called at every thread's end.
-class window_lease {
-public:
-    window_lease()
-    {
-        const std::lock_guard lock(idle().mutex);
-        if (idle().windows.empty()) {
-            idle().windows.emplace_back();
-        }
-        held_.splice(held_.end(), idle().windows, idle().windows.begin());
-    }
-    window_lease(const window_lease &) = delete;
-    ~window_lease()
-    {
-        const std::lock_guard lock(idle().mutex);
-        idle().windows.splice(idle().windows.end(), held_);
-    }
-
-    const window &get() const { return held_.front(); }
-
-private:
-    struct shelf {
-        std::mutex mutex;
-        std::list<window> windows;
-    };
-
-    static shelf &idle()
-    {
-        static auto *const instance = new shelf;
-        return *instance;
-    }
-
-    std::list<window> held_;
-};
-
-const window &own_window()
-{
-    thread_local const window_lease lease;
-    return lease.get();
-}
 
 uint64_t word_at(uint64_t index, uint64_t seed)
 {
@@ -191,32 +37,6 @@ void generate(char *bytes, size_t position, size_t length, uint64_t seed)
 
 } // namespace
 
-void require(hsa_status_t status, const char *what)
-{
-    if (status != HSA_STATUS_SUCCESS) {
-        give_up(std::string(what) + ": HSA status " + std::to_string(status));
-    }
-}
-
-int gpu_count()
-{
-    return static_cast<int>(rocr().gpus.size());
-}
-
-hsa_agent_t gpu_agent(int gpu)
-{
-    if (gpu >= gpu_count()) {
-        skip_job("needs " + std::to_string(gpu + 1) + " GPUs");
-    }
-    return rocr().gpus[gpu].agent;
-}
-
-hsa_amd_memory_pool_t gpu_pool(int gpu)
-{
-    gpu_agent(gpu);
-    return rocr().gpus[gpu].pool;
-}
-
 void memory::fill(size_t offset, size_t length, uint64_t seed) const
 {
     if (gpu_ == no_gpu) {
@@ -228,7 +48,7 @@ void memory::fill(size_t offset, size_t length, uint64_t seed) const
         const window &through = own_window();
         generate(through.bytes(), done, part, seed);
         through.copy(at(offset + done), gpu_agent(gpu_), through.bytes(),
-                     rocr().cpu.agent, part);
+                     cpu_device().agent, part);
     }
 }
 
@@ -241,7 +61,7 @@ testing::AssertionResult memory::holds(size_t offset, size_t length,
         const char *actual = at(offset + done);
         if (gpu_ != no_gpu) {
             const window &through = own_window();
-            through.copy(through.bytes(), rocr().cpu.agent, actual,
+            through.copy(through.bytes(), cpu_device().agent, actual,
                          gpu_agent(gpu_), part);
             actual = through.bytes();
         }
@@ -263,7 +83,7 @@ uint64_t memory::load(size_t offset, size_t width) const
     const char *from = at(offset);
     if (gpu_ != no_gpu) {
         const window &through = own_window();
-        through.copy(through.bytes(), rocr().cpu.agent, from, gpu_agent(gpu_),
+        through.copy(through.bytes(), cpu_device().agent, from, gpu_agent(gpu_),
                      width);
         from = through.bytes();
     }
@@ -280,8 +100,8 @@ void memory::store(size_t offset, size_t width, uint64_t value) const
     }
     const window &through = own_window();
     std::memcpy(through.bytes(), &value, width);
-    through.copy(at(offset), gpu_agent(gpu_), through.bytes(), rocr().cpu.agent,
-                 width);
+    through.copy(at(offset), gpu_agent(gpu_), through.bytes(),
+                 cpu_device().agent, width);
 }
 
 pool_memory::pool_memory(size_t size, int gpu) : memory(size, gpu)
@@ -321,7 +141,7 @@ std::unique_ptr<vmm_memory> vmm_memory::reserve(size_t size, int gpu)
 
 vmm_memory::vmm_memory(size_t size, size_t handles, int gpu) : memory(size, gpu)
 {
-    rocr();
+    gpu_count(); // starts ROCr
     void *address = nullptr;
     require(hsa_amd_vmem_address_reserve(&address, size, 0, 0), "reserve");
     base_ = static_cast<char *>(address);
@@ -431,7 +251,7 @@ host_memory::host_memory(size_t size, kind which)
     : memory(size, no_gpu), kind_(which)
 {
     if (which == pinned) {
-        base_ = allocate(rocr().cpu.pool, size);
+        base_ = allocate(cpu_device().pool, size);
     } else if (which == ordinary) {
         base_ = new char[size];
     } else {

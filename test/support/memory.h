@@ -2,11 +2,10 @@
 
 // The application's side of GPU memory: plain ROCr, none of the plugin's code.
 
+#include "support/devices.h"
 #include "support/rank.h"
 
 #include <gtest/gtest.h>
-#include <hsa/hsa.h>
-#include <hsa/hsa_ext_amd.h>
 
 #include <cstdint>
 #include <map>
@@ -17,13 +16,6 @@ namespace rocm_dmabuf::test {
 inline constexpr size_t KiB = 1024;
 inline constexpr size_t MiB = 1024 * KiB;
 inline constexpr size_t GiB = 1024 * MiB;
-
-void require(hsa_status_t status, const char *what);
-
-/// These start ROCr on first use.
-int gpu_count();
-hsa_agent_t gpu_agent(int gpu);
-hsa_amd_memory_pool_t gpu_pool(int gpu);
 
 /// Memory of any kind that a test can fill and check.
 class memory {
