@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: BSD-3-Clause
 ACLOCAL_AMFLAGS = -I m4
 SUBDIRS = src test
 

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: BSD-3-Clause
 AC_PREREQ([2.69])
 AC_INIT([ucx-rocm-dmabuf], [0.1.0])
 AC_CONFIG_SRCDIR([autogen.sh])

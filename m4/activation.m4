@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: BSD-3-Clause
 # RD_CHOOSE_DESTINATION
 #
 # UCX 1.22 and later load whatever is in their own module folder. So a UCX that

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: BSD-3-Clause
 # RD_FIND_CLIENTS
 #
 # The programs that test/clients runs on the plugin. All are optional: a test

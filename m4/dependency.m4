@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: BSD-3-Clause
 # RD_FIND_PREFIX(VAR, option, description, header, usual prefixes, if-missing)
 #
 # Handles --with-OPTION=DIR. Sets VAR_PREFIX to the installation that holds the

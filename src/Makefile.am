@@ -1,10 +1,23 @@
+# SPDX-License-Identifier: BSD-3-Clause
 SUBDIRS = rocm path share nic uct tools/info tools/demo tools/perftest
 if HAVE_SIMULATOR
 SUBDIRS += sim
 endif
 
-noinst_HEADERS = util/counters.h util/error.h util/format.h \
-	util/hsa_api_trace.h util/relocatable.h util/ring.h util/unique_fd.h
+noinst_HEADERS = \
+	util/counters.h \
+	util/descriptor_passing.h \
+	util/error.h \
+	util/fork.h \
+	util/format.h \
+	util/hsa_api_trace.h \
+	util/lock_order.h \
+	util/mutex.h \
+	util/relocatable.h \
+	util/ring.h \
+	util/shared_library.h \
+	util/thread.h \
+	util/unique_fd.h
 
 bin_SCRIPTS = rocm-dmabuf-bundle
 CLEANFILES = $(bin_SCRIPTS)

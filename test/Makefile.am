@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: BSD-3-Clause
 SUBDIRS = support harness plugin share reliability sim path info scripts abi \
 	demo clients bench fuzz
 

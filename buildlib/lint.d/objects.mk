@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: BSD-3-Clause
 # Read after a folder's own Makefile: "compiles" every object with RECORDER.
 
 override CC := $(RECORDER) $(filter -%,$(CC))

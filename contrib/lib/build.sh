@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: BSD-3-Clause
 # shellcheck shell=bash
 # Finds or fetches the dependencies, and configures and builds the tree.
 

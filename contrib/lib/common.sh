@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: BSD-3-Clause
 # shellcheck shell=bash
 # What every script in contrib/, buildlib/ and .ci/ starts with.
 
@@ -19,7 +20,7 @@ die() {
 
 # Prints the comment at the top of the running script.
 show_help() {
-    sed -n '/^# shellcheck/d; 2,/^[^#]/s/^# \{0,1\}//p' "$0"
+    sed -n '/^# shellcheck/d; /^# SPDX/d; 3,/^[^#]/s/^# \{0,1\}//p' "$0"
     exit 0
 }
 

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: BSD-3-Clause
 # Reads the log of one test program and prints "PASSED FAILED SKIPPED".
 # The variable "result" is Automake's verdict on the program.
 

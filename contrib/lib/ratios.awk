@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: BSD-3-Clause
 # Turns lines of "MODULE NAME VALUE" into a Markdown table. MODULE is "plugin" or
 # the variable rival. The nth values of the two modules come from the same round.
 # Other lines pass through.

@@ -1,6 +1,17 @@
+# SPDX-License-Identifier: BSD-3-Clause
 include $(top_srcdir)/src/library.am
+
+AM_CPPFLAGS += $(VERBS_CPPFLAGS)
 
 noinst_LTLIBRARIES = libnic.la
 libnic_la_SOURCES = \
+	directory.cc \
+	directory.h \
+	registrability.cc \
+	registrability.h \
+	registration.cc \
+	registration.h \
 	registration_table.cc \
-	registration_table.h
+	registration_table.h \
+	router.cc \
+	router.h

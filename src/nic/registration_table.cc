@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
 #include "nic/registration_table.h"
@@ -8,7 +9,7 @@ namespace rocm_dmabuf::nic {
 
 void registration_table::add(uint64_t buffer, registration &added)
 {
-    const std::lock_guard lock(mutex_);
+    const lock_guard lock(mutex_);
     ever_used_ = true;
     by_buffer_.emplace(buffer, &added);
 }
@@ -16,7 +17,7 @@ void registration_table::add(uint64_t buffer, registration &added)
 void registration_table::remove(uint64_t buffer, registration &removed,
                                 const std::function<void()> &end)
 {
-    const std::lock_guard lock(mutex_);
+    const lock_guard lock(mutex_);
     by_buffer_.erase({buffer, &removed});
     end();
 }
@@ -24,7 +25,7 @@ void registration_table::remove(uint64_t buffer, registration &removed,
 void registration_table::forget_if(
     const std::function<bool(registration &)> &matches)
 {
-    const std::lock_guard lock(mutex_);
+    const lock_guard lock(mutex_);
     for (auto next = by_buffer_.begin(); next != by_buffer_.end();) {
         next =
             matches(*next->second) ? by_buffer_.erase(next) : std::next(next);
@@ -37,7 +38,7 @@ registration_table::outcome registration_table::revoke(uint64_t buffer) noexcept
     if (!ever_used_) {
         return result;
     }
-    const std::lock_guard lock(mutex_);
+    const lock_guard lock(mutex_);
     for (auto next = by_buffer_.lower_bound({buffer, nullptr});
          next != by_buffer_.end() && next->first == buffer;
          next = by_buffer_.erase(next)) {

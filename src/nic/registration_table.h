@@ -1,9 +1,11 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #pragma once
+
+#include "util/mutex.h"
 
 #include <atomic>
 #include <cstdint>
 #include <functional>
-#include <mutex>
 #include <set>
 
 namespace rocm_dmabuf::nic {
@@ -44,8 +46,8 @@ public:
     outcome revoke(uint64_t buffer) noexcept;
 
 private:
-    std::mutex mutex_;
-    std::set<std::pair<uint64_t, registration *>> by_buffer_;
+    ranked_mutex mutex_{lock_rank::registration_table};
+    std::set<std::pair<uint64_t, registration *>> by_buffer_ GUARDED_BY(mutex_);
     /// So that a free takes no lock in a process that has registered nothing.
     std::atomic<bool> ever_used_{false};
 };

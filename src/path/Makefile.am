@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: BSD-3-Clause
 include $(top_srcdir)/src/library.am
 
 AM_CPPFLAGS += $(VERBS_CPPFLAGS) $(ZLIB_CPPFLAGS) \

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
 // The versions are from amdgpu's source, and from the list of known issues of

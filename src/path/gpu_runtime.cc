@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
 #include "path/gpu_runtime.h"
@@ -23,7 +24,7 @@ rocm::pool_buffer allocate_alone(const rocm::api &hsa, const rocm::gpu &owner,
 
 } // namespace
 
-gpu_runtime runtime_of(const rocm::system &rocr)
+gpu_runtime runtime_of(const rocm::runtime &rocr)
 {
     gpu_runtime runtime;
     runtime.exports_dmabuf = rocr.exports_dmabuf;

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
 #include <cstddef>
@@ -7,7 +8,7 @@
 #include <vector>
 
 namespace rocm_dmabuf::rocm {
-class system;
+class runtime;
 } // namespace rocm_dmabuf::rocm
 
 namespace rocm_dmabuf::path {
@@ -33,6 +34,6 @@ struct gpu_runtime {
 };
 
 /// `rocr` must outlive the result.
-gpu_runtime runtime_of(const rocm::system &rocr);
+gpu_runtime runtime_of(const rocm::runtime &rocr);
 
 } // namespace rocm_dmabuf::path

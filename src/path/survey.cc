@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
 #include "path/survey.h"
@@ -75,7 +76,7 @@ nic_list survey::nics()
 
 kernel_evidence survey::kernel()
 {
-    const std::lock_guard<std::mutex> lock(mutex_);
+    const lock_guard lock(mutex_);
     if (kernel_.has_value()) {
         return *kernel_;
     }
@@ -88,7 +89,7 @@ kernel_evidence survey::kernel()
 
 nic_evidence survey::abilities(const std::string &nic_name)
 {
-    const std::lock_guard<std::mutex> lock(mutex_);
+    const lock_guard lock(mutex_);
     nic_evidence &known = abilities_[nic_name];
     if (known.dmabuf.value == answer::unknown) {
         const verbs_table verbs = load_verbs_();
@@ -100,7 +101,7 @@ nic_evidence survey::abilities(const std::string &nic_name)
 
 finding survey::peermem(const std::string &nic_name)
 {
-    const std::lock_guard<std::mutex> lock(mutex_);
+    const lock_guard lock(mutex_);
     finding &known = peermem_[nic_name];
     if (known.value == answer::unknown) {
         known = gather_peermem(nic_name);
@@ -114,7 +115,7 @@ finding survey::trial(const std::string &nic_name)
         abilities(nic_name).dmabuf.value != answer::yes) {
         return {answer::unknown, "there is no dma-buf to try"};
     }
-    const std::lock_guard<std::mutex> lock(mutex_);
+    const lock_guard lock(mutex_);
     finding &known = trials_[nic_name];
     if (known.value == answer::unknown) {
         const verbs_table verbs = load_verbs_();

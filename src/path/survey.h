@@ -1,13 +1,14 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
 #include "path/decision.h"
 #include "path/gpu_runtime.h"
 #include "path/kernel.h"
 #include "path/nic.h"
+#include "util/mutex.h"
 
 #include <functional>
 #include <map>
-#include <mutex>
 #include <optional>
 #include <string>
 
@@ -44,11 +45,11 @@ private:
     const std::function<kernel_location()> locate_kernel_;
     const std::function<verbs_table()> load_verbs_;
 
-    std::mutex mutex_;
-    std::optional<kernel_evidence> kernel_;
-    std::map<std::string, nic_evidence> abilities_;
-    std::map<std::string, finding> peermem_;
-    std::map<std::string, finding> trials_;
+    ranked_mutex mutex_{lock_rank::survey};
+    std::optional<kernel_evidence> kernel_ GUARDED_BY(mutex_);
+    std::map<std::string, nic_evidence> abilities_ GUARDED_BY(mutex_);
+    std::map<std::string, finding> peermem_ GUARDED_BY(mutex_);
+    std::map<std::string, finding> trials_ GUARDED_BY(mutex_);
 };
 
 } // namespace rocm_dmabuf::path

@@ -1,8 +1,10 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
 #include "path/verbs_table.h"
 
-#include <dlfcn.h>
+#include "util/relocatable.h"
+#include "util/shared_library.h"
 
 namespace rocm_dmabuf::path {
 
@@ -10,44 +12,31 @@ namespace {
 
 class symbol_finder {
 public:
-    /// dlsym() gives a symbol's default version, which is the one that
-    /// verbs.h declares. dlvsym() would miss unversioned interposers.
-    template <typename function>
-    bool bind(function *&slot, const char *name)
+    template <typename Function>
+    bool bind(Function *&slot, const char *name)
     {
-        void *address = dlsym(RTLD_DEFAULT, name);
-        if (address == nullptr && library() != nullptr) {
-            address = dlsym(library_, name);
+        if (shared_library::global().bind(name, slot)) {
+            return true;
         }
-        slot = reinterpret_cast<function *>(address);
-        if (slot == nullptr && problem_.empty()) {
+        try {
+            // By soname first: that finds a copy that UCX loaded locally.
+            const shared_library verbs = shared_library::open(
+                {"libibverbs.so.1",
+                 relocatable(VERBS_LIBDIR "/libibverbs.so.1")});
+            if (verbs.bind(name, slot)) {
+                return true;
+            }
             problem_ = std::string("libibverbs lacks ") + name;
+        } catch (const error &failure) {
+            problem_ =
+                std::string("libibverbs cannot be loaded: ") + failure.what();
         }
-        return slot != nullptr;
+        return false;
     }
 
     const std::string &problem() const { return problem_; }
 
 private:
-    void *library()
-    {
-        // By soname first: that finds a copy that UCX loaded with RTLD_LOCAL.
-        // It is never closed, because its providers cannot be unloaded.
-        for (const char *file :
-             {"libibverbs.so.1", VERBS_LIBDIR "/libibverbs.so.1"}) {
-            if (library_ == nullptr) {
-                library_ = dlopen(file, RTLD_NOW | RTLD_LOCAL);
-            }
-        }
-        if (library_ == nullptr) {
-            const char *cause = dlerror();
-            problem_ = std::string("libibverbs cannot be loaded: ") +
-                       (cause != nullptr ? cause : "no reason given");
-        }
-        return library_;
-    }
-
-    void *library_ = nullptr;
     std::string problem_;
 };
 

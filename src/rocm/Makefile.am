@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: BSD-3-Clause
 include $(top_srcdir)/src/library.am
 
 noinst_LTLIBRARIES = librocm.la
@@ -27,6 +28,8 @@ librocm_la_SOURCES = \
 	dispatch_tables.h \
 	existing_memory.cc \
 	existing_memory.h \
+	exit_guard.cc \
+	exit_guard.h \
 	export.cc \
 	export.h \
 	handles.h \
@@ -40,14 +43,13 @@ librocm_la_SOURCES = \
 	kept_dmabufs.h \
 	kfd_mapping.cc \
 	kfd_mapping.h \
-	process.cc \
-	process.h \
+	runtime.cc \
+	runtime.h \
 	spare_descriptors.cc \
 	spare_descriptors.h \
-	system.cc \
-	system.h \
 	topology.cc \
 	topology.h \
 	tracker.cc \
-	tracker.h
+	tracker.h \
+	vmm_lock.h
 librocm_la_LIBADD = -ldl -lpthread

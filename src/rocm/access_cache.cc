@@ -1,9 +1,10 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
 #include "rocm/access_cache.h"
 
 #include "rocm/cpu_access.h"
-#include "rocm/process.h"
+#include "rocm/vmm_lock.h"
 
 #include <algorithm>
 #include <cstdlib>
@@ -89,7 +90,7 @@ bool access_cache::gpu_may_touch(const gpu &accessor, const allocation &target,
 
 bool access_cache::grant(const gpu &accessor, const allocation &target)
 {
-    const system &rocm = memory_.rocm();
+    const runtime &rocm = memory_.rocm();
     if (target.kind != memory_kind::pool ||
         !rocm.may_access(accessor.agent, *target.owner)) {
         return false;

@@ -1,6 +1,7 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
-#include "rocm/system.h"
+#include "rocm/runtime.h"
 
 #include <atomic>
 #include <cstddef>
@@ -39,12 +40,10 @@ enum class memory_kind : uint8_t {
     peer,     ///< another process's buffer that rocm_ipc mapped
 };
 
-/// Facts that are kept with an allocation.
-enum allocation_mark : uint8_t {
-    mark_exported = 1, ///< an export has succeeded
-    mark_staged = 2,   ///< part of a range that was kept from the NIC
-    mark_watched = 4,  ///< ROCr calls back before it frees this
-};
+/// The bits of allocation::marks. With this one, ROCr calls back before a free.
+inline constexpr uint8_t mark_watched = 1;
+/// It and the higher ones are for the layers above.
+inline constexpr uint8_t first_free_mark = 2;
 
 /// A range of addresses that one buffer object backs.
 struct allocation {
@@ -64,7 +63,7 @@ struct allocation {
     bool on_gpu() const { return kind != memory_kind::host; }
 
     /// Whether the buffer holds a range that starts inside the allocation.
-    /// UCP rounds lengths up, and the rest of the last page is ours too.
+    /// Callers round lengths up, and the rest of the last page is ours too.
     bool covers(uintptr_t address, size_t length) const
     {
         return length <= page_ceil(end()) - address;

@@ -1,18 +1,22 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
 #include "rocm/allocation_index.h"
 
 namespace rocm_dmabuf::rocm {
 
+// Clang's analysis cannot follow locks that are taken in a loop.
 class allocation_index::write_lock {
 public:
-    explicit write_lock(const allocation_index &index) : index_(index)
+    explicit write_lock(const allocation_index &index)
+        LOCK_ATTRIBUTE(no_thread_safety_analysis)
+        : index_(index)
     {
         for (reader &each : index_.readers_) {
             each.mutex.lock();
         }
     }
-    ~write_lock()
+    ~write_lock() LOCK_ATTRIBUTE(no_thread_safety_analysis)
     {
         for (reader &each : index_.readers_) {
             each.mutex.unlock();
@@ -44,7 +48,7 @@ const allocation *allocation_index::locate(uintptr_t address) const
 std::optional<allocation> allocation_index::find(uintptr_t address) const
 {
     reader &mine = my_reader();
-    const std::lock_guard lock(mine.mutex);
+    const lock_guard lock(mine.mutex);
     if (mine.hints == nullptr) {
         mine.hints = std::make_unique<hint_table>();
     }
@@ -62,7 +66,7 @@ std::optional<allocation> allocation_index::find(uintptr_t address) const
 
 std::vector<allocation> allocation_index::all() const
 {
-    const std::lock_guard lock(my_reader().mutex);
+    const lock_guard lock(my_reader().mutex);
     std::vector<allocation> list;
     list.reserve(by_last_byte_.size());
     for (const auto &entry : by_last_byte_) {
@@ -102,7 +106,7 @@ void allocation_index::erase(uintptr_t base, size_t size,
     }
 }
 
-bool allocation_index::set_mark(const allocation &which, allocation_mark mark,
+bool allocation_index::set_mark(const allocation &which, uint8_t mark,
                                 bool value)
 {
     if (((which.marks & mark) != 0) == value) {

@@ -1,11 +1,12 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
 #include "rocm/allocation.h"
+#include "util/mutex.h"
 
 #include <array>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <vector>
 
@@ -27,7 +28,7 @@ public:
     std::vector<allocation> remove(uintptr_t base, size_t size);
 
     /// Returns whether that changed anything.
-    bool set_mark(const allocation &which, allocation_mark mark, bool value);
+    bool set_mark(const allocation &which, uint8_t mark, bool value);
 
 private:
     /// Where an earlier search ended. Good until something is removed.
@@ -38,10 +39,10 @@ private:
     using hint_table = std::array<hint, 4096>;
 
     struct alignas(64) reader {
-        std::mutex mutex;
+        ranked_mutex mutex{lock_rank::index};
         /// Programs send from the same buffers again and again, and a search
         /// of the tree costs a mispredicted branch at every other level.
-        std::unique_ptr<hint_table> hints;
+        std::unique_ptr<hint_table> hints GUARDED_BY(mutex);
     };
     class write_lock;
 

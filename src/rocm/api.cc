@@ -1,11 +1,12 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
 #include "rocm/api.h"
 
 #include "util/error.h"
 #include "util/relocatable.h"
+#include "util/shared_library.h"
 
-#include <dlfcn.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
@@ -18,29 +19,13 @@ namespace {
 
 const char *const soname = "libhsa-runtime64.so.1";
 
-void *open_first(const std::vector<std::string> &candidates)
-{
-    std::string problem;
-    for (const std::string &candidate : candidates) {
-        if (void *library = dlopen(candidate.c_str(), RTLD_NOW)) {
-            return library;
-        }
-        // A file that is there but will not load is the more telling failure.
-        const char *reason = dlerror();
-        if (problem.empty() || access(candidate.c_str(), F_OK) == 0) {
-            problem = reason;
-        }
-    }
-    throw error(fault::no_device, "cannot load ROCr: " + problem);
-}
-
-void *open_usual_library()
+std::vector<std::string> usual_libraries()
 {
     // PyTorch's wheels bundle ROCr under the second name. A second runtime
     // would know nothing of the first one's memory.
     for (const char *name : {soname, "libhsa-runtime64.so"}) {
-        if (void *library = dlopen(name, RTLD_NOW | RTLD_NOLOAD)) {
-            return library;
+        if (shared_library::loaded(name)) {
+            return {name};
         }
     }
     std::vector<std::string> candidates{soname};
@@ -49,16 +34,27 @@ void *open_usual_library()
     }
     candidates.push_back(relocatable(ROCM_LIBDIR "/") + soname);
     candidates.push_back(std::string("/opt/rocm/lib/") + soname);
-    return open_first(candidates);
+    return candidates;
+}
+
+shared_library open_rocr(const std::string &library)
+{
+    try {
+        return shared_library::open(library.empty() ? usual_libraries()
+                                                    : std::vector{library});
+    } catch (const error &failure) {
+        throw error(failure.kind(),
+                    std::string("cannot load ROCr: ") + failure.what());
+    }
 }
 
 template <typename Function>
-void resolve(void *library, const char *name, Function &function)
+void resolve(const shared_library &rocr, const char *name, Function &function)
 {
-    function = reinterpret_cast<Function>(dlsym(library, name));
-    if (function == nullptr) {
-        throw error(fault::unsupported, std::string("ROCr lacks ") + name +
-                                            ": ROCm 6.1 or later is needed");
+    if (!rocr.bind(name, function)) {
+        throw error(error_kind::unsupported,
+                    std::string("ROCr lacks ") + name +
+                        ": ROCm 6.1 or later is needed");
     }
 }
 
@@ -76,20 +72,14 @@ bool descriptors_exhausted()
 
 api api::load(const std::string &library)
 {
-    // Never closed: ROCr's threads and our hooks outlive every user.
-    void *handle =
-        library.empty() ? open_usual_library() : open_first({library});
+    const shared_library rocr = open_rocr(library);
     api table;
-#define ROCR_RESOLVE(name) resolve(handle, #name, table.name);
+#define ROCR_RESOLVE(name) resolve(rocr, #name, table.name);
     ROCR_FUNCTIONS(ROCR_RESOLVE)
 #undef ROCR_RESOLVE
-    table.hsa_amd_interop_map_buffer_with_size =
-        reinterpret_cast<decltype(table.hsa_amd_interop_map_buffer_with_size)>(
-            dlsym(handle, "hsa_amd_interop_map_buffer_with_size"));
-    Dl_info info{};
-    if (dladdr(reinterpret_cast<void *>(table.hsa_init), &info) != 0) {
-        table.library_path = info.dli_fname;
-    }
+    rocr.bind("hsa_amd_interop_map_buffer_with_size",
+              table.hsa_amd_interop_map_buffer_with_size);
+    table.library_path = path_holding(reinterpret_cast<void *>(table.hsa_init));
     return table;
 }
 
@@ -104,7 +94,8 @@ void api::fail(hsa_status_t status, const std::string &what) const
         hsa_status_string(status, &text) == HSA_STATUS_SUCCESS
             ? std::string(text, std::strcspn(text, ":"))
             : "HSA status " + std::to_string(status);
-    throw error(exhausted ? fault::no_memory : fault::io, what + ": " + reason);
+    throw error(exhausted ? error_kind::no_memory : error_kind::io,
+                what + ": " + reason);
 }
 
 } // namespace rocm_dmabuf::rocm

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
 #include <hsa/hsa.h>
@@ -16,6 +17,7 @@
     X(hsa_iterate_agents)                                                      \
     X(hsa_agent_get_info)                                                      \
     X(hsa_memory_allocate)                                                     \
+    X(hsa_memory_copy)                                                         \
     X(hsa_memory_free)                                                         \
     X(hsa_signal_create)                                                       \
     X(hsa_signal_destroy)                                                      \

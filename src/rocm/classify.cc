@@ -1,9 +1,10 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
 #include "rocm/classify.h"
 
 #include "rocm/cpu_access.h"
-#include "rocm/process.h"
+#include "rocm/vmm_lock.h"
 #include "util/error.h"
 #include "util/format.h"
 
@@ -29,7 +30,7 @@ hsa_amd_pointer_info_t pointer_info(const api &hsa, uintptr_t address)
 }
 
 // ROCr counts the byte just past a mapping as inside it, hence the + 1.
-bool is_mapped(const system &rocm, uintptr_t page)
+bool is_mapped(const runtime &rocm, uintptr_t page)
 {
     hsa_access_permission_t access{};
     const hsa_status_t status = rocm.hsa.hsa_amd_vmem_get_access(
@@ -65,7 +66,7 @@ bool answers_in_full(const api &hsa, uintptr_t mapped_page)
 /// even that of an import, but both retain a handle at its first byte alone.
 class mapping_finder {
 public:
-    explicit mapping_finder(const system &rocm) : rocm_(rocm) {}
+    explicit mapping_finder(const runtime &rocm) : rocm_(rocm) {}
 
     std::optional<allocation> find(uintptr_t mapped_page) const
     {
@@ -129,10 +130,10 @@ private:
         return hole;
     }
 
-    const system &rocm_;
+    const runtime &rocm_;
 };
 
-const gpu *owner_of_import(const system &rocm, uintptr_t base) noexcept
+const gpu *owner_of_import(const runtime &rocm, uintptr_t base) noexcept
 {
     try {
         if (answers_in_full(rocm.hsa, base)) {
@@ -146,7 +147,7 @@ const gpu *owner_of_import(const system &rocm, uintptr_t base) noexcept
 
 } // namespace
 
-std::optional<hsa_amd_pointer_info_t> info_outside_vmm(const system &rocm,
+std::optional<hsa_amd_pointer_info_t> info_outside_vmm(const runtime &rocm,
                                                        uintptr_t address)
 {
     const auto lock = vmm_lock();
@@ -156,7 +157,7 @@ std::optional<hsa_amd_pointer_info_t> info_outside_vmm(const system &rocm,
     return pointer_info(rocm.hsa, address);
 }
 
-std::optional<allocation> classify(const system &rocm, uintptr_t address)
+std::optional<allocation> classify(const runtime &rocm, uintptr_t address)
 {
     if (address < page_size) {
         return std::nullopt;
@@ -187,24 +188,24 @@ std::optional<allocation> classify(const system &rocm, uintptr_t address)
     return found;
 }
 
-bool is_backed_hole(const system &rocm, uintptr_t address)
+bool is_backed_hole(const runtime &rocm, uintptr_t address)
 {
     const auto info = info_outside_vmm(rocm, address);
     return info && info->type == HSA_EXT_POINTER_TYPE_UNKNOWN &&
            info->sizeInBytes != 0;
 }
 
-void require_host_memory(const system &rocm, uintptr_t address, size_t length)
+void require_host_memory(const runtime &rocm, uintptr_t address, size_t length)
 {
     if (!cpu_can_read(address) || is_backed_hole(rocm, address)) {
-        throw error(fault::invalid_address,
+        throw error(error_kind::invalid_address,
                     describe_range(address, length) +
                         " are neither host nor GPU memory; they have been "
                         "freed, or were never mapped");
     }
 }
 
-allocation describe_mapping(const system &rocm, uintptr_t base, size_t size,
+allocation describe_mapping(const runtime &rocm, uintptr_t base, size_t size,
                             hsa_amd_vmem_alloc_handle_t handle)
 {
     const hsa_amd_memory_pool_t pool = pool_of(rocm.hsa, handle);

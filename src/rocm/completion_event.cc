@@ -1,27 +1,27 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
 #include "rocm/completion_event.h"
 
 #include "util/error.h"
+#include "util/mutex.h"
 #include "util/unique_fd.h"
 
 #include <sys/eventfd.h>
-
-#include <mutex>
 
 namespace rocm_dmabuf::rocm {
 
 struct completion_event::state {
     unique_fd fd{eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
-    std::mutex mutex;
+    ranked_mutex mutex;
     /// Set while ROCr holds a handler for us.
-    std::shared_ptr<state> self;
+    std::shared_ptr<state> self GUARDED_BY(mutex);
 
     static bool on_signal(hsa_signal_value_t /*value*/, void *argument)
     {
         auto *event = static_cast<state *>(argument);
         std::shared_ptr<state> alive;
-        const std::lock_guard lock(event->mutex);
+        const lock_guard lock(event->mutex);
         alive.swap(event->self);
         eventfd_write(event->fd.get(), 1);
         return false;
@@ -57,7 +57,7 @@ void completion_event::raise_after(hsa_signal_t done)
     {
         // An earlier handler still fires: its signal has either finished or
         // been reused for a copy that will.
-        const std::lock_guard lock(state_->mutex);
+        const lock_guard lock(state_->mutex);
         if (state_->self != nullptr) {
             return;
         }

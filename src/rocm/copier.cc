@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
 #include "rocm/copier.h"
@@ -58,7 +59,7 @@ auto repeating(Attempt attempt)
             return attempt();
         } catch (const error &failure) {
             if (made == copy_attempts ||
-                failure.kind() == fault::invalid_address) {
+                failure.kind() == error_kind::invalid_address) {
                 throw;
             }
             count(counter::copies_repeated);
@@ -188,7 +189,7 @@ void copier::run(const copy_command &command)
 {
     command.submit(rocm_.hsa, done_.get());
     if (!wait_for_copy(rocm_.hsa, done_.get())) {
-        throw error(fault::io,
+        throw error(error_kind::io,
                     "the GPU failed to copy " +
                         describe_range(command.from, command.length));
     }
@@ -213,7 +214,7 @@ const gpu &copier::accessor_of(const place &target, bool write)
             return candidate;
         }
     }
-    throw error(fault::invalid_address,
+    throw error(error_kind::invalid_address,
                 std::string("no GPU of this process may ") +
                     (write ? "write " : "read ") +
                     describe_range(target.address, target.length));

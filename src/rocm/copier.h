@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
 #include "rocm/access_cache.h"
@@ -50,12 +51,12 @@ private:
     const gpu *common_accessor(const place &to, const place &from);
     uintptr_t bounce_buffer();
 
-    const system &rocm_;
+    const runtime &rocm_;
     const limits cpu_limits_;
     const bool agents_reversed_;
     access_cache access_;
     pool_buffer bounce_;
-    signal done_;
+    unique_signal done_;
 };
 
 } // namespace rocm_dmabuf::rocm

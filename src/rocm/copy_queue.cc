@@ -1,10 +1,12 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
 #include "rocm/copy_queue.h"
 
-#include "rocm/process.h"
+#include "rocm/exit_guard.h"
 #include "util/counters.h"
 #include "util/error.h"
+#include "util/thread.h"
 
 namespace rocm_dmabuf::rocm {
 namespace {
@@ -35,7 +37,7 @@ copy_queue::copy_queue(const api &hsa, size_t max_signals)
 copy_queue::~copy_queue()
 {
     {
-        const std::lock_guard lock(mutex_);
+        const lock_guard lock(mutex_);
         closing_ = true;
     }
     helper_wakeup_.notify_one();
@@ -49,13 +51,13 @@ copy_queue::~copy_queue()
 
 bool copy_queue::has_room()
 {
-    const std::lock_guard lock(mutex_);
+    const lock_guard lock(mutex_);
     return commands_.end_position() - submitted_ <= 1;
 }
 
 uint64_t copy_queue::post(copy_command &&command)
 {
-    const std::lock_guard lock(mutex_);
+    const lock_guard lock(mutex_);
     if (submitted_ != last_ticket() &&
         continues(commands_.back().command, command)) {
         commands_.back().command.length += command.length;
@@ -76,13 +78,13 @@ uint64_t copy_queue::post(copy_command &&command)
 
 void copy_queue::submit()
 {
-    const std::lock_guard lock(mutex_);
+    const lock_guard lock(mutex_);
     submit_up_to(last_ticket());
 }
 
 void copy_queue::wait_for(uint64_t ticket)
 {
-    const std::lock_guard lock(mutex_);
+    const lock_guard lock(mutex_);
     while (finished_ < ticket) {
         submit_up_to(last_ticket());
         if (finished_ != submitted_) {
@@ -95,7 +97,7 @@ void copy_queue::wait_for(uint64_t ticket)
 std::optional<bool> copy_queue::retire()
 {
     entry retired; // its keepalives are dropped after the lock
-    const std::lock_guard lock(mutex_);
+    const lock_guard lock(mutex_);
     if (last_retired() == finished_) {
         collect_finished();
     }
@@ -109,10 +111,10 @@ std::optional<bool> copy_queue::retire()
 void copy_queue::release_finished()
 {
     std::vector<std::shared_ptr<const void>> dropped; // after the lock
-    const std::unique_lock lock(mutex_, std::try_to_lock);
-    if (!lock) {
+    if (!mutex_.try_lock()) {
         return;
     }
+    const lock_guard lock(mutex_, std::adopt_lock);
     collect_finished();
     submit_up_to(last_ticket());
     for (released_ = std::max(released_, last_retired()); released_ < finished_;
@@ -125,7 +127,7 @@ void copy_queue::release_finished()
 
 std::optional<hsa_signal_t> copy_queue::awaited_signal()
 {
-    const std::lock_guard lock(mutex_);
+    const lock_guard lock(mutex_);
     submit_up_to(last_ticket());
     collect_finished();
     if (commands_.empty() || last_retired() != finished_) {
@@ -215,7 +217,7 @@ void copy_queue::run_helper()
         std::this_thread::sleep_for(helper_period);
         {
             const exit_guard guard;
-            const std::lock_guard lock(mutex_);
+            const lock_guard lock(mutex_);
             if (guard.exiting() || closing_) {
                 return;
             }
@@ -223,10 +225,12 @@ void copy_queue::run_helper()
                 submit_up_to(last_ticket() - (engine_busy() ? 1 : 0));
             }
         }
-        std::unique_lock lock(mutex_);
+        const lock_guard lock(mutex_);
         helper_asleep_ = submitted_ == last_ticket() &&
                          std::exchange(ticket_seen, submitted_) == submitted_;
-        helper_wakeup_.wait(lock, [&] { return !helper_asleep_ || closing_; });
+        while (helper_asleep_ && !closing_) {
+            helper_wakeup_.wait(mutex_);
+        }
     }
 }
 

@@ -1,11 +1,12 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
 #include "rocm/copy_command.h"
 #include "rocm/handles.h"
+#include "util/mutex.h"
 #include "util/ring.h"
 
 #include <condition_variable>
-#include <mutex>
 #include <optional>
 #include <thread>
 
@@ -58,31 +59,32 @@ private:
         bool worked = false;
     };
 
-    // These need the mutex.
-    void collect_finished();
-    void submit_up_to(uint64_t end);
-    bool engine_busy();
-    bool take_signal(hsa_signal_t &taken);
-    bool wake_helper();
+    void collect_finished() REQUIRES(mutex_);
+    void submit_up_to(uint64_t end) REQUIRES(mutex_);
+    bool engine_busy() REQUIRES(mutex_);
+    bool take_signal(hsa_signal_t &taken) REQUIRES(mutex_);
+    bool wake_helper() REQUIRES(mutex_);
 
     void run_helper();
 
     const api &hsa_;
     const size_t max_signals_;
-    std::vector<signal> signals_;
-    std::vector<hsa_signal_t> free_signals_;
+    std::vector<unique_signal> signals_ GUARDED_BY(mutex_);
+    std::vector<hsa_signal_t> free_signals_ GUARDED_BY(mutex_);
 
-    std::mutex mutex_;
+    ranked_mutex mutex_{lock_rank::copy_queue};
+    /// Only the calling thread changes its positions, so it reads them freely.
     ring<entry> commands_;
     // Positions in commands_: begin <= finished_ <= submitted_ <= end.
-    uint64_t finished_ = 0;
-    uint64_t submitted_ = 0;
-    uint64_t released_ = 0; ///< earlier commands keep nothing alive
+    uint64_t finished_ GUARDED_BY(mutex_) = 0;
+    uint64_t submitted_ GUARDED_BY(mutex_) = 0;
+    uint64_t released_ GUARDED_BY(mutex_) =
+        0; ///< earlier commands keep nothing alive
 
     std::thread helper_;
-    std::condition_variable helper_wakeup_;
-    bool helper_asleep_ = false;
-    bool closing_ = false;
+    std::condition_variable_any helper_wakeup_;
+    bool helper_asleep_ GUARDED_BY(mutex_) = false;
+    bool closing_ GUARDED_BY(mutex_) = false;
 };
 
 } // namespace rocm_dmabuf::rocm

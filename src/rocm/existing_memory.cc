@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
 #include "rocm/existing_memory.h"
@@ -48,7 +49,7 @@ std::vector<area> read_unnamed_and_driver_areas()
 // ROCr 6.1 and 6.3 back a VMM reservation with ordinary, writable pages, so
 // only ROCr can tell it from the heap. The kernel merges such areas with
 // ROCr's pinned host memory, which is therefore stepped over.
-bool known_to_rocr(const system &rocm, const area &candidate)
+bool known_to_rocr(const runtime &rocm, const area &candidate)
 {
     for (uintptr_t address = candidate.start; address < candidate.end;) {
         const auto info = info_outside_vmm(rocm, address);
@@ -65,7 +66,7 @@ bool known_to_rocr(const system &rocm, const area &candidate)
     return false;
 }
 
-bool may_be_gpu_memory(const system &rocm, const area &candidate)
+bool may_be_gpu_memory(const runtime &rocm, const area &candidate)
 {
     if (candidate.from_driver ||
         (candidate.inaccessible && rocm.started_earlier)) {

@@ -1,9 +1,10 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
 #include "rocm/export.h"
 
 #include "rocm/classify.h"
-#include "rocm/process.h"
+#include "rocm/vmm_lock.h"
 #include "util/counters.h"
 #include "util/error.h"
 #include "util/format.h"
@@ -28,7 +29,7 @@ std::string cannot_export(const allocation &memory)
 
 error none_kept(const allocation &memory, const char *kind)
 {
-    return {fault::unsupported,
+    return {error_kind::unsupported,
             cannot_export(memory) + ": it is " + kind +
                 ", and no dma-buf was kept for it; map it after UCX has "
                 "started, and keep ulimit -n above 8 times the number of such "
@@ -88,7 +89,7 @@ dmabuf export_through_rocr(const api &hsa, const allocation &memory)
 dmabuf export_dmabuf(tracker &known, const allocation &memory)
 {
     if (!is_exportable(memory)) {
-        throw error(fault::unsupported,
+        throw error(error_kind::unsupported,
                     cannot_export(memory) + ": it is an IPC attachment");
     }
     dmabuf exported;

@@ -1,6 +1,7 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
-#include "rocm/system.h"
+#include "rocm/runtime.h"
 
 #include <memory>
 #include <utility>
@@ -50,7 +51,7 @@ private:
 };
 
 using pool_buffer = unique_handle<void *, &api::hsa_amd_memory_pool_free>;
-using signal = unique_handle<hsa_signal_t, &api::hsa_signal_destroy>;
+using unique_signal = unique_handle<hsa_signal_t, &api::hsa_signal_destroy>;
 using host_lock = unique_handle<void *, &api::hsa_amd_memory_unlock>;
 /// Create and destroy it under vmm_lock.
 using vmm_handle = unique_handle<hsa_amd_vmem_alloc_handle_t,
@@ -72,7 +73,7 @@ inline pool_buffer allocate(const api &hsa, hsa_amd_memory_pool_t pool,
     return {hsa, address};
 }
 
-inline signal create_signal(const api &hsa)
+inline unique_signal create_signal(const api &hsa)
 {
     hsa_signal_t created{};
     hsa.check(hsa.hsa_signal_create(0, 0, nullptr, &created),

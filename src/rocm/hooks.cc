@@ -1,11 +1,14 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
 #include "rocm/hooks.h"
 
 #include "rocm/classify.h"
 #include "rocm/code_objects.h"
-#include "rocm/process.h"
+#include "rocm/vmm_lock.h"
+#include "util/fork.h"
 #include "util/hsa_api_trace.h"
+#include "util/mutex.h"
 
 namespace rocm_dmabuf::rocm {
 namespace {
@@ -21,9 +24,6 @@ const api &next()
 template <typename Update>
 void record(Update update) noexcept
 {
-    if (in_forked_child()) {
-        return;
-    }
     try {
         update();
     } catch (const std::exception &) {
@@ -63,7 +63,7 @@ hsa_status_t on_region_allocate(hsa_region_t region, size_t size,
 template <auto Free>
 hsa_status_t on_free(void *address) noexcept
 {
-    std::unique_lock<std::recursive_mutex> hold;
+    std::unique_lock<ranked_recursive_mutex> hold;
     record([&] {
         if (memory->is_unwatched(address_of(address))) {
             hold = memory->hold_addresses();
@@ -74,6 +74,12 @@ hsa_status_t on_free(void *address) noexcept
         record([&] { memory->releasing(address_of(address)); });
     }
     return status;
+}
+
+template <auto Function, auto Hook, typename... Args>
+hsa_status_t in_parent_only(Args... args) noexcept
+{
+    return in_forked_child ? (next().*Function)(args...) : Hook(args...);
 }
 
 template <auto Function, typename... Args>
@@ -99,7 +105,7 @@ hsa_status_t keeping_dmabufs(Update update, Args... args) noexcept
 template <auto Detach>
 hsa_status_t on_detach(void *address) noexcept
 {
-    std::unique_lock<std::recursive_mutex> hold;
+    std::unique_lock<ranked_recursive_mutex> hold;
     record([&] { hold = memory->hold_addresses(); });
     const hsa_status_t status = keeping_dmabufs<Detach>(
         [&](kept_dmabufs &kept) { kept.unmapped(address_of(address), 1); },
@@ -241,26 +247,30 @@ hsa_status_t on_freeze(hsa_executable_t program, const char *options) noexcept
     return status;
 }
 
-// The parameter types make the compiler check each signature.
-template <typename Function>
-hook make_hook(const char *name, Function &entry,
-               std::common_type_t<Function> replacement, hook::table_type table,
+template <auto Function>
+using signature_of = std::remove_reference_t<decltype(api{}.*Function)>;
+
+// The type of `Hook` makes the compiler check each signature.
+template <auto Function, signature_of<Function> Hook>
+hook make_hook(const char *name, api &hsa, hook::table_type table,
                std::optional<size_t> offset)
 {
+    const signature_of<Function> replacement = in_parent_only<Function, Hook>;
     return {name, reinterpret_cast<void *>(replacement),
-            reinterpret_cast<void **>(&entry), table, offset};
+            reinterpret_cast<void **>(&(hsa.*Function)), table, offset};
 }
 
 } // namespace
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names.
 #define CORE_HOOK(name, ...)                                                   \
-    make_hook(#name, hsa.name, __VA_ARGS__, hook::core_table,                  \
-              offsetof(CoreApiTable, name##_fn))
+    make_hook<&api::name, __VA_ARGS__>(#name, hsa, hook::core_table,           \
+                                       offsetof(CoreApiTable, name##_fn))
 #define AMD_HOOK(name, ...)                                                    \
-    make_hook(#name, hsa.name, __VA_ARGS__, hook::amd_table,                   \
-              offsetof(AmdExtTable, name##_fn))
-// NOLINTNEXTLINE(bugprone-macro-parentheses): kind names a template.
+    make_hook<&api::name, __VA_ARGS__>(#name, hsa, hook::amd_table,            \
+                                       offsetof(AmdExtTable, name##_fn))
 #define GENERIC_AMD_HOOK(name, kind) AMD_HOOK(name, kind<&api::name>)
+// NOLINTEND(bugprone-macro-parentheses)
 
 std::vector<hook> make_hooks(api &hsa, tracker &target)
 {
@@ -288,10 +298,10 @@ std::vector<hook> make_hooks(api &hsa, tracker &target)
                          serialised),
     };
     if (hsa.hsa_amd_interop_map_buffer_with_size != nullptr) {
-        hooks.push_back(make_hook("hsa_amd_interop_map_buffer_with_size",
-                                  hsa.hsa_amd_interop_map_buffer_with_size,
-                                  on_sized_interop_map, hook::amd_table,
-                                  std::nullopt));
+        hooks.push_back(make_hook<&api::hsa_amd_interop_map_buffer_with_size,
+                                  on_sized_interop_map>(
+            "hsa_amd_interop_map_buffer_with_size", hsa, hook::amd_table,
+            std::nullopt));
     }
     return hooks;
 }

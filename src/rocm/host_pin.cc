@@ -1,6 +1,9 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
 #include "rocm/host_pin.h"
+
+#include "util/mutex.h"
 
 #include <set>
 
@@ -8,8 +11,8 @@ namespace rocm_dmabuf::rocm {
 namespace {
 
 struct lock_addresses {
-    std::mutex mutex;
-    std::set<uintptr_t> in_use;
+    ranked_mutex mutex;
+    std::set<uintptr_t> in_use GUARDED_BY(mutex);
 };
 
 lock_addresses &addresses()
@@ -26,9 +29,10 @@ lock_addresses &addresses()
 // gets an odd one that neither the application nor our other locks use.
 host_pin::host_pin(uintptr_t page)
 {
-    const std::lock_guard lock(addresses().mutex);
+    lock_addresses &all = addresses();
+    const lock_guard lock(all.mutex);
     for (uintptr_t odd = page + 1; odd < page + page_size; odd += 2) {
-        if (addresses().in_use.insert(odd).second) {
+        if (all.in_use.insert(odd).second) {
             start_ = odd;
             return;
         }
@@ -38,8 +42,9 @@ host_pin::host_pin(uintptr_t page)
 host_pin::~host_pin()
 {
     lock_.reset();
-    const std::lock_guard lock(addresses().mutex);
-    addresses().in_use.erase(start_);
+    lock_addresses &all = addresses();
+    const lock_guard lock(all.mutex);
+    all.in_use.erase(start_);
 }
 
 std::shared_ptr<const host_pin> host_pin::lock(const api &hsa, uintptr_t base,
@@ -63,7 +68,7 @@ std::shared_ptr<const host_pin> host_region::pin(const api &hsa)
     if (pinned_) {
         return pin_;
     }
-    const std::lock_guard lock(mutex_);
+    const lock_guard lock(mutex_);
     if (!pinned_) {
         pin_ = host_pin::lock(hsa, base_, size_);
         pinned_ = pin_ != nullptr;

@@ -1,11 +1,12 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
 #include "rocm/allocation.h"
 #include "rocm/handles.h"
+#include "util/mutex.h"
 
 #include <atomic>
 #include <memory>
-#include <mutex>
 
 namespace rocm_dmabuf::rocm {
 
@@ -48,7 +49,7 @@ public:
 private:
     uintptr_t base_;
     size_t size_;
-    std::mutex mutex_;
+    ranked_mutex mutex_{lock_rank::host_region};
     std::atomic<bool> pinned_{false};
     std::shared_ptr<const host_pin> pin_;
 };

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
 #include "rocm/imported_buffer.h"
@@ -9,7 +10,7 @@
 
 namespace rocm_dmabuf::rocm {
 
-imported_buffer::imported_buffer(const system &rocm, topology &links, int fd,
+imported_buffer::imported_buffer(const runtime &rocm, topology &links, int fd,
                                  gpu_location owner)
     : memory_{0, 0, next_allocation_id(), rocm.gpu_at(owner), memory_kind::peer}
 {
@@ -20,7 +21,7 @@ imported_buffer::imported_buffer(const system &rocm, topology &links, int fd,
         }
     }
     if (candidates.empty()) {
-        throw error(fault::unsupported,
+        throw error(error_kind::unsupported,
                     "KFD cannot map a peer's buffer for any of our GPUs, and "
                     "no other import keeps it in VRAM");
     }

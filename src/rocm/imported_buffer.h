@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
 #include "rocm/kfd_mapping.h"
@@ -15,7 +16,7 @@ class imported_buffer {
 public:
     /// The caller keeps `fd`, and may close it afterwards. Nothing can be
     /// refused once this has succeeded.
-    imported_buffer(const system &rocm, topology &links, int fd,
+    imported_buffer(const runtime &rocm, topology &links, int fd,
                     gpu_location owner);
     imported_buffer(const imported_buffer &) = delete;
     imported_buffer &operator=(const imported_buffer &) = delete;

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
 #include "rocm/kept_dmabufs.h"
@@ -23,7 +24,7 @@ kept_dmabufs::kept_ptr kept_dmabufs::keep(int fd, uint64_t handle) const
 
 void kept_dmabufs::interop_mapped(uintptr_t base, int fd)
 {
-    const std::lock_guard lock(mutex_);
+    const lock_guard lock(mutex_);
     by_base_.erase(base);
     if (kept_ptr added = keep(fd, 0)) {
         by_base_[base] = std::move(added);
@@ -32,7 +33,7 @@ void kept_dmabufs::interop_mapped(uintptr_t base, int fd)
 
 void kept_dmabufs::imported(handle_type handle, int fd)
 {
-    const std::lock_guard lock(mutex_);
+    const lock_guard lock(mutex_);
     // An earlier handle of that value may have been released unseen.
     by_handle_.erase(handle.handle);
     if (kept_ptr added = keep(fd, handle.handle)) {
@@ -42,7 +43,7 @@ void kept_dmabufs::imported(handle_type handle, int fd)
 
 void kept_dmabufs::retained(handle_type handle, uintptr_t address)
 {
-    const std::lock_guard lock(mutex_);
+    const lock_guard lock(mutex_);
     const auto after = by_base_.upper_bound(address);
     if (after != by_base_.begin() &&
         std::prev(after)->second->handle == handle.handle) {
@@ -52,7 +53,7 @@ void kept_dmabufs::retained(handle_type handle, uintptr_t address)
 
 void kept_dmabufs::released(handle_type handle)
 {
-    const std::lock_guard lock(mutex_);
+    const lock_guard lock(mutex_);
     const auto found = by_handle_.find(handle.handle);
     if (found != by_handle_.end()) {
         by_handle_.erase(found);
@@ -61,7 +62,7 @@ void kept_dmabufs::released(handle_type handle)
 
 void kept_dmabufs::mapped(uintptr_t base, handle_type handle)
 {
-    const std::lock_guard lock(mutex_);
+    const lock_guard lock(mutex_);
     by_base_.erase(base);
     const auto found = by_handle_.find(handle.handle);
     if (found != by_handle_.end()) {
@@ -71,14 +72,14 @@ void kept_dmabufs::mapped(uintptr_t base, handle_type handle)
 
 void kept_dmabufs::unmapped(uintptr_t base, size_t size)
 {
-    const std::lock_guard lock(mutex_);
+    const lock_guard lock(mutex_);
     by_base_.erase(by_base_.lower_bound(base),
                    by_base_.lower_bound(base + size));
 }
 
 unique_fd kept_dmabufs::duplicate(uintptr_t base) const
 {
-    const std::lock_guard lock(mutex_);
+    const lock_guard lock(mutex_);
     const auto found = by_base_.find(base);
     if (found == by_base_.end()) {
         return {};

@@ -1,11 +1,12 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
 #include "rocm/api.h"
+#include "util/mutex.h"
 #include "util/unique_fd.h"
 
 #include <map>
 #include <memory>
-#include <mutex>
 
 namespace rocm_dmabuf::rocm {
 
@@ -37,14 +38,14 @@ private:
     };
     using kept_ptr = std::shared_ptr<const kept>;
 
-    kept_ptr keep(int fd, uint64_t handle) const;
+    kept_ptr keep(int fd, uint64_t handle) const REQUIRES(mutex_);
 
-    mutable std::mutex mutex_;
+    mutable ranked_mutex mutex_;
     /// Each kept descriptor shares this, so its use count tells their number.
     const std::shared_ptr<const void> census_ = std::make_shared<char>();
     /// One entry for each reference that the application holds.
-    std::multimap<uint64_t, kept_ptr> by_handle_;
-    std::map<uintptr_t, kept_ptr> by_base_;
+    std::multimap<uint64_t, kept_ptr> by_handle_ GUARDED_BY(mutex_);
+    std::map<uintptr_t, kept_ptr> by_base_ GUARDED_BY(mutex_);
 };
 
 } // namespace rocm_dmabuf::rocm

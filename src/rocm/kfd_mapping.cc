@@ -1,16 +1,16 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
 #include "rocm/kfd_mapping.h"
 
-#include "rocm/process.h"
 #include "util/error.h"
+#include "util/mutex.h"
 
 #include <fcntl.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 
 #include <array>
-#include <mutex>
 
 namespace rocm_dmabuf::rocm {
 namespace {
@@ -52,9 +52,9 @@ constexpr unsigned long import_dmabuf = _IOWR('K', 0x1d, import_args);
 // it to the same state of the process as ROCr's.
 std::shared_ptr<const unique_fd> shared_kfd()
 {
-    static std::mutex mutex;
+    static ranked_mutex mutex;
     static std::weak_ptr<const unique_fd> in_use;
-    const std::lock_guard lock(mutex);
+    const lock_guard lock(mutex);
     std::shared_ptr<const unique_fd> kfd = in_use.lock();
     if (kfd == nullptr) {
         unique_fd opened(open("/dev/kfd", O_RDWR | O_CLOEXEC));
@@ -134,9 +134,6 @@ void kfd_mapping::map(int dmabuf)
 
 void kfd_mapping::release() noexcept
 {
-    if (in_forked_child()) {
-        return;
-    }
     if (handle_) {
         mapping_args mapping{*handle_, address_of(gpu_ids_.data()),
                              mapped_gpus_, 0};

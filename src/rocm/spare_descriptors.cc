@@ -1,25 +1,26 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
 #include "rocm/spare_descriptors.h"
 
+#include "util/mutex.h"
 #include "util/unique_fd.h"
 
 #include <sys/eventfd.h>
 
 #include <array>
-#include <mutex>
 
 namespace rocm_dmabuf::rocm {
 namespace {
 
 struct stock {
-    std::mutex mutex;
-    unsigned keepers = 0;
-    unsigned loans = 0;
+    ranked_mutex mutex;
+    int keepers GUARDED_BY(mutex) = 0;
+    int loans GUARDED_BY(mutex) = 0;
     /// A first import needs a socket, a ledger, a dma-buf and KFD.
-    std::array<unique_fd, 4> spare;
+    std::array<unique_fd, 4> spare GUARDED_BY(mutex);
 
-    void settle()
+    void settle() REQUIRES(mutex)
     {
         const bool wanted = keepers != 0 && loans == 0;
         for (unique_fd &each : spare) {
@@ -30,12 +31,13 @@ struct stock {
     }
 };
 
-void update(void (*change)(stock &))
+void update(int keepers, int loans)
 {
     // Never destroyed: a domain may be closed during exit.
     static auto *const instance = new stock;
-    const std::lock_guard lock(instance->mutex);
-    change(*instance);
+    const lock_guard lock(instance->mutex);
+    instance->keepers += keepers;
+    instance->loans += loans;
     instance->settle();
 }
 
@@ -43,27 +45,27 @@ void update(void (*change)(stock &))
 
 spare_descriptors::spare_descriptors()
 {
-    update([](stock &all) { ++all.keepers; });
+    update(1, 0);
 }
 
 spare_descriptors::~spare_descriptors()
 {
-    update([](stock &all) { --all.keepers; });
+    update(-1, 0);
 }
 
 void spare_descriptors::replenish() noexcept
 {
-    update([](stock & /*all*/) {});
+    update(0, 0);
 }
 
 spare_descriptors::loan::loan()
 {
-    update([](stock &all) { ++all.loans; });
+    update(0, 1);
 }
 
 spare_descriptors::loan::~loan()
 {
-    update([](stock &all) { --all.loans; });
+    update(0, -1);
 }
 
 } // namespace rocm_dmabuf::rocm

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
 #include "util/error.h"
@@ -21,7 +22,7 @@ public:
         try {
             return work();
         } catch (const error &failure) {
-            if (failure.kind() != fault::no_descriptors) {
+            if (failure.kind() != error_kind::no_descriptors) {
                 throw;
             }
         }

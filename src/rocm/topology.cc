@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
 #include "rocm/topology.h"
@@ -116,7 +117,7 @@ bool topology::can_map(gpu_location accessor, gpu_location owner)
     if (accessor == owner) {
         return true;
     }
-    const std::lock_guard lock(mutex_);
+    const lock_guard lock(mutex_);
     const std::optional<unsigned> from = number_of(accessor);
     const std::optional<unsigned> to = number_of(owner);
     if (!from || !to) {
@@ -129,7 +130,7 @@ bool topology::can_map(gpu_location accessor, gpu_location owner)
 
 std::optional<double> topology::best_bandwidth(gpu_location from, bool to_gpu)
 {
-    const std::lock_guard lock(mutex_);
+    const lock_guard lock(mutex_);
     const std::optional<unsigned> number = number_of(from);
     std::optional<double> best;
     if (!number) {

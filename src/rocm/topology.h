@@ -1,9 +1,10 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
-#include "rocm/system.h"
+#include "rocm/runtime.h"
+#include "util/mutex.h"
 
 #include <map>
-#include <mutex>
 #include <optional>
 
 namespace rocm_dmabuf::rocm {
@@ -30,12 +31,12 @@ private:
         std::vector<link> links;              ///< empty until needed
     };
 
-    std::optional<unsigned> number_of(gpu_location location);
-    const std::vector<link> &links_from(unsigned number);
+    std::optional<unsigned> number_of(gpu_location location) REQUIRES(mutex_);
+    const std::vector<link> &links_from(unsigned number) REQUIRES(mutex_);
     std::optional<double> best_bandwidth(gpu_location from, bool to_gpu);
 
-    std::mutex mutex_;
-    std::map<unsigned, node> nodes_;
+    ranked_mutex mutex_;
+    std::map<unsigned, node> nodes_ GUARDED_BY(mutex_);
 };
 
 } // namespace rocm_dmabuf::rocm

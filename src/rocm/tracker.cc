@@ -1,10 +1,11 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
 #include "rocm/tracker.h"
 
 #include "rocm/classify.h"
-#include "rocm/process.h"
 #include "util/error.h"
+#include "util/fork.h"
 
 #include <algorithm>
 
@@ -21,9 +22,6 @@ void drop_if_host(std::optional<allocation> &found)
 
 void on_deallocation(void *base, void *owner) noexcept
 {
-    if (in_forked_child()) {
-        return;
-    }
     try {
         static_cast<tracker *>(owner)->releasing(address_of(base));
     } catch (const std::bad_alloc &) {
@@ -54,7 +52,7 @@ std::optional<allocation> tracker::find_known(uintptr_t address) const
 
 std::optional<allocation> tracker::ask_rocr(uintptr_t address) const
 {
-    // UCX takes any failure to mean host memory, so do not give up at once.
+    // A caller takes any failure for host memory, so do not give up at once.
     for (int attempts_left = 2;; --attempts_left) {
         try {
             return classify(rocm_, address);
@@ -74,7 +72,7 @@ allocation tracker::remember(allocation added)
     if (added.kind == memory_kind::pool) {
         const hsa_status_t status =
             rocm_.hsa.hsa_amd_register_deallocation_callback(
-                pointer_to(added.base), on_deallocation, this);
+                pointer_to(added.base), unless_forked<on_deallocation>, this);
         if (status == HSA_STATUS_SUCCESS) {
             added.marks |= mark_watched;
         } else {
@@ -146,7 +144,7 @@ std::vector<allocation> tracker::members(const coverage &range)
     while (list.back().end() < range.end) {
         const std::optional<allocation> next = find(list.back().end());
         if (!next || next->base != list.back().end()) {
-            throw error(fault::invalid_address,
+            throw error(error_kind::invalid_address,
                         "GPU memory was freed while it was being registered");
         }
         list.push_back(*next);
@@ -156,13 +154,13 @@ std::vector<allocation> tracker::members(const coverage &range)
 
 void tracker::subscribe(observer &added)
 {
-    const std::lock_guard lock(observers_mutex_);
+    const lock_guard lock(observers_mutex_);
     observers_.push_back(&added);
 }
 
 void tracker::unsubscribe(observer &removed)
 {
-    const std::lock_guard lock(observers_mutex_);
+    const lock_guard lock(observers_mutex_);
     observers_.erase(
         std::remove(observers_.begin(), observers_.end(), &removed),
         observers_.end());
@@ -173,7 +171,7 @@ void tracker::announce(const allocation &added)
     if (!added.on_gpu()) {
         return;
     }
-    const std::shared_lock lock(observers_mutex_);
+    const shared_guard lock(observers_mutex_);
     for (observer *each : observers_) {
         each->on_appeared(added.base, added.size);
     }
@@ -239,7 +237,7 @@ void tracker::unmapped(uintptr_t base, size_t size)
 void tracker::report_gone(const std::vector<allocation> &gone)
 {
     for (const allocation &buffer : gone) {
-        const std::shared_lock lock(observers_mutex_);
+        const shared_guard lock(observers_mutex_);
         for (observer *each : observers_) {
             each->on_vanishing(buffer);
         }

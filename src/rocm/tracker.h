@@ -1,10 +1,11 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
 #include "rocm/allocation_index.h"
 #include "rocm/kept_dmabufs.h"
+#include "util/mutex.h"
 
 #include <atomic>
-#include <shared_mutex>
 
 namespace rocm_dmabuf::rocm {
 
@@ -38,9 +39,9 @@ public:
         ~observer() = default;
     };
 
-    explicit tracker(const system &rocm) : rocm_(rocm) {}
+    explicit tracker(const runtime &rocm) : rocm_(rocm) {}
 
-    const system &rocm() const { return rocm_; }
+    const runtime &rocm() const { return rocm_; }
     kept_dmabufs &dmabufs() { return dmabufs_; }
 
     /// The GPU allocation that holds `address`. Asks ROCr only on a miss.
@@ -56,7 +57,7 @@ public:
     /// there, and replaces the entry if that is something else.
     void recheck(const allocation &suspect) noexcept;
 
-    bool set_mark(const allocation &which, allocation_mark mark, bool value)
+    bool set_mark(const allocation &which, uint8_t mark, bool value)
     {
         return index_.set_mark(which, mark, value);
     }
@@ -83,7 +84,7 @@ public:
 
     /// For a call that gives addresses back and is reported only afterwards.
     /// Meanwhile no other thread's new memory is recorded at them.
-    std::unique_lock<std::recursive_mutex> hold_addresses()
+    std::unique_lock<ranked_recursive_mutex> hold_addresses()
     {
         return std::unique_lock(addresses_mutex_);
     }
@@ -94,15 +95,15 @@ private:
     void announce(const allocation &added);
     void report_gone(const std::vector<allocation> &gone);
 
-    const system &rocm_;
+    const runtime &rocm_;
     allocation_index index_;
     kept_dmabufs dmabufs_;
     std::atomic<uint64_t> access_epoch_{0};
     /// So that a free needs no lookup while every callback has been accepted.
     std::atomic<bool> callback_refused_{false};
-    std::recursive_mutex addresses_mutex_;
-    std::shared_mutex observers_mutex_;
-    std::vector<observer *> observers_;
+    ranked_recursive_mutex addresses_mutex_{lock_rank::addresses};
+    ranked_shared_mutex observers_mutex_{lock_rank::observers};
+    std::vector<observer *> observers_ GUARDED_BY(observers_mutex_);
 };
 
 } // namespace rocm_dmabuf::rocm

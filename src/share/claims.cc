@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
 #include "share/claims.h"
@@ -67,7 +68,7 @@ claimant::claimant(unique_fd ledger) : ledger_(std::move(ledger))
 std::shared_ptr<const void> claimant::claim(const lease &buffer)
 {
     {
-        const std::lock_guard lock(mutex_);
+        const lock_guard lock(mutex_);
         if (++claims_[buffer.serial] == 1) {
             set_lock(ledger_.get(), F_RDLCK,
                      first_byte_of(buffer.serial) + tag_);
@@ -79,7 +80,7 @@ std::shared_ptr<const void> claimant::claim(const lease &buffer)
 
 void claimant::release(uint64_t serial) noexcept
 {
-    const std::lock_guard lock(mutex_);
+    const lock_guard lock(mutex_);
     const auto found = claims_.find(serial);
     if (--found->second == 0) {
         set_lock(ledger_.get(), F_UNLCK, first_byte_of(serial) + tag_);
@@ -93,7 +94,7 @@ std::map<uint32_t, off_t> claim_watch::responsive_claims(uint64_t serial)
     std::map<uint32_t, off_t> claims;
     for (const off_t byte : locked_bytes(ledger_, start, start + tags)) {
         const auto tag = static_cast<uint32_t>(byte - start);
-        const std::lock_guard lock(mutex_);
+        const lock_guard lock(mutex_);
         const auto late = overdue_.find(tag);
         if (late == overdue_.end() ||
             locked_bytes(ledger_, late->second, late->second + 1).empty()) {
@@ -117,7 +118,7 @@ bool claim_watch::await_release(const lease &buffer)
             return true;
         }
         if (last_look) {
-            const std::lock_guard lock(mutex_);
+            const lock_guard lock(mutex_);
             overdue_.merge(claims);
             return false;
         }

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
 // How an exporter learns that importers have let go of a buffer. Each importer
@@ -5,11 +6,11 @@
 // and the kernel drops the locks of one that dies.
 
 #include "share/protocol.h"
+#include "util/mutex.h"
 #include "util/unique_fd.h"
 
 #include <map>
 #include <memory>
-#include <mutex>
 
 namespace rocm_dmabuf::share {
 
@@ -29,8 +30,9 @@ private:
 
     const unique_fd ledger_;
     uint32_t tag_ = 0; ///< tells us from the other importers
-    std::mutex mutex_;
-    std::map<uint64_t, unsigned> claims_; ///< how many, by serial
+    ranked_mutex mutex_;
+    std::map<uint64_t, unsigned>
+        claims_ GUARDED_BY(mutex_); ///< how many, by serial
 };
 
 /// An exporter's view of the claims on its buffers. Thread-safe.
@@ -46,8 +48,9 @@ private:
     std::map<uint32_t, off_t> responsive_claims(uint64_t serial);
 
     const int ledger_;
-    std::mutex mutex_;
-    std::map<uint32_t, off_t> overdue_; ///< a claim of each, by tag
+    ranked_mutex mutex_;
+    std::map<uint32_t, off_t>
+        overdue_ GUARDED_BY(mutex_); ///< a claim of each, by tag
 };
 
 } // namespace rocm_dmabuf::share

@@ -1,9 +1,10 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
 #include "share/exporter.h"
 
+#include "rocm/exit_guard.h"
 #include "rocm/export.h"
-#include "rocm/process.h"
 #include "rocm/spare_descriptors.h"
 #include "util/error.h"
 
@@ -38,7 +39,7 @@ exporter::~exporter()
 
 void exporter::start_serving()
 {
-    const std::lock_guard lock(mutex_);
+    const lock_guard lock(mutex_);
     if (server_ == nullptr) {
         server_ = std::make_unique<server>(
             name_, ledger_, [this](const request &question, unique_fd &dmabuf) {
@@ -72,7 +73,7 @@ const offered_key &exporter::offer(uintptr_t address, size_t length,
         key.seams.push_back(members[i].base);
     }
 
-    std::unique_lock lock(mutex_);
+    const lock_guard lock(mutex_);
     key.token = next_token();
     key.registration = ledger_.open_lease();
     try {
@@ -85,15 +86,19 @@ const offered_key &exporter::offer(uintptr_t address, size_t length,
         return added.key;
     } catch (const std::bad_alloc &) {
         ledger_.revoke(key.registration);
-        lock.unlock();
-        withdraw(key);
+        erase(key);
         throw;
     }
 }
 
 void exporter::withdraw(const remote_key &key) noexcept
 {
-    const std::lock_guard lock(mutex_);
+    const lock_guard lock(mutex_);
+    erase(key);
+}
+
+void exporter::erase(const remote_key &key) noexcept
+{
     const auto found = registrations_.find(key.registration.serial);
     if (found != registrations_.end()) {
         revoke(found->second);
@@ -112,14 +117,17 @@ void exporter::revoke(registration &ended) noexcept
 
 void exporter::on_vanishing(const rocm::allocation &gone) noexcept
 {
-    std::unique_lock lock(mutex_);
-    const std::optional<lease> lent = take_back(gone);
+    std::optional<lease> lent;
+    server *answering = nullptr;
+    {
+        const lock_guard lock(mutex_);
+        lent = take_back(gone);
+        answering = server_.get();
+    }
     if (!lent) {
         return;
     }
-    server &answering = *server_;
-    lock.unlock();
-    answering.await_answers();
+    answering->await_answers();
     try {
         if (!claims_.await_release(*lent)) {
             on_overdue_();
@@ -169,11 +177,12 @@ reply exporter::answer(const request &question, unique_fd &dmabuf)
         return refusal(verdict::stale, "it is exiting");
     }
     try {
-        // A pool's free waits for the mutex, so no new allocation can take the
-        // address while that is exported.
-        const std::lock_guard lock(mutex_);
-        return rocm::spare_descriptors::cover(
-            [&] { return describe(question, dmabuf); });
+        return rocm::spare_descriptors::cover([&] {
+            // A pool's free waits for the mutex, so no new allocation can take
+            // the address while that is exported.
+            const lock_guard lock(mutex_);
+            return describe(question, dmabuf);
+        });
     } catch (const error &failure) {
         return refusal(verdict::failed, failure.what());
     }

@@ -1,11 +1,12 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
 #include "rocm/tracker.h"
 #include "share/claims.h"
 #include "share/server.h"
+#include "util/mutex.h"
 
 #include <map>
-#include <mutex>
 #include <set>
 #include <unordered_map>
 
@@ -67,34 +68,39 @@ private:
     void on_vanishing(const rocm::allocation &gone) noexcept override;
     reply answer(const request &question, unique_fd &dmabuf);
 
-    // These need the mutex.
     reply greet() const;
-    reply describe(const request &question, unique_fd &dmabuf);
-    loan &loan_of(const rocm::allocation &member, unique_fd &dmabuf);
+
+    reply describe(const request &question, unique_fd &dmabuf) REQUIRES(mutex_);
+    loan &loan_of(const rocm::allocation &member, unique_fd &dmabuf)
+        REQUIRES(mutex_);
+    void erase(const remote_key &key) noexcept REQUIRES(mutex_);
     /// Returns the identity of its buffer, if that was lent.
-    std::optional<lease> take_back(const rocm::allocation &gone) noexcept;
-    void revoke(registration &ended) noexcept;
-    random_id next_token();
+    std::optional<lease> take_back(const rocm::allocation &gone) noexcept
+        REQUIRES(mutex_);
+    void revoke(registration &ended) noexcept REQUIRES(mutex_);
+    random_id next_token() REQUIRES(mutex_);
 
     rocm::tracker &memory_;
     void (*const on_overdue_)();
     const random_id name_ = make_random_id();
 
-    std::mutex mutex_;
+    ranked_mutex mutex_{lock_rank::exporter};
     ledger ledger_;
     claim_watch claims_{ledger_.fd()};
-    std::unordered_map<uint64_t, registration> registrations_; ///< by serial
+    std::unordered_map<uint64_t, registration>
+        registrations_ GUARDED_BY(mutex_); ///< by serial
     /// Pairs of allocation id and registration serial.
-    std::set<std::pair<uint64_t, uint64_t>> dependants_;
+    std::set<std::pair<uint64_t, uint64_t>> dependants_ GUARDED_BY(mutex_);
     /// By the address of their first byte: blocks, which fragments share, and
     /// the buffers of VMM and interop mappings.
-    buffer_map blocks_;
-    buffer_map handles_;
-    std::unordered_map<uint64_t, loan> loans_; ///< by allocation id
-    std::array<random_id, 16> tokens_{};
-    size_t tokens_left_ = 0;
+    buffer_map blocks_ GUARDED_BY(mutex_);
+    buffer_map handles_ GUARDED_BY(mutex_);
+    std::unordered_map<uint64_t, loan>
+        loans_ GUARDED_BY(mutex_); ///< by allocation id
+    std::array<random_id, 16> tokens_ GUARDED_BY(mutex_){};
+    size_t tokens_left_ GUARDED_BY(mutex_) = 0;
 
-    std::unique_ptr<server> server_;
+    std::unique_ptr<server> server_ GUARDED_BY(mutex_);
 };
 
 } // namespace rocm_dmabuf::share

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
 #include "share/import_cache.h"
@@ -16,19 +17,19 @@ bool is_revoked(const ledger_view &source, const lease &identity)
 
 void import_cache::set_limits(budget &of, amount most)
 {
-    const std::lock_guard lock(mutex_);
+    const lock_guard lock(mutex_);
     of.most_ = most;
 }
 
 void import_cache::add_queue(rocm::copy_queue &added)
 {
-    const std::lock_guard lock(queues_mutex_);
+    const lock_guard lock(queues_mutex_);
     queues_.insert(&added);
 }
 
 void import_cache::remove_queue(rocm::copy_queue &removed)
 {
-    const std::lock_guard lock(queues_mutex_);
+    const lock_guard lock(queues_mutex_);
     queues_.erase(&removed);
 }
 
@@ -50,7 +51,7 @@ import_cache::buffer_ptr import_cache::find(const ledger_view &source,
                                             const lease &identity,
                                             const budget_ptr &user)
 {
-    const std::lock_guard lock(mutex_);
+    const lock_guard lock(mutex_);
     const auto found = by_identity_.find({&source, identity.serial});
     if (found == by_identity_.end() || !source.holds(identity)) {
         return nullptr;
@@ -67,7 +68,7 @@ bool import_cache::insert(const ledger_view &source, const lease &identity,
                           buffer_ptr buffer, const budget_ptr &user)
 {
     entry_list added{{&source, identity, std::move(buffer), nullptr}};
-    const std::lock_guard lock(mutex_);
+    const lock_guard lock(mutex_);
     // A sweep that has already run would not come back for it.
     if (is_revoked(source, identity) ||
         !by_identity_.emplace(key{&source, identity.serial}, added.begin())
@@ -89,7 +90,7 @@ void import_cache::move_out(entry_list::iterator which, entry_list &dropped)
 void import_cache::trim(const budget &of, size_t extra_bytes)
 {
     entry_list dropped;
-    const std::lock_guard lock(mutex_);
+    const lock_guard lock(mutex_);
     const size_t extra_buffers = extra_bytes != 0 ? 1 : 0;
     for (auto next = oldest_first_.begin();
          next != oldest_first_.end() &&
@@ -106,7 +107,7 @@ template <typename Predicate>
 void import_cache::drop_if(const ledger_view &source, Predicate doomed)
 {
     entry_list dropped;
-    const std::lock_guard lock(mutex_);
+    const lock_guard lock(mutex_);
     for (auto next = by_identity_.lower_bound({&source, 0});
          next != by_identity_.end() && next->first.first == &source;) {
         const auto candidate = (next++)->second;
@@ -137,7 +138,7 @@ bool import_cache::sweep(const ledger_view &source)
     }
     {
         // The application may never call progress again.
-        const std::lock_guard lock(queues_mutex_);
+        const lock_guard lock(queues_mutex_);
         for (rocm::copy_queue *each : queues_) {
             each->release_finished();
         }

@@ -1,12 +1,13 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
 #include "rocm/copy_queue.h"
 #include "rocm/imported_buffer.h"
 #include "share/ledger.h"
+#include "util/mutex.h"
 
 #include <list>
 #include <map>
-#include <mutex>
 #include <set>
 
 namespace rocm_dmabuf::share {
@@ -69,14 +70,15 @@ private:
     void drop_if(const ledger_view &source, Predicate doomed);
     bool drop_revoked(const ledger_view &source);
     static void charge(entry &which, const budget_ptr &payer);
-    void move_out(entry_list::iterator which, entry_list &dropped);
+    void move_out(entry_list::iterator which, entry_list &dropped)
+        REQUIRES(mutex_);
 
-    std::mutex mutex_;
-    entry_list oldest_first_;
-    std::map<key, entry_list::iterator> by_identity_;
+    ranked_mutex mutex_;
+    entry_list oldest_first_ GUARDED_BY(mutex_);
+    std::map<key, entry_list::iterator> by_identity_ GUARDED_BY(mutex_);
 
-    std::mutex queues_mutex_;
-    std::set<rocm::copy_queue *> queues_;
+    ranked_mutex queues_mutex_{lock_rank::queue_list};
+    std::set<rocm::copy_queue *> queues_ GUARDED_BY(queues_mutex_);
 };
 
 } // namespace rocm_dmabuf::share

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
 #include "share/importer.h"
@@ -13,7 +14,7 @@ namespace rocm_dmabuf::share {
 std::optional<obstacle> importer::obstacle_to(const random_id &exporter)
 {
     {
-        const std::lock_guard lock(mutex_);
+        const lock_guard lock(mutex_);
         const auto known = obstacles_.find(exporter);
         if (known != obstacles_.end()) {
             return known->second;
@@ -24,14 +25,14 @@ std::optional<obstacle> importer::obstacle_to(const random_id &exporter)
     try {
         found = find_obstacle(exporter);
     } catch (const error &failure) {
-        presumed = failure.kind() == fault::no_descriptors ||
-                   failure.kind() == fault::no_memory;
+        presumed = failure.kind() == error_kind::no_descriptors ||
+                   failure.kind() == error_kind::no_memory;
         // One that has stopped is at least there, and of our user.
-        if (!presumed && failure.kind() != fault::timed_out) {
+        if (!presumed && failure.kind() != error_kind::timed_out) {
             found = obstacle{failure.what()};
         }
     }
-    const std::lock_guard lock(mutex_);
+    const lock_guard lock(mutex_);
     if (presumed) {
         presumed_.insert(exporter);
     }
@@ -40,7 +41,7 @@ std::optional<obstacle> importer::obstacle_to(const random_id &exporter)
 
 bool importer::is_only_presumed(const random_id &exporter)
 {
-    const std::lock_guard lock(mutex_);
+    const lock_guard lock(mutex_);
     return presumed_.count(exporter) != 0;
 }
 
@@ -67,7 +68,7 @@ std::optional<obstacle> importer::find_obstacle(const random_id &exporter)
 std::shared_ptr<peer> importer::connect(const random_id &exporter,
                                         const import_cache::budget_ptr &user)
 {
-    const std::lock_guard lock(mutex_);
+    const lock_guard lock(mutex_);
     std::weak_ptr<peer> &known = peers_[exporter];
     std::shared_ptr<peer> found = known.lock();
     if (found == nullptr) {
@@ -80,7 +81,7 @@ std::shared_ptr<peer> importer::connect(const random_id &exporter,
 
 std::shared_ptr<peer> importer::connected(const random_id &exporter)
 {
-    const std::lock_guard lock(mutex_);
+    const lock_guard lock(mutex_);
     const auto known = peers_.find(exporter);
     return known != peers_.end() ? known->second.lock() : nullptr;
 }

@@ -1,6 +1,8 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
 #include "share/peer.h"
+#include "util/mutex.h"
 
 namespace rocm_dmabuf::share {
 
@@ -15,7 +17,7 @@ struct obstacle {
 /// It must outlive them. Thread-safe.
 class importer {
 public:
-    importer(const rocm::system &rocm, rocm::topology &links)
+    importer(const rocm::runtime &rocm, rocm::topology &links)
         : rocm_(rocm), links_(links)
     {
     }
@@ -37,14 +39,14 @@ public:
 private:
     std::optional<obstacle> find_obstacle(const random_id &exporter);
 
-    const rocm::system &rocm_;
+    const rocm::runtime &rocm_;
     rocm::topology &links_;
     import_cache cache_;
 
-    std::mutex mutex_;
-    std::map<random_id, std::optional<obstacle>> obstacles_;
-    std::set<random_id> presumed_;
-    std::map<random_id, std::weak_ptr<peer>> peers_;
+    ranked_mutex mutex_{lock_rank::importer};
+    std::map<random_id, std::optional<obstacle>> obstacles_ GUARDED_BY(mutex_);
+    std::set<random_id> presumed_ GUARDED_BY(mutex_);
+    std::map<random_id, std::weak_ptr<peer>> peers_ GUARDED_BY(mutex_);
 };
 
 } // namespace rocm_dmabuf::share

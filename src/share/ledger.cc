@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
 #include "share/ledger.h"
@@ -79,9 +80,9 @@ lease ledger::open_lease()
 {
     if (free_slots_.empty()) {
         if (slots_used_ == page_->slots.size()) {
-            throw error(fault::no_memory, "more than " +
-                                              std::to_string(slots_used_) +
-                                              " registrations are shared");
+            throw error(error_kind::no_memory, "more than " +
+                                                   std::to_string(slots_used_) +
+                                                   " registrations are shared");
         }
         // So that revoking never allocates.
         if (free_slots_.capacity() == slots_used_) {
@@ -132,7 +133,8 @@ ledger_view::ledger_view(int fd)
     const int seals = fcntl(fd, F_GET_SEALS);
     if (fstat(fd, &file) != 0 || file.st_size != sizeof(ledger_page) ||
         seals < 0 || (seals & F_SEAL_SHRINK) == 0) {
-        throw error(fault::io, "the peer sent something other than a ledger");
+        throw error(error_kind::io,
+                    "the peer sent something other than a ledger");
     }
     page_.reset(map_page(fd, PROT_READ));
 }

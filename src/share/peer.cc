@@ -1,11 +1,13 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
 #include "share/peer.h"
 
-#include "rocm/process.h"
+#include "rocm/exit_guard.h"
 #include "rocm/spare_descriptors.h"
 #include "util/error.h"
 #include "util/format.h"
+#include "util/thread.h"
 
 namespace rocm_dmabuf::share {
 namespace {
@@ -22,8 +24,8 @@ struct claimed_buffer {
 
 } // namespace
 
-peer::peer(const rocm::system &rocm, rocm::topology &links, import_cache &cache,
-           const random_id &name)
+peer::peer(const rocm::runtime &rocm, rocm::topology &links,
+           import_cache &cache, const random_id &name)
     : rocm_(rocm), links_(links), cache_(cache), name_(name)
 {
 }
@@ -45,7 +47,7 @@ peer::~peer()
 
 void peer::set_default_budget(const budget_ptr &payer)
 {
-    const std::lock_guard lock(pieces_mutex_);
+    const lock_guard lock(pieces_mutex_);
     default_budget_ = payer;
 }
 
@@ -53,10 +55,10 @@ void peer::check_exists(const lease &claimed) const
 {
     const ledger_view *book = ledger_;
     if (book != nullptr && !book->exporter_alive()) {
-        throw error(fault::peer_gone, "the peer has exited");
+        throw error(error_kind::peer_gone, "the peer has exited");
     }
     if (book != nullptr && !book->holds(claimed)) {
-        throw error(fault::stale_key, stale_key_reason);
+        throw error(error_kind::stale_key, stale_key_reason);
     }
 }
 
@@ -65,11 +67,11 @@ rocm::place peer::locate(const remote_key &key, uintptr_t address,
                          lease &allocation)
 {
     if (key.exporter != name_) {
-        throw error(fault::invalid_argument,
+        throw error(error_kind::invalid_argument,
                     "the remote key is another process's");
     }
     if (!key.contains(address, length)) {
-        throw error(fault::out_of_range,
+        throw error(error_kind::out_of_range,
                     describe_range(address, length) +
                         " lie outside the remote key's " +
                         describe_range(key.address, key.length));
@@ -106,7 +108,7 @@ void peer::map_all(const remote_key &key)
 bool peer::find_piece(lookup &wanted)
 {
     const uint64_t registration = wanted.key.registration.serial;
-    const std::lock_guard lock(pieces_mutex_);
+    const lock_guard lock(pieces_mutex_);
     const auto found = pieces_.lower_bound({registration, wanted.address});
     if (found == pieces_.end() || found->first.first != registration ||
         wanted.address < found->second.part.address) {
@@ -118,7 +120,7 @@ bool peer::find_piece(lookup &wanted)
 
 void peer::add_piece(const known_piece &added)
 {
-    const std::lock_guard lock(pieces_mutex_);
+    const lock_guard lock(pieces_mutex_);
     if (pieces_.size() >= prune_at_) {
         for (auto next = pieces_.begin(); next != pieces_.end();) {
             next = owned_ledger_->holds(next->second.registration)
@@ -144,24 +146,27 @@ import_cache::buffer_ptr peer::find_mapped(lookup &wanted)
 
 import_cache::buffer_ptr peer::fetch(lookup &wanted)
 {
-    const std::lock_guard lock(fetch_mutex_);
+    const lock_guard lock(fetch_mutex_);
     if (import_cache::buffer_ptr mapped = find_mapped(wanted)) {
         return mapped;
     }
     // A block gets a new identity whenever a fragment of it is freed.
     for (int attempts_left = 8; attempts_left != 0; --attempts_left) {
-        import_cache::buffer_ptr buffer =
-            rocm::spare_descriptors::cover([&] { return try_fetch(wanted); });
+        import_cache::buffer_ptr buffer = rocm::spare_descriptors::cover(
+            [&]() LOCK_ATTRIBUTE(no_thread_safety_analysis) {
+                return try_fetch(wanted);
+            });
         if (buffer == nullptr) {
             continue;
         }
         if (buffer->memory().size != wanted.found.part.buffer_size) {
-            throw error(fault::io, "the peer gave two sizes for one buffer");
+            throw error(error_kind::io,
+                        "the peer gave two sizes for one buffer");
         }
         add_piece(wanted.found);
         return buffer;
     }
-    throw error(fault::timed_out, "the peer keeps revoking a buffer");
+    throw error(error_kind::timed_out, "the peer keeps revoking a buffer");
 }
 
 import_cache::buffer_ptr peer::try_fetch(lookup &wanted)
@@ -187,7 +192,7 @@ import_cache::buffer_ptr peer::try_fetch(lookup &wanted)
     }
     budget_ptr payer = wanted.user;
     if (payer == nullptr) {
-        const std::lock_guard lock(pieces_mutex_);
+        const lock_guard lock(pieces_mutex_);
         payer = default_budget_;
     }
     cache_.trim(*payer, part.buffer_size);
@@ -210,7 +215,7 @@ unique_fd peer::ask(request_type type, lookup &wanted)
     parcel answer = caller_.call(question);
     const piece &part = answer.message.part;
     if (wanted.address - part.address >= part.length) {
-        throw error(fault::io, "the peer described some other address");
+        throw error(error_kind::io, "the peer described some other address");
     }
     if (owned_ledger_ == nullptr) {
         auto book = std::make_unique<ledger_view>(answer.ledger.get());
@@ -230,7 +235,7 @@ void peer::start_watching()
     }
     try {
         watching_ = true;
-        watcher_ = rocm::start_thread("rocm_ipc_watch", [this] {
+        watcher_ = start_thread("rocm_ipc_watch", [this] {
             watch(*ledger_);
             watching_ = false;
         });

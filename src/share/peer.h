@@ -1,9 +1,11 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
 #include "rocm/copier.h"
 #include "share/claims.h"
 #include "share/import_cache.h"
 #include "share/socket.h"
+#include "util/mutex.h"
 
 #include <atomic>
 #include <thread>
@@ -16,7 +18,7 @@ class peer {
 public:
     using budget_ptr = import_cache::budget_ptr;
 
-    peer(const rocm::system &rocm, rocm::topology &links, import_cache &cache,
+    peer(const rocm::runtime &rocm, rocm::topology &links, import_cache &cache,
          const random_id &name);
     peer(const peer &) = delete;
     peer &operator=(const peer &) = delete;
@@ -29,7 +31,7 @@ public:
 
     /// Where the start of a range of the peer's lies in this process. Maps its
     /// buffer if need be. Throws if the key is stale or does not cover it, and
-    /// with fault::timed_out for as long as the peer does not answer.
+    /// with error_kind::timed_out for as long as the peer does not answer.
     /// `allocation` is set if that can end before the registration does.
     rocm::place locate(const remote_key &key, uintptr_t address, size_t length,
                        const budget_ptr &user, lease &allocation);
@@ -60,27 +62,27 @@ private:
     void add_piece(const known_piece &added);
     import_cache::buffer_ptr find_mapped(lookup &wanted);
     import_cache::buffer_ptr fetch(lookup &wanted);
-    import_cache::buffer_ptr try_fetch(lookup &wanted);
-    unique_fd ask(request_type type, lookup &wanted);
+    import_cache::buffer_ptr try_fetch(lookup &wanted) REQUIRES(fetch_mutex_);
+    unique_fd ask(request_type type, lookup &wanted) REQUIRES(fetch_mutex_);
     void start_watching();
     void watch(const ledger_view &book);
 
-    const rocm::system &rocm_;
+    const rocm::runtime &rocm_;
     rocm::topology &links_;
     import_cache &cache_;
     const random_id name_;
 
     /// Held while talking to the exporter, so that each buffer comes once.
-    std::mutex fetch_mutex_;
-    caller caller_{name_};
-    std::shared_ptr<claimant> claims_;
+    ranked_mutex fetch_mutex_{lock_rank::fetch};
+    caller caller_ GUARDED_BY(fetch_mutex_){name_};
+    std::shared_ptr<claimant> claims_ GUARDED_BY(fetch_mutex_);
     std::unique_ptr<ledger_view> owned_ledger_;
     std::atomic<const ledger_view *> ledger_{nullptr};
 
-    std::mutex pieces_mutex_;
-    piece_map pieces_;
-    size_t prune_at_ = 0;
-    budget_ptr default_budget_;
+    ranked_mutex pieces_mutex_;
+    piece_map pieces_ GUARDED_BY(pieces_mutex_);
+    size_t prune_at_ GUARDED_BY(pieces_mutex_) = 0;
+    budget_ptr default_budget_ GUARDED_BY(pieces_mutex_);
 
     std::atomic<bool> lacks_watcher_{false};
     std::atomic<bool> closing_{false};

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
 // What rocm_ipc's peers exchange; docs/sharing.md describes it. They run on one

@@ -1,11 +1,12 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
 #include "share/server.h"
 
-#include "rocm/process.h"
 #include "rocm/spare_descriptors.h"
 #include "util/counters.h"
 #include "util/error.h"
+#include "util/thread.h"
 
 #include <poll.h>
 
@@ -30,7 +31,7 @@ server::server(const random_id &name, ledger &book, handler answer)
         listen(listener_.get(), SOMAXCONN) != 0) {
         throw errno_error("cannot listen for importers");
     }
-    thread_ = rocm::start_thread("rocm_ipc_server", [this] { run(); });
+    thread_ = start_thread("rocm_ipc_server", [this] { run(); });
 }
 
 server::~server()
@@ -125,7 +126,7 @@ bool server::serve(int socket)
         refuse(socket, "the request is malformed or of another version");
         return true;
     }
-    const std::lock_guard lock(answering_);
+    const lock_guard lock(answering_);
     unique_fd dmabuf;
     const reply message = answer_(*question, dmabuf);
     const bool granted = message.result == verdict::granted;

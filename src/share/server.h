@@ -1,11 +1,12 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
 #include "share/ledger.h"
 #include "share/socket.h"
+#include "util/mutex.h"
 
 #include <deque>
 #include <functional>
-#include <mutex>
 #include <thread>
 
 namespace rocm_dmabuf::share {
@@ -27,7 +28,7 @@ public:
     ~server();
 
     /// Returns once the descriptors of earlier answers are closed.
-    void await_answers() { const std::lock_guard wait(answering_); }
+    void await_answers() { const lock_guard wait(answering_); }
 
 private:
     struct client {
@@ -46,7 +47,7 @@ private:
     const handler answer_;
     const unique_fd listener_;
     std::deque<client> waiting_;
-    std::mutex answering_;
+    ranked_mutex answering_{lock_rank::answering};
     std::thread thread_;
 };
 

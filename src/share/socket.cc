@@ -1,12 +1,13 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
 #include "share/socket.h"
 
+#include "util/descriptor_passing.h"
 #include "util/error.h"
 
 #include <poll.h>
 
-#include <cstring>
 #include <fstream>
 #include <thread>
 #include <vector>
@@ -15,24 +16,6 @@ namespace rocm_dmabuf::share {
 namespace {
 
 using steady_clock = std::chrono::steady_clock;
-
-constexpr size_t most_descriptors = 2;
-
-struct envelope {
-    envelope(void *bytes, size_t size) : data{bytes, size}
-    {
-        header.msg_iov = &data;
-        header.msg_iovlen = 1;
-        header.msg_control = control.data();
-        header.msg_controllen = control.size();
-    }
-    envelope(const envelope &) = delete;
-
-    iovec data;
-    alignas(cmsghdr)
-        std::array<char, CMSG_SPACE(most_descriptors * sizeof(int))> control{};
-    msghdr header{};
-};
 
 // Every user that our namespace does not map appears under this one id.
 bool may_stand_for_strangers(uid_t user)
@@ -52,22 +35,6 @@ bool may_stand_for_strangers(uid_t user)
     return user == ambiguous;
 }
 
-std::vector<unique_fd> take_descriptors(msghdr &header)
-{
-    std::vector<unique_fd> taken;
-    const cmsghdr *part = CMSG_FIRSTHDR(&header);
-    if (part != nullptr && part->cmsg_level == SOL_SOCKET &&
-        part->cmsg_type == SCM_RIGHTS) {
-        std::array<int, most_descriptors> numbers{};
-        const size_t size = part->cmsg_len - CMSG_LEN(0);
-        std::memcpy(numbers.data(), CMSG_DATA(part), size);
-        for (size_t i = 0; i < size / sizeof(int); ++i) {
-            taken.emplace_back(numbers[i]);
-        }
-    }
-    return taken;
-}
-
 bool wait_readable(int socket, steady_clock::time_point deadline)
 {
     const auto left = std::chrono::ceil<std::chrono::milliseconds>(
@@ -84,26 +51,26 @@ std::optional<parcel> receive_reply(int socket,
 {
     std::array<char, sizeof(reply) + 1> bytes{};
     envelope received(bytes.data(), bytes.size());
+    std::vector<unique_fd> descriptors;
     ssize_t size = -1;
     do {
         if (!wait_readable(socket, deadline)) {
             return std::nullopt;
         }
-        size = recvmsg(socket, &received.header, MSG_CMSG_CLOEXEC);
+        size = received.receive(socket, descriptors);
         // A reset comes first if our request went unread; a refusal may follow.
     } while (size < 0 &&
              (errno == EAGAIN || errno == EINTR || errno == ECONNRESET));
     if (size <= 0) {
         return std::nullopt;
     }
-    std::vector<unique_fd> descriptors = take_descriptors(received.header);
-    if ((received.header.msg_flags & MSG_CTRUNC) != 0) {
+    if (received.lost_descriptors()) {
         throw errno_error("cannot receive a peer's dma-buf", EMFILE);
     }
     const std::optional<reply> message = parse_reply(bytes.data(), size);
     if (!message || descriptors.size() !=
                         size_t{message->has_ledger} + message->has_dmabuf) {
-        throw error(fault::io, "the peer's reply is malformed");
+        throw error(error_kind::io, "the peer's reply is malformed");
     }
     parcel result{*message, {}, {}};
     if (message->has_ledger != 0) {
@@ -124,13 +91,13 @@ unique_fd send_request(const socket_address &address, const request &question)
             return {};
         }
         if (errno == ECONNREFUSED) {
-            throw error(fault::peer_gone, "the peer has exited, or is in "
-                                          "another network namespace");
+            throw error(error_kind::peer_gone, "the peer has exited, or is in "
+                                               "another network namespace");
         }
         throw errno_error("cannot connect to the peer");
     }
     if (!peer_is_our_user(socket.get())) {
-        throw error(fault::unsupported, "the peer runs as another user");
+        throw error(error_kind::unsupported, "the peer runs as another user");
     }
     // If this fails, the reply or its absence says why.
     send(socket.get(), &question, sizeof(question), MSG_NOSIGNAL);
@@ -148,8 +115,9 @@ std::optional<parcel> try_call(const socket_address &address,
 
 error silence()
 {
-    return {fault::timed_out, "the peer did not answer within " +
-                                  std::to_string(reply_timeout.count()) + " s"};
+    return {error_kind::timed_out, "the peer did not answer within " +
+                                       std::to_string(reply_timeout.count()) +
+                                       " s"};
 }
 
 } // namespace
@@ -188,18 +156,8 @@ bool send_reply(int socket, reply message, int ledger, int dmabuf)
 {
     message.has_ledger = ledger >= 0 ? 1 : 0;
     message.has_dmabuf = dmabuf >= 0 ? 1 : 0;
-    const std::array<int, most_descriptors> numbers{
-        ledger >= 0 ? ledger : dmabuf, dmabuf};
-    const size_t size = (message.has_ledger + message.has_dmabuf) * sizeof(int);
-
-    envelope sent(&message, message.wire_size());
-    cmsghdr *part = CMSG_FIRSTHDR(&sent.header);
-    part->cmsg_level = SOL_SOCKET;
-    part->cmsg_type = SCM_RIGHTS;
-    part->cmsg_len = CMSG_LEN(size);
-    std::memcpy(CMSG_DATA(part), numbers.data(), size);
-    sent.header.msg_controllen = size == 0 ? 0 : CMSG_SPACE(size);
-    return sendmsg(socket, &sent.header, MSG_NOSIGNAL | MSG_DONTWAIT) >= 0;
+    return envelope(&message, message.wire_size())
+               .send(socket, {ledger, dmabuf}, MSG_DONTWAIT) >= 0;
 }
 
 parcel call(const random_id &exporter, const request &question)
@@ -215,8 +173,8 @@ parcel call(const random_id &exporter, const request &question)
     }
     const reply &message = answer->message;
     if (message.result != verdict::granted) {
-        throw error(message.result == verdict::stale ? fault::stale_key
-                                                     : fault::io,
+        throw error(message.result == verdict::stale ? error_kind::stale_key
+                                                     : error_kind::io,
                     std::string("the peer says: ") + message.reason.data());
     }
     return std::move(*answer);
@@ -232,7 +190,7 @@ parcel caller::call(const request &question)
     try {
         return share::call(exporter_, question);
     } catch (const error &failure) {
-        if (failure.kind() == fault::timed_out) {
+        if (failure.kind() == error_kind::timed_out) {
             unanswered_ = send_request(socket_address(exporter_), request{});
         }
         throw;

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: BSD-3-Clause
 AM_CPPFLAGS = -I$(top_srcdir)/src -I$(top_builddir)/src -I$(srcdir)/compat \
 	$(ROCM_CPPFLAGS) $(VERBS_CPPFLAGS) $(DRM_CPPFLAGS) \
 	-DSIM_BINDIR='"$(bindir)"' -DSIM_LIBDIR='"$(simdir)"'

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 /* Control of the simulated machine from a program that runs on it.
  *
  * There is no library to link. Look the functions up with

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: BSD-3-Clause
 # Lists the entries of ROCr's API table, as hsa_api_trace.h declares them.
 /^struct CoreApiTable/ { table = "core_" }
 /^struct AmdExtTable/ { table = "amd_ext_" }

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: BSD-3-Clause
 include $(top_srcdir)/src/library.am
 ucx_cppflags = $(UCX_CPPFLAGS)
 
@@ -28,10 +29,7 @@ libuct_rocmdmabuf_la_SOURCES = \
 	ipc_interface.cc \
 	ipc_interface.h \
 	module.cc \
-	nic_directory.cc \
-	nic_directory.h \
-	nic_router.cc \
-	nic_router.h \
+	operation_log.h \
 	patches/atomics.cc \
 	patches/in_tree_module.cc \
 	patches/memory_events.cc \
@@ -47,9 +45,7 @@ libuct_rocmdmabuf_la_SOURCES = \
 	settings.cc \
 	settings.h \
 	status.cc \
-	status.h \
-	ucp_library.cc \
-	ucp_library.h
+	status.h
 libuct_rocmdmabuf_la_LIBADD = ../nic/libnic.la ../share/libshare.la \
 	../path/libpath.la ../rocm/librocm.la $(UCX_LDFLAGS) -luct -lucs -lucm
 # UCX and ROCr keep pointers into the module, so it must never be unloaded.

@@ -1,14 +1,16 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
 // The memory domain rocm_dmabuf.
 
-#include "rocm/process.h"
+#include "nic/registrability.h"
 #include "uct/abi/symbols.h"
 #include "uct/copy_interface.h"
 #include "uct/domain.h"
 #include "uct/plugin.h"
 #include "uct/status.h"
 #include "util/counters.h"
+#include "util/fork.h"
 
 #include <ucs/vfs/base/vfs_obj.h>
 
@@ -28,10 +30,8 @@ void close(abi::md *md) noexcept
         PLUGIN_LOG(UCS_LOG_LEVEL_DEBUG, "%s: %" PRIu64, counter_names[i],
                    counter_values[i].load());
     }
-    if (!rocm::in_forked_child()) {
-        domain_of(md).shared.nics.domain_closed(*domain_of(md).nics);
-        delete &domain_of(md);
-    }
+    domain_of(md).shared.nics.domain_closed(*domain_of(md).nics);
+    delete &domain_of(md);
 }
 
 ucs_status_t query(abi::md *md, abi::md_attr *attr) noexcept
@@ -55,7 +55,7 @@ void answer_dmabuf(copy_domain &domain, const rocm::coverage &range,
 {
     rocm::dmabuf exported;
     if (domain.offers_dmabuf && range.shape == rocm::coverage::one_buffer) {
-        exported = domain.nics->try_export(range.first);
+        exported = nic::try_export(*domain.nics, range.first);
     }
     if ((attr.field_mask & UCT_MD_MEM_ATTR_FIELD_DMABUF_OFFSET) != 0) {
         attr.dmabuf_offset = exported.fd.valid()
@@ -95,8 +95,9 @@ ucs_status_t answer(copy_domain &domain, uintptr_t address, size_t length,
     }
 #if UCX_MINOR >= 22
     if ((wanted & abi::mem_attr_field_mem_flags) != 0) {
-        attr.mem_flags =
-            domain.nics->registrable(*range) ? UCS_MEM_FLAG_REGISTRABLE : 0;
+        attr.mem_flags = nic::is_registrable(*domain.nics, *range)
+                             ? UCS_MEM_FLAG_REGISTRABLE
+                             : 0;
     }
 #endif
     if ((wanted & (UCT_MD_MEM_ATTR_FIELD_DMABUF_FD |
@@ -130,11 +131,12 @@ ucs_status_t allocate(plugin &shared, size_t length, void *&address,
                       ucs_sys_device_t device, unsigned flags, uct_mem_h &memh)
 {
     if ((flags & UCT_MD_MEM_FLAG_FIXED) != 0) {
-        throw error(fault::unsupported, "GPU memory has no fixed addresses");
+        throw error(error_kind::unsupported,
+                    "GPU memory has no fixed addresses");
     }
     const rocm::gpu &owner = shared.gpu_of(device);
     auto handle = std::make_unique<copy_memh>();
-    handle->owned = rocm::allocate(shared.system.hsa, owner.pool, length);
+    handle->owned = rocm::allocate(shared.runtime.hsa, owner.pool, length);
     // Our own calls bypass the hooks. The deallocation callback sees the free.
     const uintptr_t base = rocm::address_of(handle->owned.get());
     shared.memory.pool_allocated(base, length, owner);
@@ -170,9 +172,6 @@ ucs_status_t mem_alloc(abi::md *md, size_t *length, void **address,
 
 ucs_status_t mem_free(abi::md *md, uct_mem_h memh) noexcept
 {
-    if (rocm::in_forked_child()) {
-        return UCS_OK;
-    }
     const std::unique_ptr<copy_memh> handle(static_cast<copy_memh *>(memh));
     return guarded("mem_free", [&] {
         handle->gpu.reset();
@@ -196,7 +195,7 @@ ucs_status_t mem_reg(abi::md *md, void *pointer, size_t length,
             require_within(*range, address, length);
             handle->gpu.emplace(shared.held, shared.memory.members(*range));
         } else {
-            require_no_hole(shared.system, address, length);
+            require_no_hole(shared.runtime, address, length);
             handle->host.emplace(address, length);
         }
         *memh = handle.release();
@@ -232,12 +231,12 @@ ucs_status_t rkey_unpack(abi::component * /*component*/, const void * /*key*/,
 abi::md_ops make_ops()
 {
     auto ops = abi::refusing_md_ops();
-    ops.close = close;
+    ops.close = unless_forked<close>;
     ops.query = query;
     ops.mem_alloc = mem_alloc;
-    ops.mem_free = mem_free;
+    ops.mem_free = unless_forked<mem_free>;
     ops.mem_reg = mem_reg;
-    ops.mem_dereg = mem_dereg;
+    ops.mem_dereg = unless_forked<mem_dereg>;
     ops.mem_query = mem_query;
     ops.mkey_pack = mkey_pack;
     ops.detect_memory_type = detect_memory_type;
@@ -260,8 +259,8 @@ ucs_status_t md_open(abi::component *component, const char * /*name*/,
         plugin &shared = plugin::get();
         const path::mode mode =
             mode_of(static_cast<const domain_settings *>(config)->dmabuf);
-        if (mode == path::mode::yes && !shared.system.exports_dmabuf) {
-            throw error(fault::unsupported,
+        if (mode == path::mode::yes && !shared.runtime.exports_dmabuf) {
+            throw error(error_kind::unsupported,
                         "UCX_ROCM_COPY_DMABUF=yes, but ROCr cannot export "
                         "dma-bufs with this amdkfd driver (interface 1.12 or "
                         "later is needed)");
@@ -269,8 +268,8 @@ ucs_status_t md_open(abi::component *component, const char * /*name*/,
         std::unique_ptr<copy_domain> made(new copy_domain{
             {&ops, component},
             shared,
-            std::make_shared<nic_router>(shared.memory, shared.nics, mode),
-            mode != path::mode::no && shared.system.exports_dmabuf});
+            std::make_shared<nic::router>(shared.memory, shared.nics, mode),
+            mode != path::mode::no && shared.runtime.exports_dmabuf});
         shared.nics.domain_opened(made->nics);
         *opened = made.release();
         return UCS_OK;

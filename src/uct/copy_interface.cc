@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
 #include "uct/copy_interface.h"
@@ -42,6 +43,22 @@ rocm::place host_place(const transfer &wanted, size_t done)
     return host;
 }
 
+// Nothing if some other user of UCT is opening the interface. UCP gives every
+// interface an error handler of its own.
+std::optional<shared_library> calling_libucp(const uct_iface_params_t &params)
+{
+    if ((params.field_mask & UCT_IFACE_PARAM_FIELD_ERR_HANDLER) == 0) {
+        return std::nullopt;
+    }
+    const void *handler = reinterpret_cast<void *>(params.err_handler);
+    const std::optional<shared_library> caller =
+        shared_library::holding(handler);
+    const bool is_ucp =
+        caller && file_holding(caller->find("ucp_worker_create")) ==
+                      file_holding(handler);
+    return is_ucp ? caller : std::nullopt;
+}
+
 } // namespace
 
 copy_interface::copy_interface(abi::md *domain, uct_worker_h worker,
@@ -58,7 +75,7 @@ copy_interface::copy_interface(abi::md *domain, uct_worker_h worker,
     super.ops.ep_put_short = ep_short<direction::put, const void>;
     super.ops.ep_get_short = ep_short<direction::get, void>;
     // UCP sets a worker's handlers once all its interfaces are open.
-    if (const std::optional<ucp_library> ucp = ucp_library::opening(params)) {
+    if (const std::optional<shared_library> ucp = calling_libucp(params)) {
         patches::serve_atomics(*ucp);
         awaits_staging_endpoint_ = true;
     }
@@ -101,7 +118,7 @@ cost copy_interface::estimate(const abi::perf_attr &operation)
         !is(abi::ep_operation::get_short)) {
         return {submit_time, latency_, vram_bandwidth};
     }
-    const rocm::gpu &device = shared_.system.default_gpu();
+    const rocm::gpu &device = shared_.runtime.default_gpu();
     const double engine_time = submit_time + latency_;
     if (is(abi::ep_operation::put_short)) {
         const bool by_cpu = device.large_bar && cpu_limits_.cpu_write != 0;
@@ -125,12 +142,12 @@ void copy_interface::get_address(void *address) const
     std::memcpy(address, &address_, sizeof(address_));
 }
 
-std::string copy_interface::obstacle_to(const void * /*device*/,
-                                        const void *iface)
+std::optional<std::string> copy_interface::obstacle_to(const void * /*device*/,
+                                                       const void *iface)
 {
     const bool is_self = iface != nullptr &&
                          std::memcmp(iface, &address_, sizeof(address_)) == 0;
-    return is_self ? "" : "another worker";
+    return is_self ? std::nullopt : std::optional("another worker");
 }
 
 bool copy_interface::leads_to(const endpoint & /*ep*/,

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
 #include "rocm/spare_descriptors.h"
@@ -8,7 +9,7 @@ namespace rocm_dmabuf::uct {
 /// The memory domain rocm_dmabuf.
 struct copy_domain : abi::md {
     plugin &shared;
-    std::shared_ptr<nic_router> nics;
+    std::shared_ptr<nic::router> nics;
     bool offers_dmabuf;
     rocm::spare_descriptors spare{};
 };
@@ -31,7 +32,8 @@ public:
     cost estimate(const abi::perf_attr &operation) override;
     void get_device_address(void * /*address*/) const override {}
     void get_address(void *address) const override;
-    std::string obstacle_to(const void *device, const void *iface) override;
+    std::optional<std::string> obstacle_to(const void *device,
+                                           const void *iface) override;
     bool leads_to(const endpoint &ep, const void *iface) const override;
 
     /// Returns when the bytes are there.

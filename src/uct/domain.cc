@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
 #include "uct/domain.h"
@@ -21,7 +22,7 @@ void set_default_attributes(abi::md_attr &attr)
 void require_range(uintptr_t address, size_t length)
 {
     if (address == 0 || length == 0 || length > UINTPTR_MAX - address) {
-        throw error(fault::invalid_argument,
+        throw error(error_kind::invalid_argument,
                     describe_range(address, length) + " are not a valid range");
     }
 }
@@ -31,17 +32,18 @@ void require_within(const rocm::coverage &range, uintptr_t address,
 {
     if (range.shape == rocm::coverage::overrun) {
         throw error(
-            fault::out_of_range,
+            error_kind::out_of_range,
             describe_range(address, length) +
                 " run past the end of the GPU allocation of " +
                 describe_range(range.first.base, range.end - range.first.base));
     }
 }
 
-void require_no_hole(const rocm::system &rocm, uintptr_t address, size_t length)
+void require_no_hole(const rocm::runtime &rocm, uintptr_t address,
+                     size_t length)
 {
     if (address != 0 && rocm::is_backed_hole(rocm, address)) {
-        throw error(fault::invalid_address,
+        throw error(error_kind::invalid_address,
                     describe_range(address, length) +
                         " start where no GPU memory is mapped");
     }

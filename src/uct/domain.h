@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
 // What our memory domains and their components have in common.
@@ -39,7 +40,7 @@ void require_within(const rocm::coverage &range, uintptr_t address,
 
 /// For a range that is not GPU memory. Throws if it starts in a hole of a VMM
 /// reservation, where a registration would take the host pages behind it.
-void require_no_hole(const rocm::system &rocm, uintptr_t address,
+void require_no_hole(const rocm::runtime &rocm, uintptr_t address,
                      size_t length);
 
 /// Counts an operation done, and calls back after the last.

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
 #include "uct/gpu_warning.h"
@@ -10,7 +11,7 @@ namespace rocm_dmabuf::uct {
 
 void gpu_warning::raise(const std::string &text)
 {
-    const std::lock_guard lock(mutex_);
+    const lock_guard lock(mutex_);
     if (text_.empty()) {
         text_ = text;
     }

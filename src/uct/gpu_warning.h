@@ -1,7 +1,9 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
+#include "util/mutex.h"
+
 #include <atomic>
-#include <mutex>
 #include <string>
 
 namespace rocm_dmabuf::uct {
@@ -22,9 +24,9 @@ public:
 
 private:
     std::atomic<bool> gpu_memory_seen_{false};
-    std::mutex mutex_;
-    std::string text_;
-    bool given_ = false;
+    ranked_mutex mutex_;
+    std::string text_ GUARDED_BY(mutex_);
+    bool given_ GUARDED_BY(mutex_) = false;
 };
 
 } // namespace rocm_dmabuf::uct

@@ -1,8 +1,9 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
 #include "uct/held_memory.h"
 
-#include "rocm/process.h"
+#include "rocm/exit_guard.h"
 #include "uct/status.h"
 
 namespace rocm_dmabuf::uct {
@@ -12,7 +13,7 @@ held_memory::handle::handle(held_memory &owner,
     : owner_(owner)
 {
     buffers_.reserve(buffers.size());
-    const std::lock_guard lock(owner_.mutex_);
+    const lock_guard lock(owner_.mutex_);
     for (const rocm::allocation &each : buffers) {
         ++owner_.handles_[each.id];
         ++owner_.held_;
@@ -22,7 +23,7 @@ held_memory::handle::handle(held_memory &owner,
 
 held_memory::handle::~handle()
 {
-    const std::lock_guard lock(owner_.mutex_);
+    const lock_guard lock(owner_.mutex_);
     for (const uint64_t buffer : buffers_) {
         const auto found = owner_.handles_.find(buffer);
         if (found == owner_.handles_.end()) {
@@ -46,7 +47,7 @@ bool held_memory::take_from_handles(uint64_t buffer) noexcept
     if (!any()) {
         return false;
     }
-    const std::lock_guard lock(mutex_);
+    const lock_guard lock(mutex_);
     const auto found = handles_.find(buffer);
     if (found == handles_.end()) {
         return false;

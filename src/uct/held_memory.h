@@ -1,7 +1,9 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
 #include "nic/registration_table.h"
 #include "rocm/tracker.h"
+#include "util/mutex.h"
 
 #include <unordered_map>
 
@@ -39,8 +41,9 @@ private:
     bool take_from_handles(uint64_t buffer) noexcept;
 
     nic::registration_table &registrations_;
-    std::mutex mutex_;
-    std::unordered_map<uint64_t, size_t> handles_; ///< how many, by buffer
+    ranked_mutex mutex_;
+    std::unordered_map<uint64_t, size_t>
+        handles_ GUARDED_BY(mutex_); ///< how many, by buffer
     // Pairs of a handle and a buffer.
     std::atomic<size_t> held_{0};
     std::atomic<size_t> freed_{0};

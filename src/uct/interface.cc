@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
 #include "uct/interface.h"
@@ -22,11 +23,11 @@ interface::interface(abi::md *domain, uct_worker_h worker,
                      rocm::copier::limits cpu)
     : abi::base_iface{}, shared_(plugin::get()), latency_(settings.latency),
       copier_(shared_.memory, cpu),
-      queue_(shared_.system.hsa, std::min(settings.max_signals, most_signals)),
+      queue_(shared_.runtime.hsa, std::min(settings.max_signals, most_signals)),
       worker_(worker), max_endpoints_(settings.common.max_num_eps),
       peer_failure_level_(
           static_cast<ucs_log_level_t>(settings.common.failure)),
-      event_(shared_.system.hsa), progress_id_(UCS_CALLBACKQ_ID_NULL)
+      event_(shared_.runtime.hsa), progress_id_(UCS_CALLBACKQ_ID_NULL)
 {
     md = domain;
     install_operations(*this);
@@ -81,16 +82,7 @@ void interface::destroy_endpoint(endpoint &ep)
 {
     pending_.forget(ep);
     // The caller may free its buffers next, and wants no more completions.
-    uint64_t last_ticket = 0;
-    for (uint64_t i = operations_.begin_position();
-         ep.outstanding != 0 && i != operations_.end_position(); ++i) {
-        operation &each = operations_.at(i);
-        if (each.ep == &ep) {
-            each.ep = nullptr;
-            last_ticket = each.last_ticket;
-        }
-    }
-    queue_.wait_for(last_ticket);
+    queue_.wait_for(operations_.disown(ep));
     queue_.release_finished();
     take_failure(ep);
     endpoints_.erase(&ep);
@@ -106,12 +98,12 @@ rocm::place interface::locate(uintptr_t start, size_t length, size_t done)
         found.length = std::min(found.length,
                                 rocm::page_ceil(memory->end()) - found.address);
     } else if (start == 0 || shared_.memory.find_known(start)) {
-        throw error(fault::invalid_address,
+        throw error(error_kind::invalid_address,
                     describe_range(start, length) +
                         (start == 0 ? " are not a valid range"
                                     : " run past the end of GPU memory"));
     } else if (!expects_host_memory_ || shared_.held.any_freed()) {
-        rocm::require_host_memory(shared_.system, start, length);
+        rocm::require_host_memory(shared_.runtime, start, length);
     }
     return found;
 }
@@ -147,8 +139,7 @@ void interface::post_copies(endpoint &ep, const transfer &wanted,
                 ? copier_.start(queue_, remote, local, length)
                 : copier_.start(queue_, local, remote, length);
         if (ticket != 0) {
-            started.first_ticket = std::min(started.first_ticket, ticket);
-            started.last_ticket = ticket;
+            started.add_copy(ticket);
         }
         done += length;
     }
@@ -166,12 +157,12 @@ ucs_status_t interface::start(endpoint &ep, const transfer &wanted,
     }
     wait_for_fence();
     operations_.make_room();
-    operation started{&ep, completion, UINT64_MAX, 0};
+    operation started{operation::transfer, &ep, completion};
     ep.stalled = false;
     try {
         post_copies(ep, wanted, started);
     } catch (const std::exception &failure) {
-        if (is_fault(failure, fault::timed_out)) {
+        if (has_kind(failure, error_kind::timed_out)) {
             return stall(ep, started);
         }
         started.status = fail(ep, failure);
@@ -180,13 +171,14 @@ ucs_status_t interface::start(endpoint &ep, const transfer &wanted,
         return settle(started);
     }
     // Even after a failure, the copies that were posted must be waited for.
-    const uint64_t last_ticket = started.last_ticket;
-    track(std::move(started));
     if (waiting_ != waiting::blocks) {
+        track(std::move(started));
         return UCS_INPROGRESS;
     }
     uct_completion_t result{[](uct_completion_t *) {}, 1, UCS_OK};
-    operations_.back().completion = &result;
+    started.completion = &result;
+    const uint64_t last_ticket = started.last_ticket;
+    track(std::move(started));
     queue_.wait_for(last_ticket);
     report_finished();
     return result.status;
@@ -197,16 +189,15 @@ ucs_status_t interface::stall(endpoint &ep, const operation &started)
 {
     ep.stalled = true;
     if (started.last_ticket != 0) {
-        track({&ep, nullptr, started.first_ticket, started.last_ticket});
+        track({operation::transfer, &ep, nullptr, started.first_ticket,
+               started.last_ticket});
     }
     return UCS_ERR_NO_RESOURCE;
 }
 
 void interface::track(operation &&started)
 {
-    endpoint &ep = *started.ep;
-    operations_.push(std::move(started));
-    ++ep.outstanding;
+    operations_.add(std::move(started));
     request_progress();
 }
 
@@ -224,7 +215,7 @@ ucs_status_t interface::flush(endpoint &ep, unsigned flags,
     }
     queue_.submit();
     if (completion != nullptr) {
-        track({&ep, completion, UINT64_MAX, queue_.last_ticket()});
+        track({operation::flush, &ep, completion, 0, queue_.last_ticket()});
     }
     return UCS_INPROGRESS;
 }

@@ -1,8 +1,10 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
+#include "nic/router.h"
 #include "rocm/completion_event.h"
 #include "rocm/copier.h"
-#include "uct/nic_router.h"
+#include "uct/operation_log.h"
 #include "uct/pending_queue.h"
 #include "uct/plugin.h"
 #include "uct/status.h"
@@ -51,8 +53,9 @@ public:
     virtual cost estimate(const abi::perf_attr &operation) = 0;
     virtual void get_device_address(void *address) const = 0;
     virtual void get_address(void *address) const = 0;
-    /// Empty if the peer is reachable, else the reason.
-    virtual std::string obstacle_to(const void *device, const void *iface) = 0;
+    /// Why the peer cannot be reached; nothing if it can.
+    virtual std::optional<std::string> obstacle_to(const void *device,
+                                                   const void *iface) = 0;
     virtual bool leads_to(const endpoint &ep, const void *iface) const = 0;
 
     endpoint *create_endpoint(const void *iface);
@@ -72,20 +75,6 @@ public:
     ucs_status_t arm();
 
 protected:
-    /// An operation, or a flush, that has not been reported yet.
-    struct operation {
-        endpoint *ep; ///< null once the endpoint is destroyed
-        uct_completion_t *completion;
-        uint64_t first_ticket; ///< above last_ticket for a flush
-        uint64_t last_ticket;
-        ucs_status_t status = UCS_OK;
-        /// What must still exist at the end of a get from a peer.
-        share::lease read_from{};
-        std::vector<share::lease> allocations_read{};
-
-        bool is_flush() const { return first_ticket > last_ticket; }
-    };
-
     /// How an interface deals with an operation that has to wait.
     enum class waiting {
         refuses, ///< with UCS_ERR_NO_RESOURCE
@@ -141,7 +130,7 @@ private:
 
     std::unordered_map<endpoint *, std::unique_ptr<endpoint>> endpoints_;
     rocm::completion_event event_;
-    ring<operation> operations_;
+    operation_log operations_;
     pending_queue pending_;
     uint64_t fence_ticket_ = 0;
     size_t unflushed_failures_ = 0;

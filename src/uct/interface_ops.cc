@@ -1,10 +1,11 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
 // The callbacks through which UCX reaches an interface. They only translate.
 
-#include "rocm/process.h"
 #include "uct/abi/symbols.h"
 #include "uct/interface.h"
+#include "util/fork.h"
 
 #include <cstdio>
 
@@ -35,7 +36,8 @@ ucs_status_t ep_zcopy(uct_ep_h ep, const uct_iov_t *iov, size_t count,
         transfer wanted{Way, 0, remote, 0, UCT_MEM_HANDLE_NULL, rkey};
         if (count > 1 ||
             (count == 1 && iov->count > 1 && iov->stride != iov->length)) {
-            throw error(fault::invalid_argument, "the data is not contiguous");
+            throw error(error_kind::invalid_argument,
+                        "the data is not contiguous");
         }
         if (count == 1) {
             wanted.local = rocm::address_of(iov->buffer);
@@ -51,26 +53,26 @@ ucs_status_t ep_create(const uct_ep_params_t *params, uct_ep_h *ep) noexcept
     return guarded("cannot create an endpoint", [&] {
         if (!has_all(params->field_mask, UCT_EP_PARAM_FIELD_IFACE_ADDR) ||
             params->iface_addr == nullptr) {
-            throw error(fault::invalid_argument, "no interface address");
+            throw error(error_kind::invalid_argument, "no interface address");
         }
         *ep = interface::of(params->iface).create_endpoint(params->iface_addr);
         return UCS_OK;
     });
 }
 
-// A forked child leaves everything as it is: its parent is still using it.
 void ep_destroy(uct_ep_h ep) noexcept
 {
-    if (!rocm::in_forked_child()) {
-        owner_of(ep).destroy_endpoint(state_of(ep));
-    }
+    owner_of(ep).destroy_endpoint(state_of(ep));
 }
 
 void iface_close(uct_iface_h iface) noexcept
 {
-    if (!rocm::in_forked_child()) {
-        delete &interface::of(iface);
-    }
+    delete &interface::of(iface);
+}
+
+unsigned iface_progress(uct_iface_h iface) noexcept
+{
+    return interface::of(iface).progress();
 }
 
 ucs_status_t ep_flush(uct_ep_h ep, unsigned flags,
@@ -103,7 +105,7 @@ int iface_is_reachable(uct_iface_h iface,
             has_all(params->field_mask, abi::reachable_field_device_addr);
         const bool has_iface =
             has_all(params->field_mask, abi::reachable_field_iface_addr);
-        const std::string obstacle = interface::of(iface).obstacle_to(
+        const auto obstacle = interface::of(iface).obstacle_to(
             has_device ? params->device_addr : nullptr,
             has_iface ? params->iface_addr : nullptr);
         if (has_all(params->field_mask,
@@ -111,9 +113,9 @@ int iface_is_reachable(uct_iface_h iface,
                         abi::reachable_field_info_string_length) &&
             params->info_string != nullptr) {
             std::snprintf(params->info_string, params->info_string_length, "%s",
-                          obstacle.c_str());
+                          obstacle.value_or("").c_str());
         }
-        return obstacle.empty() ? UCS_OK : UCS_ERR_UNREACHABLE;
+        return obstacle ? UCS_ERR_UNREACHABLE : UCS_OK;
     };
     return guarded("cannot tell whether a peer is reachable", body) == UCS_OK;
 }
@@ -166,7 +168,7 @@ abi::internal_ops make_internal_ops()
 void install_endpoint_operations(uct_iface_ops_t &ops)
 {
     ops.ep_create = ep_create;
-    ops.ep_destroy = ep_destroy;
+    ops.ep_destroy = unless_forked<ep_destroy>;
     ops.ep_put_zcopy = ep_zcopy<direction::put>;
     ops.ep_get_zcopy = ep_zcopy<direction::get>;
     abi::refuse_in(ops.ep_put_bcopy);
@@ -190,16 +192,14 @@ void install_endpoint_operations(uct_iface_ops_t &ops)
 
 void install_interface_operations(uct_iface_ops_t &ops)
 {
-    ops.iface_close = iface_close;
+    ops.iface_close = unless_forked<iface_close>;
     ops.iface_flush = iface_flush;
     ops.iface_fence = iface_fence;
     ops.iface_is_reachable = abi::uct_base_iface_is_reachable;
     // The interface asks for progress itself whenever it has work.
     ops.iface_progress_enable = [](uct_iface_h, unsigned) noexcept {};
     ops.iface_progress_disable = ops.iface_progress_enable;
-    ops.iface_progress = [](uct_iface_h iface) noexcept {
-        return interface::of(iface).progress();
-    };
+    ops.iface_progress = unless_forked<iface_progress>;
     ops.iface_event_fd_get = [](uct_iface_h iface, int *fd) noexcept {
         *fd = interface::of(iface).event_fd();
         return UCS_OK;

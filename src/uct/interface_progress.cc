@@ -1,9 +1,11 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
 // How an interface reports the ends of operations, and failures.
 
 #include "uct/domain.h"
 #include "uct/interface.h"
+#include "util/fork.h"
 
 #include <algorithm>
 
@@ -12,10 +14,15 @@ namespace {
 
 constexpr unsigned idle_polls_before_rest = 4096;
 
+unsigned progress_of(void *self) noexcept
+{
+    return static_cast<interface *>(self)->progress();
+}
+
 } // namespace
 
-// Reports the exception that is being handled. Of 100,000 operations that fail
-// for one reason, only the first is worth a message.
+// Of 100,000 operations that fail for one reason, only the first is worth a
+// message.
 ucs_status_t interface::fail(endpoint &ep, const std::exception &failure)
 {
     if (ep.ignores_failures) {
@@ -24,13 +31,13 @@ ucs_status_t interface::fail(endpoint &ep, const std::exception &failure)
                     failure.what());
     }
     ucs_log_level_t level = UCS_LOG_LEVEL_ERROR;
-    const bool peer_lost = is_fault(failure, fault::peer_gone);
+    const bool peer_lost = has_kind(failure, error_kind::peer_gone);
     if (ep.unflushed_failure != UCS_OK || ep.broken != UCS_OK) {
         level = UCS_LOG_LEVEL_DEBUG;
     } else if (peer_lost && error_handler_ != nullptr) {
         level = peer_failure_level_;
     }
-    const ucs_status_t status = report_exception("a transfer failed", level);
+    const ucs_status_t status = report("a transfer failed", failure, level);
     if (ep.unflushed_failure == UCS_OK) {
         ep.unflushed_failure = status;
         ++unflushed_failures_;
@@ -68,23 +75,10 @@ ucs_status_t interface::take_failure(endpoint &ep)
 
 void interface::fail_operations_of(uint64_t ticket)
 {
-    for (uint64_t i = operations_.begin_position();
-         i != operations_.end_position(); ++i) {
-        operation &each = operations_.at(i);
-        if (each.is_flush()) {
-            continue;
-        }
-        if (each.first_ticket > ticket) {
-            return;
-        }
-        if (each.ep != nullptr && each.last_ticket >= ticket) {
-            try {
-                throw error(fault::io, "the GPU reported a failed copy");
-            } catch (const error &failure) {
-                each.status = fail(*each.ep, failure);
-            }
-        }
-    }
+    const error failure(error_kind::io, "the GPU reported a failed copy");
+    operations_.for_each_in_command(ticket, [&](operation &each) {
+        each.status = fail(*each.ep, failure);
+    });
 }
 
 unsigned interface::report_finished()
@@ -95,15 +89,13 @@ unsigned interface::report_finished()
             fail_operations_of(queue_.last_retired());
         }
         // A callback may post, flush or destroy an endpoint.
-        while (!operations_.empty() &&
-               operations_.front().last_ticket <= queue_.last_retired()) {
-            const operation finished = operations_.pop();
+        while (operations_.has_finished(queue_.last_retired())) {
+            const operation finished = operations_.take_oldest();
             ++reported;
             if (finished.ep == nullptr) {
                 continue;
             }
-            --finished.ep->outstanding;
-            complete(finished.completion, finished.is_flush()
+            complete(finished.completion, finished.kind == operation::flush
                                               ? take_failure(*finished.ep)
                                               : settle(finished));
         }
@@ -169,12 +161,8 @@ void interface::request_progress()
 {
     idle_polls_ = 0;
     if (progress_id_ == UCS_CALLBACKQ_ID_NULL) {
-        uct_worker_progress_register_safe(
-            worker_,
-            [](void *self) noexcept {
-                return static_cast<interface *>(self)->progress();
-            },
-            this, 0, &progress_id_);
+        uct_worker_progress_register_safe(worker_, unless_forked<progress_of>,
+                                          this, 0, &progress_id_);
     }
     // Another thread may have armed us while idle, and be asleep.
     if (std::exchange(armed_, false)) {

@@ -1,14 +1,16 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
 #include "uct/ipc_domain.h"
 
-#include "rocm/process.h"
 #include "uct/abi/symbols.h"
 #include "uct/domain.h"
 #include "uct/ipc_interface.h"
 #include "uct/plugin.h"
 #include "uct/status.h"
+#include "util/fork.h"
 #include "util/format.h"
+#include "util/mutex.h"
 
 #include <cstring>
 
@@ -32,12 +34,12 @@ void report_overdue_importer()
 std::shared_ptr<share::exporter> shared_exporter()
 {
     struct registry {
-        std::mutex mutex;
-        std::weak_ptr<share::exporter> current;
+        ranked_mutex mutex{lock_rank::exporter_choice};
+        std::weak_ptr<share::exporter> current GUARDED_BY(mutex);
     };
     // Never destroyed: a domain may be opened or closed during exit.
     static auto *const known = new registry;
-    const std::lock_guard lock(known->mutex);
+    const lock_guard lock(known->mutex);
     std::shared_ptr<share::exporter> exporter = known->current.lock();
     if (exporter == nullptr) {
         exporter = std::make_shared<share::exporter>(plugin::get().memory,
@@ -49,9 +51,7 @@ std::shared_ptr<share::exporter> shared_exporter()
 
 void close(abi::md *md) noexcept
 {
-    if (!rocm::in_forked_child()) {
-        delete static_cast<ipc_domain *>(md);
-    }
+    delete static_cast<ipc_domain *>(md);
 }
 
 ucs_status_t query(abi::md * /*md*/, abi::md_attr *attr) noexcept
@@ -76,7 +76,7 @@ ucs_status_t mem_reg(abi::md *md, void *pointer, size_t length,
         require_range(address, length);
         const auto range = plugin::get().memory.cover(address, length);
         if (!range) {
-            throw error(fault::invalid_address,
+            throw error(error_kind::invalid_address,
                         describe_range(address, length) +
                             " are not GPU memory, or have been freed");
         }
@@ -88,15 +88,19 @@ ucs_status_t mem_reg(abi::md *md, void *pointer, size_t length,
     return guarded("mem_reg", body, failure_level(flags_of(*params)));
 }
 
+ucs_status_t acknowledge_dereg(abi::md * /*md*/,
+                               const abi::dereg_params *params) noexcept
+{
+    complete_invalidation(*params);
+    return UCS_OK;
+}
+
 // Every deregistration invalidates the key, and does so at once.
 ucs_status_t mem_dereg(abi::md *md, const abi::dereg_params *params) noexcept
 {
-    if (!rocm::in_forked_child()) {
-        exporter_of(md).withdraw(
-            *static_cast<const share::offered_key *>(params->memh));
-    }
-    complete_invalidation(*params);
-    return UCS_OK;
+    exporter_of(md).withdraw(
+        *static_cast<const share::offered_key *>(params->memh));
+    return acknowledge_dereg(md, params);
 }
 
 ucs_status_t mkey_pack(abi::md * /*md*/, uct_mem_h memh, void *address,
@@ -128,14 +132,14 @@ bool is_usable(const share::remote_key &key)
             owner->map_all(key);
         }
     } catch (const error &failure) {
-        const bool has_exited = failure.kind() == fault::peer_gone &&
+        const bool has_exited = failure.kind() == error_kind::peer_gone &&
                                 !importer.is_only_presumed(key.exporter);
-        if (failure.kind() != fault::stale_key &&
-            failure.kind() != fault::timed_out && !has_exited) {
+        if (failure.kind() != error_kind::stale_key &&
+            failure.kind() != error_kind::timed_out && !has_exited) {
             static std::atomic<bool> warned{false};
-            report_exception("rocm_ipc leaves a buffer to a slower transport",
-                             warned.exchange(true) ? UCS_LOG_LEVEL_DIAG
-                                                   : UCS_LOG_LEVEL_WARN);
+            report("rocm_ipc leaves a buffer to a slower transport", failure,
+                   warned.exchange(true) ? UCS_LOG_LEVEL_DIAG
+                                         : UCS_LOG_LEVEL_WARN);
             return false;
         }
     }
@@ -155,7 +159,7 @@ ucs_status_t rkey_unpack(abi::component * /*component*/, const void *packed,
         const std::optional<share::remote_key> key =
             share::parse_key(packed, sizeof(share::remote_key));
         if (!key) {
-            throw error(fault::invalid_argument, "it is malformed");
+            throw error(error_kind::invalid_argument, "it is malformed");
         }
         if (!is_usable(*key)) {
             return UCS_ERR_UNREACHABLE;
@@ -185,10 +189,10 @@ ucs_status_t rkey_compare(abi::component * /*component*/, uct_rkey_t left,
 abi::md_ops make_ops()
 {
     auto ops = abi::refusing_md_ops();
-    ops.close = close;
+    ops.close = unless_forked<close>;
     ops.query = query;
     ops.mem_reg = mem_reg;
-    ops.mem_dereg = mem_dereg;
+    ops.mem_dereg = by_process<mem_dereg, acknowledge_dereg>;
     ops.mkey_pack = mkey_pack;
     return ops;
 }

@@ -1,9 +1,11 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
+#include "nic/router.h"
 #include "rocm/spare_descriptors.h"
 #include "share/exporter.h"
 #include "share/import_cache.h"
-#include "uct/nic_router.h"
+#include "uct/abi/declarations.h"
 
 namespace rocm_dmabuf::uct {
 
@@ -12,7 +14,7 @@ namespace rocm_dmabuf::uct {
 struct ipc_domain : abi::md {
     /// One for the process, while any of these domains is open.
     std::shared_ptr<share::exporter> exporter;
-    std::shared_ptr<nic_router> nics; ///< of its context; may be null
+    std::shared_ptr<nic::router> nics; ///< of its context; may be null
     share::import_cache::budget_ptr imports =
         std::make_shared<share::import_cache::budget>();
     rocm::spare_descriptors spare{};

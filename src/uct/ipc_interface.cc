@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
 #include "uct/ipc_interface.h"
@@ -81,7 +82,7 @@ void ipc_interface::query(uct_iface_attr_t &attr) const
 cost ipc_interface::estimate(const abi::perf_attr & /*operation*/)
 {
     const double link =
-        shared_.links.peer_bandwidth(shared_.system.default_gpu().location);
+        shared_.links.peer_bandwidth(shared_.runtime.default_gpu().location);
     const bool beside_nics =
         domain_.nics != nullptr && domain_.nics->any_direct();
     return {submit_time, latency_,
@@ -106,7 +107,8 @@ ipc_interface::iface_address ipc_interface::read_address(const void *iface)
     return address;
 }
 
-std::string ipc_interface::obstacle_to(const void *device, const void *iface)
+std::optional<std::string> ipc_interface::obstacle_to(const void *device,
+                                                      const void *iface)
 {
     const uint64_t ours = device_address();
     if (device == nullptr || iface == nullptr ||
@@ -120,7 +122,7 @@ std::string ipc_interface::obstacle_to(const void *device, const void *iface)
     }
     const auto obstacle = shared_.importer.obstacle_to(theirs.exporter);
     if (!obstacle) {
-        return {};
+        return std::nullopt;
     }
     static std::atomic<bool> reported{false};
     if (obstacle->gpus_unlinked) {
@@ -156,7 +158,7 @@ void ipc_interface::admit(const transfer &wanted, operation &started)
         return;
     }
     if (wanted.rkey == UCT_INVALID_RKEY || wanted.rkey == 0) {
-        throw error(fault::invalid_argument, "there is no remote key");
+        throw error(error_kind::invalid_argument, "there is no remote key");
     }
     if (wanted.way == direction::get) {
         started.read_from = key_of(wanted.rkey).registration;

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
 #include "uct/interface.h"
@@ -17,7 +18,8 @@ public:
     cost estimate(const abi::perf_attr &operation) override;
     void get_device_address(void *address) const override;
     void get_address(void *address) const override;
-    std::string obstacle_to(const void *device, const void *iface) override;
+    std::optional<std::string> obstacle_to(const void *device,
+                                           const void *iface) override;
     bool leads_to(const endpoint &ep, const void *iface) const override;
 
 private:

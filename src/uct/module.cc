@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
 // Registers the components when the module is loaded. That may be in every
@@ -88,7 +89,7 @@ void add(registration &added, const char *name, const char *transport_name,
 
 ucs_status_t load()
 {
-    if (!rocm::system::has_driver()) {
+    if (!rocm::runtime::has_driver()) {
         return UCS_OK;
     }
     const std::string mismatch = abi::find_mismatch();

@@ -1,10 +1,12 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
 #include "uct/plugin.h"
 
-#include "rocm/process.h"
+#include "rocm/exit_guard.h"
 #include "uct/patches/patches.h"
 #include "uct/status.h"
+#include "util/fork.h"
 
 namespace rocm_dmabuf::uct {
 namespace {
@@ -27,22 +29,39 @@ ucs_sys_device_t register_device(const rocm::gpu &device)
     return id;
 }
 
+template <ucs_log_level_t Level>
+void log_line(const std::string &line)
+{
+    PLUGIN_LOG(Level, "%s", line.c_str());
+}
+
+nic::services nic_services()
+{
+    const auto evict = [](const rocm::allocation &buffer) {
+        ucm_vm_munmap(rocm::pointer_to(buffer.base), buffer.size);
+    };
+    return {log_line<UCS_LOG_LEVEL_INFO>, log_line<UCS_LOG_LEVEL_WARN>, evict,
+            UCX_MINOR >= 22};
+}
+
 } // namespace
 
 plugin::plugin(const module_settings &settings)
-    : system(settings.rocr_library), memory(system),
-      held(memory, registrations), nics(system), importer(system, links)
+    : runtime(settings.rocr_library), memory(runtime),
+      held(memory, registrations), nics(runtime, nic_services()),
+      importer(runtime, links)
 {
-    sys_devices_.reserve(system.gpus.size());
-    for (const rocm::gpu &each : system.gpus) {
+    sys_devices_.reserve(runtime.gpus.size());
+    for (const rocm::gpu &each : runtime.gpus) {
         sys_devices_.push_back(register_device(each));
     }
 }
 
 void plugin::attach(const module_settings &settings)
 {
-    rocm::watch_process();
-    patches::hook_rocr(system.hsa, memory, settings.hooks);
+    watch_forks();
+    rocm::watch_exit();
+    patches::hook_rocr(runtime.hsa, memory, settings.hooks);
     patches::raise_memory_events(memory);
     patches::supersede_component("rocm_cpy");
     if (can_share()) {
@@ -60,14 +79,14 @@ plugin *plugin::activate(const module_settings &settings)
             return true;
         } catch (const error &failure) {
             // Many programs on a GPU node rightly have no ROCm or no GPU.
-            const bool expected = failure.kind() == fault::no_device &&
+            const bool expected = failure.kind() == error_kind::no_device &&
                                   settings.rocr_library.empty();
-            report_exception("disabled", expected ? UCS_LOG_LEVEL_DIAG
-                                                  : UCS_LOG_LEVEL_WARN);
+            report("disabled", failure,
+                   expected ? UCS_LOG_LEVEL_DIAG : UCS_LOG_LEVEL_WARN);
             return false;
         }
     }();
-    return active && !rocm::in_forked_child() ? instance : nullptr;
+    return active && !in_forked_child ? instance : nullptr;
 }
 
 plugin &plugin::get()
@@ -77,18 +96,19 @@ plugin &plugin::get()
 
 const rocm::gpu &plugin::gpu_of(ucs_sys_device_t device) const
 {
-    const rocm::gpu &preferred = system.default_gpu();
+    const rocm::gpu &preferred = runtime.default_gpu();
     if (device == UCS_SYS_DEVICE_ID_UNKNOWN ||
         device == sys_device(&preferred)) {
         return preferred;
     }
-    for (const rocm::gpu &candidate : system.gpus) {
+    for (const rocm::gpu &candidate : runtime.gpus) {
         if (sys_device(&candidate) == device) {
             return candidate;
         }
     }
-    throw error(fault::no_device, "system device " + std::to_string(device) +
-                                      " is not a visible AMD GPU");
+    throw error(error_kind::no_device, "system device " +
+                                           std::to_string(device) +
+                                           " is not a visible AMD GPU");
 }
 
 } // namespace rocm_dmabuf::uct

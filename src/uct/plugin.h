@@ -1,11 +1,12 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
+#include "nic/directory.h"
 #include "rocm/topology.h"
 #include "rocm/tracker.h"
 #include "share/importer.h"
 #include "uct/gpu_warning.h"
 #include "uct/held_memory.h"
-#include "uct/nic_directory.h"
 #include "uct/settings.h"
 
 namespace rocm_dmabuf::uct {
@@ -20,17 +21,17 @@ public:
     /// Only after `activate` has succeeded.
     static plugin &get();
 
-    rocm::system system;
+    rocm::runtime runtime;
     rocm::topology links;
     rocm::tracker memory;
     nic::registration_table registrations;
     held_memory held;
-    nic_directory nics;
+    nic::directory nics;
     share::importer importer;
     gpu_warning unlinked_peer;
 
     /// Whether this ROCr and driver can run our rocm_ipc.
-    bool can_share() const { return system.exports_dmabuf; }
+    bool can_share() const { return runtime.exports_dmabuf; }
 
     ucs_sys_device_t sys_device(const rocm::gpu *owner) const
     {

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
 #include "uct/status.h"
@@ -7,29 +8,29 @@
 namespace rocm_dmabuf::uct {
 namespace {
 
-ucs_status_t status_of(fault kind)
+ucs_status_t status_of(error_kind kind)
 {
     switch (kind) {
-    case fault::invalid_argument:
+    case error_kind::invalid_argument:
         return UCS_ERR_INVALID_PARAM;
-    case fault::invalid_address:
-    case fault::stale_key:
+    case error_kind::invalid_address:
+    case error_kind::stale_key:
         return UCS_ERR_INVALID_ADDR;
-    case fault::out_of_range:
+    case error_kind::out_of_range:
         return UCS_ERR_OUT_OF_RANGE;
-    case fault::no_memory:
+    case error_kind::no_memory:
         return UCS_ERR_NO_MEMORY;
-    case fault::no_descriptors:
+    case error_kind::no_descriptors:
         return UCS_ERR_EXCEEDS_LIMIT;
-    case fault::no_device:
+    case error_kind::no_device:
         return UCS_ERR_NO_DEVICE;
-    case fault::unsupported:
+    case error_kind::unsupported:
         return UCS_ERR_UNSUPPORTED;
-    case fault::peer_gone:
+    case error_kind::peer_gone:
         return UCS_ERR_CONNECTION_RESET;
-    case fault::timed_out:
+    case error_kind::timed_out:
         return UCS_ERR_ENDPOINT_TIMEOUT;
-    case fault::io:
+    case error_kind::io:
         break;
     }
     return UCS_ERR_IO_ERROR;
@@ -37,21 +38,16 @@ ucs_status_t status_of(fault kind)
 
 } // namespace
 
-ucs_status_t report_exception(const char *what, ucs_log_level_t level) noexcept
+ucs_status_t report(const char *what, const std::exception &failure,
+                    ucs_log_level_t level) noexcept
 {
-    const auto report = [&](const char *cause, ucs_status_t status) {
-        PLUGIN_LOG(level, "%s: %s", what, cause);
-        return status;
-    };
-    try {
-        throw;
-    } catch (const error &failure) {
-        return report(failure.what(), status_of(failure.kind()));
-    } catch (const std::bad_alloc &) {
-        return report("out of memory", UCS_ERR_NO_MEMORY);
-    } catch (const std::exception &failure) {
-        return report(failure.what(), UCS_ERR_IO_ERROR);
+    if (dynamic_cast<const std::bad_alloc *>(&failure) != nullptr) {
+        PLUGIN_LOG(level, "%s: out of memory", what);
+        return UCS_ERR_NO_MEMORY;
     }
+    PLUGIN_LOG(level, "%s: %s", what, failure.what());
+    const auto *ours = dynamic_cast<const error *>(&failure);
+    return ours != nullptr ? status_of(ours->kind()) : UCS_ERR_IO_ERROR;
 }
 
 void end_process(const char *what, const char *cause) noexcept

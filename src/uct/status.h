@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
 #include "util/error.h"
@@ -14,8 +15,9 @@
 
 namespace rocm_dmabuf::uct {
 
-/// Logs the exception that is being handled, and returns its status.
-ucs_status_t report_exception(const char *what, ucs_log_level_t level) noexcept;
+/// Logs a failure, and returns its status.
+ucs_status_t report(const char *what, const std::exception &failure,
+                    ucs_log_level_t level) noexcept;
 
 /// For a failure that UCX would take for success.
 [[noreturn]] void end_process(const char *what, const char *cause) noexcept;
@@ -27,8 +29,8 @@ ucs_status_t guarded(const char *what, Body body,
 {
     try {
         return body();
-    } catch (...) {
-        return report_exception(what, level);
+    } catch (const std::exception &failure) {
+        return report(what, failure, level);
     }
 }
 

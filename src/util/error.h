@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
 #include <cerrno>
@@ -7,7 +8,7 @@
 
 namespace rocm_dmabuf {
 
-enum class fault {
+enum class error_kind {
     invalid_argument,
     invalid_address,
     out_of_range,
@@ -24,18 +25,18 @@ enum class fault {
 /// A failure whose message names its cause in words that a user can act on.
 class error : public std::runtime_error {
 public:
-    error(fault kind, const std::string &message)
+    error(error_kind kind, const std::string &message)
         : std::runtime_error(message), kind_(kind)
     {
     }
 
-    fault kind() const noexcept { return kind_; }
+    error_kind kind() const noexcept { return kind_; }
 
 private:
-    fault kind_;
+    error_kind kind_;
 };
 
-inline bool is_fault(const std::exception &failure, fault kind)
+inline bool has_kind(const std::exception &failure, error_kind kind)
 {
     const auto *ours = dynamic_cast<const error *>(&failure);
     return ours != nullptr && ours->kind() == kind;
@@ -46,9 +47,10 @@ inline error errno_error(const std::string &what, int code = errno)
     const std::string message =
         what + ": " + std::generic_category().message(code);
     if (code == EMFILE) {
-        return {fault::no_descriptors, message + " (EMFILE; raise ulimit -n)"};
+        return {error_kind::no_descriptors,
+                message + " (EMFILE; raise ulimit -n)"};
     }
-    return {code == ENOMEM ? fault::no_memory : fault::io, message};
+    return {code == ENOMEM ? error_kind::no_memory : error_kind::io, message};
 }
 
 } // namespace rocm_dmabuf

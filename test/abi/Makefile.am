@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: BSD-3-Clause
 dist_check_SCRIPTS = exports without-libdw
 TESTS = exports
 AM_TESTS_ENVIRONMENT = export NM='$(NM)' \
@@ -17,7 +18,7 @@ AM_CPPFLAGS = -I$(top_srcdir)/src $(UCX_CPPFLAGS) $(LIBDW_CPPFLAGS) \
 AM_CXXFLAGS = $(WARN_CXXFLAGS) -pthread
 
 test_abi_SOURCES = comparison.cc comparison.h debug_info.cc debug_info.h \
-	declared.cc test_declarations.cc
+	declared.cc declarations_test.cc
 test_abi_LDADD = $(LIBDW_LDFLAGS) -ldw -lgtest_main $(GTEST_LIBS)
 
 # The test reads its own debug information, whatever flags the user chose.

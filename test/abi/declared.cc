@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 // Puts the plugin's declarations into the test's debug information.
 
 #include "config.h"

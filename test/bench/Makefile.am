@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: BSD-3-Clause
 include $(top_srcdir)/test/support/flags.am
 
 # contrib/bench runs them.

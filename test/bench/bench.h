@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
 // Each measurement prints lines of "name value". It uses whichever ROCm module

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
 // rocm-dmabuf-bundle, on a bundle that is made from the UCX we were built for.

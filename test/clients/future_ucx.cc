@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
 // Preloaded, this makes any UCX claim a version that we were not built for.

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
 // GPU memory from the real HIP runtime, which is loaded on first use. The job

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
 // Loads the module that $WHEEL_CLIENT names as Python loads an extension, and

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
 // An MPI program with HIP buffers, built once for each MPI. Its argument is the

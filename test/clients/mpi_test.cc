@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
 // Unmodified Open MPI and MPICH. The checks are in mpi_exchange.cc.

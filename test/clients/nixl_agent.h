@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
 // The UCP calls of NIXL 1.4's UCX backend, with the thread pool that vLLM asks

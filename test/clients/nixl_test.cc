@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
 // A KV cache that moves from a prefill to a decode instance, as under vLLM.

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
 // UCX's own benchmark, with the module from src/tools/perftest.

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
 // What runs inside a bundle; bundle_test.cc picks a case for each of its own.

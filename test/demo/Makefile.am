@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: BSD-3-Clause
 dist_check_SCRIPTS = transfer
 if HAVE_SIMULATOR
 TESTS = transfer

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: BSD-3-Clause
 include $(top_srcdir)/src/library.am
 
 # buildlib/fuzz links them with libFuzzer. This only keeps them compiling.

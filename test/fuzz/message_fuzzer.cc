@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
 // A libFuzzer target for the parsers of the socket's messages.

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
 // The harness must not let a fault pass. Each disabled case here is a sample

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: BSD-3-Clause
 if HAVE_GTEST
 check_PROGRAMS = test_info
 TESTS = test_info
@@ -11,6 +12,6 @@ if HAVE_SIMULATOR
 AM_CPPFLAGS += -DHAVE_SIMULATOR
 endif
 
-test_info_SOURCES = test_command.cc test_parts.cc
+test_info_SOURCES = command_test.cc parts_test.cc
 test_info_LDADD = $(top_builddir)/src/tools/info/libinfo.la -lgtest_main \
 	$(GTEST_LIBS)

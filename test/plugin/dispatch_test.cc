@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
 // Reading ROCr's tables off stubs of the shapes that compilers give them.

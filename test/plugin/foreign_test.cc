@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
 // Memory that the application mapped from a dma-buf, which ROCr cannot export.

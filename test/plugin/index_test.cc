@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
 // GPU memory that comes and goes where the allocation hooks do not see it.

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
 // The kernels that sites have, on which dma-buf may move VRAM or count it

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
 // The choice of path to the NIC, and the fallbacks, with UCX's own IB module.

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
 // UCP takes a staging copy to have worked, whatever its status.

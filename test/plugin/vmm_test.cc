@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
 // What sets VMM memory apart: extents, holes, growth, and several handles.
@@ -96,7 +97,7 @@ TEST(vmm_memory, is_host_memory_if_the_host_backs_it)
     job().without_plugin().run([](rank &) {
         const vmm_memory on_gpu(2 * MiB);
         const vmm_memory on_host(2 * MiB);
-        static rocm::system rocr;
+        static rocm::runtime rocr;
         rocm::tracker known(rocr);
         EXPECT_TRUE(known.find(rocm::address_of(on_gpu.at(100))));
         rocr.hsa.hsa_amd_vmem_get_alloc_properties_from_handle =

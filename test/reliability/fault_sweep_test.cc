@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
 // Fails each ROCr and verbs call that the plugin makes, one at a time. Every

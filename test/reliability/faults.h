@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
 // Faults to inject, and what the plugin and UCX may rightly log about them.

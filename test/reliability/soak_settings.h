@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
 // buildlib/soak sets these. Without them, each test runs in its short form.

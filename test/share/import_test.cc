@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
 // What importing a peer's buffer, and letting go of it, does to both processes.

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
 // What rocm_ipc keeps alive, and what it does once something is gone.

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
 // Back-pressure, fences and the merging of adjacent copies in rocm_ipc.

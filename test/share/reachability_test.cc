@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
 // Peers either work through rocm_ipc or are unreachable to it.

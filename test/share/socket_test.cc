@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
 // Whom the exporter's socket serves, and what a bad client can cost it.
@@ -213,7 +214,7 @@ TEST(importer, gives_up_on_an_exporter_that_never_answers)
         share::call(name, {});
         ADD_FAILURE() << "somebody answered";
     } catch (const error &failure) {
-        EXPECT_EQ(failure.kind(), fault::timed_out);
+        EXPECT_EQ(failure.kind(), error_kind::timed_out);
     }
 }
 

@@ -1,11 +1,12 @@
+# SPDX-License-Identifier: BSD-3-Clause
 if HAVE_SIMULATOR
 if HAVE_GTEST
-check_PROGRAMS = sim_test
-TESTS = sim_test
+check_PROGRAMS = test_sim
+TESTS = test_sim
 endif
 endif
 
-sim_test_SOURCES = \
+test_sim_SOURCES = \
 	gem.h \
 	gpu.h \
 	gpu_test.cc \

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 // A buffer that KFD did not allocate, as a graphics API or Mooncake makes one.
 #pragma once
 

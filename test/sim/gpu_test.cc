@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 // The GPU driver and the engines, through the real ROCr, in one process.
 #include "config.h"
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 // The command line, the life of a machine, and the files that it shows.
 #include "config.h"
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 // Where a buffer lies once another device uses it, and what that costs.
 #include "config.h"
 

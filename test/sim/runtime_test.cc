@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 // What is laid over ROCr: faults, call counts and the models of ROCm 7.
 #include "config.h"
 

@@ -1,8 +1,10 @@
+// SPDX-License-Identifier: BSD-3-Clause
 // GPU memory in more than one process.
 #include "config.h"
 
 #include "gpu.h"
 #include "support/rocr_release.h"
+#include "util/descriptor_passing.h"
 
 #include <sched.h>
 #include <sys/socket.h>
@@ -26,19 +28,15 @@ public:
 
     void send(const unique_fd &file) const
     {
-        envelope letter;
-        const int fd = file.get();
-        memcpy(CMSG_DATA(letter.rights()), &fd, sizeof(fd));
-        EXPECT_EQ(sendmsg(sending_.get(), &letter.header, 0), 0);
+        EXPECT_EQ(envelope(nullptr, 0).send(sending_.get(), {file.get(), -1}),
+                  0);
     }
 
     unique_fd receive() const
     {
-        envelope letter;
-        EXPECT_EQ(recvmsg(receiving_.get(), &letter.header, 0), 0);
-        int fd = -1;
-        memcpy(&fd, CMSG_DATA(letter.rights()), sizeof(fd));
-        return unique_fd(fd);
+        std::vector<unique_fd> received;
+        EXPECT_EQ(envelope(nullptr, 0).receive(receiving_.get(), received), 0);
+        return std::move(received.at(0));
     }
 
     void send(const hsa_amd_ipc_memory_t &handle) const
@@ -54,21 +52,6 @@ public:
     }
 
 private:
-    struct envelope {
-        alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> space{};
-        msghdr header{};
-
-        envelope()
-        {
-            header.msg_control = space.data();
-            header.msg_controllen = space.size();
-            rights()->cmsg_len = CMSG_LEN(sizeof(int));
-            rights()->cmsg_level = SOL_SOCKET;
-            rights()->cmsg_type = SCM_RIGHTS;
-        }
-        cmsghdr *rights() { return reinterpret_cast<cmsghdr *>(space.data()); }
-    };
-
     unique_fd sending_;
     unique_fd receiving_;
 };

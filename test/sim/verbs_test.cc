@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 // The NIC: the rules of registration and protection, and completion.
 #include "config.h"
 

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: BSD-3-Clause
 include $(srcdir)/flags.am
 
 if HAVE_GTEST

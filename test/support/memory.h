@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
 // The application's side of GPU memory: plain ROCr, none of the plugin's code.

@@ -1,6 +1,9 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
 #include "support/rank.h"
+
+#include "util/descriptor_passing.h"
 
 #include <gtest/gtest.h>
 #include <poll.h>
@@ -19,21 +22,6 @@ namespace {
     std::fflush(nullptr);
     _exit(testing::Test::HasFailure() ? 1 : status);
 }
-
-struct fd_message {
-    fd_message()
-    {
-        header.msg_iov = &data;
-        header.msg_iovlen = 1;
-        header.msg_control = control.data();
-        header.msg_controllen = control.size();
-    }
-
-    char byte = 0;
-    iovec data{&byte, 1};
-    alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control{};
-    msghdr header{};
-};
 
 } // namespace
 
@@ -121,13 +109,8 @@ std::string rank::receive(int from)
 
 void rank::send_fd(int to, int fd)
 {
-    fd_message message;
-    cmsghdr *part = CMSG_FIRSTHDR(&message.header);
-    part->cmsg_len = CMSG_LEN(sizeof(fd));
-    part->cmsg_level = SOL_SOCKET;
-    part->cmsg_type = SCM_RIGHTS;
-    std::memcpy(CMSG_DATA(part), &fd, sizeof(fd));
-    if (sendmsg(channels_[to].get(), &message.header, MSG_NOSIGNAL) < 0) {
+    char byte = 0;
+    if (envelope(&byte, 1).send(channels_[to].get(), {fd, -1}) < 0) {
         strand(to);
     }
 }
@@ -135,14 +118,12 @@ void rank::send_fd(int to, int fd)
 unique_fd rank::receive_fd(int from)
 {
     await_message(from);
-    fd_message message;
-    if (recvmsg(channels_[from].get(), &message.header, MSG_CMSG_CLOEXEC) <=
-        0) {
+    char byte = 0;
+    std::vector<unique_fd> received;
+    if (envelope(&byte, 1).receive(channels_[from].get(), received) <= 0) {
         strand(from);
     }
-    int fd = -1;
-    std::memcpy(&fd, message.control.data() + CMSG_LEN(0), sizeof(fd));
-    return unique_fd(fd);
+    return received.empty() ? unique_fd() : std::move(received.front());
 }
 
 void rank::barrier()

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 // The command processor: barriers and kernel dispatches.
 #include "config.h"
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 // The CPU's mappings of buffers.
 //
 // The library does not export mmap: Open MPI would overwrite that function, and

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 // libdrm's buffers, through which ROCr maps VMM memory and checks IPC handles.
 #include "config.h"
 

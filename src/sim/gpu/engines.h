@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 // This process's page tables and queues, and the one thread that plays every
 // engine of every GPU for it.
 #pragma once

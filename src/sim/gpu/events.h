@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 // KFD's events: how a GPU wakes a waiting thread.
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 // Memory as an engine reaches it. Every address goes through the GPU's page
 // table, so a missing mapping is a GPU memory fault, as on hardware.
 #pragma once

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 // The handles through which KFD and the render nodes name buffers.
 #pragma once
 

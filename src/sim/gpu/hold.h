@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 // Another device's use of a buffer, which may move it or pin it.
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 // The copy and fill kernels of ROCr and HIP, carried out by the host's CPU.
 #pragma once
 

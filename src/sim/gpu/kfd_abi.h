@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 // What <linux/kfd_ioctl.h> lacks in older kernels. The IPC calls exist only in
 // AMD's out-of-tree driver.
 #pragma once

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 // The KFD ioctls that deal with memory. Each returns 0 or an errno value.
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 // The files in which amdgpu tells how much memory lies where.
 #pragma once
 

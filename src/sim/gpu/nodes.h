@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 // Descriptors of /dev/kfd and the render nodes. Each node is an empty file that
 // is recognised by its inode, so dup() and close() need no interception.
 #pragma once

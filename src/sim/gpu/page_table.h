@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 // One GPU agent's view of this process's addresses.
 #pragma once
 

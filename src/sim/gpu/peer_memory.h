@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 // What the kernel finds at an address that is given to ibv_reg_mr().
 #pragma once
 

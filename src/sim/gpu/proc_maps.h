@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 // /proc/self/maps, as it is on hardware.
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 // A ring of packets, and the two processors that run them.
 #pragma once
 

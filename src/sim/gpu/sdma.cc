@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 // The copy engine: the SDMA 4 packets that ROCr emits.
 #include "config.h"
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 // Writes the files that programs see in place of the host's.
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 // KFD numbers the CPU nodes first, then one node for each GPU agent.
 #include "config.h"
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 // The contents of the simulated /sys, /dev, /proc and /boot.
 #pragma once
 

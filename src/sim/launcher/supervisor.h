@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 // Runs the command and sees all of its processes out.
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 // The machine's buffer objects. Each is a sparse file, so that holding one
 // takes no descriptor.
 //

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 // Where counts are kept. counter_catalog.h gives them their names.
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 // The hardware and kernel that the launcher was asked for.
 #pragma once
 

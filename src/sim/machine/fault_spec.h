@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 // The syntax of --fault: SITE[:key=value...].
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 // The ROCr and libibverbs functions that can be counted and made to fail.
 #pragma once
 

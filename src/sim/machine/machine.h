@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 // One simulated machine: a directory that the launcher makes, and the state in
 // it that every process maps.
 #pragma once

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 // Where the devices sit. GPU i and NIC i share switch i, and each switch has a
 // root complex of its own.
 #pragma once

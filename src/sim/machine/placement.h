@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 // Where buffers lie: in VRAM, or moved to host memory for another device.
 //
 // The place follows from the holds that living processes have on a buffer. When

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 // libibverbs: completion queues and their event channels.
 #include "config.h"
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 // Containers for memory that processes share. All zero bytes is a valid state,
 // and a process may be killed at any point without corrupting one.
 #pragma once

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 // libibverbs: devices, each with one InfiniBand port, and protection domains.
 #include "config.h"
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 // The state of every NIC, in one file that all their users map. There is no
 // daemon: the process that holds the lock acts as the hardware.
 #pragma once

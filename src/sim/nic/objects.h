@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 // The process's side of the verbs objects, shared by the files that implement
 // libibverbs.
 #pragma once

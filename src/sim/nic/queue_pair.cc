@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 // libibverbs: RC and UD queue pairs, and shared receive queues.
 #include "config.h"
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 // libibverbs: memory regions, with the kernel's checks in the kernel's order.
 #include "config.h"
 

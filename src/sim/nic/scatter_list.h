@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 // Memory of one process that a NIC has been allowed to touch.
 #pragma once
 

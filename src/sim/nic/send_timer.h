@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 // Runs this process's waiting requests while the application does not poll.
 #pragma once
 

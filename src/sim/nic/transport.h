@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 // What a NIC does with a work request. All of it needs the fabric's lock.
 #pragma once
 

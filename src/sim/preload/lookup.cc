@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 // The C library's ways to examine files and directories.
 #include "config.h"
 

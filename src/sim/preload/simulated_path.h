@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 // Decides which file a path names on the simulated machine.
 #pragma once
 

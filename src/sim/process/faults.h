@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 // The faults that are armed in this process, and the counting of calls.
 #pragma once
 

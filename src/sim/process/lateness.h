@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 // The delays of --completion=late.
 #pragma once
 

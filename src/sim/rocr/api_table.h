@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 // Counting and failing ROCr's functions. ROCr offers its API table to the
 // simulator as to a profiler, which catches callers that use dlsym() too.
 #pragma once

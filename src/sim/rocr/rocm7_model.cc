@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 // ROCr 1.21.0 of July 2026, and the same with rocm-systems pull requests 11449
 // and 13989 to 13992 applied.
 #include "config.h"

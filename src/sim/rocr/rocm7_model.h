@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 // A model of how ROCm 7 answers questions about VMM memory, laid over an older
 // runtime. It follows ROCm 7's source and was never compared with its binary.
 #pragma once

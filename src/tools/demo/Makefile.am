@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: BSD-3-Clause
 # An ordinary client of UCX and ROCr: it links nothing of the plugin.
 bin_PROGRAMS = rocm-dmabuf-demo
 dist_man1_MANS = rocm-dmabuf-demo.1

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
 #include "tools/demo/channel.h"
@@ -38,7 +39,7 @@ std::string channel::receive(const std::function<void()> &while_waiting) const
             return message;
         }
         if (length == 0 || errno == ECONNRESET) {
-            throw error(fault::peer_gone, "the other process has stopped");
+            throw error(error_kind::peer_gone, "the other process has stopped");
         }
         if (errno != EAGAIN && errno != EINTR) {
             throw errno_error("reading from the other process");

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
 #include "tools/demo/transfer.h"
@@ -51,7 +52,7 @@ int attempt(const std::function<void()> &work)
     } catch (const std::exception &failure) {
         const auto *known = dynamic_cast<const error *>(&failure);
         // The process that stopped first has said why.
-        if (known == nullptr || known->kind() != fault::peer_gone) {
+        if (known == nullptr || known->kind() != error_kind::peer_gone) {
             std::fprintf(stderr, "rocm-dmabuf-demo: %s\n", failure.what());
         }
         return EXIT_FAILURE;

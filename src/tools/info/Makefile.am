@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: BSD-3-Clause
 include $(top_srcdir)/src/library.am
 
 # UCX is loaded at run time, so that a missing or different one is reported.

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
 // With LD_PRELOAD, UCX logs and starts threads from library constructors. What

@@ -1,12 +1,12 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
 #include "tools/info/report.h"
 
-#include "rocm/system.h"
+#include "rocm/runtime.h"
 #include "tools/info/plugin_file.h"
 #include "util/error.h"
-
-#include <dlfcn.h>
+#include "util/shared_library.h"
 
 #include <filesystem>
 #include <map>
@@ -26,11 +26,11 @@ std::string version_of(const rocm::api &hsa)
 }
 
 /// Returns null if there is no GPU.
-std::unique_ptr<rocm::system> examine_gpus(report &found)
+std::unique_ptr<rocm::runtime> examine_gpus(report &found)
 {
-    std::unique_ptr<rocm::system> rocr;
+    std::unique_ptr<rocm::runtime> rocr;
     try {
-        rocr = std::make_unique<rocm::system>(found.ucx.rocr_library);
+        rocr = std::make_unique<rocm::runtime>(found.ucx.rocr_library);
     } catch (const error &problem) {
         found.rocr.problem = problem.what();
         return nullptr;
@@ -50,11 +50,15 @@ std::unique_ptr<rocm::system> examine_gpus(report &found)
 }
 
 /// Makes the survey find the same libibverbs, and so the same providers, as it
-/// would inside UCX. Should this fail, it uses the system's.
+/// would inside UCX.
 void load_verbs_of(const ucx_facts &ucx)
 {
     if (!ucx.verbs_library.empty()) {
-        ::dlopen(ucx.verbs_library.c_str(), RTLD_NOW | RTLD_LOCAL);
+        try {
+            shared_library::open({ucx.verbs_library});
+        } catch (const error &) {
+            // The survey then uses the system's.
+        }
     }
 }
 
@@ -127,7 +131,7 @@ report examine_machine(bool run_self_test)
         tests = run_self_tests(found.ucx);
     }
 
-    const std::unique_ptr<rocm::system> rocr = examine_gpus(found);
+    const std::unique_ptr<rocm::runtime> rocr = examine_gpus(found);
     path::survey survey(rocr != nullptr ? path::runtime_of(*rocr)
                                         : path::gpu_runtime{});
     found.kernel_release = path::running_kernel().release;

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
 #include "tools/info/self_test.h"
@@ -33,7 +34,7 @@ bytes noise(unsigned seed)
 /// VRAM that is filled and read by ROCr alone, independently of the plugin.
 class gpu_buffer {
 public:
-    gpu_buffer(const rocm::system &rocr, const rocm::gpu &gpu)
+    gpu_buffer(const rocm::runtime &rocr, const rocm::gpu &gpu)
         : rocr_(rocr), gpu_(gpu),
           vram_(rocm::allocate(rocr.hsa, gpu.pool, buffer_size))
     {
@@ -72,7 +73,7 @@ private:
               hsa_agent_t from_agent) const
     {
         const rocm::api &hsa = rocr_.hsa;
-        const rocm::signal done = rocm::create_signal(hsa);
+        const rocm::unique_signal done = rocm::create_signal(hsa);
         hsa.hsa_signal_silent_store_screlease(done.get(), 1);
         hsa.check(hsa.hsa_amd_memory_async_copy(to, to_agent, from, from_agent,
                                                 buffer_size, 0, nullptr,
@@ -83,7 +84,7 @@ private:
         }
     }
 
-    const rocm::system &rocr_;
+    const rocm::runtime &rocr_;
     const rocm::gpu &gpu_;
     rocm::pool_buffer vram_;
 };
@@ -247,7 +248,7 @@ void test_port(const std::string &port, const std::string &rocr_library,
 {
     ucx_library ucx;
     ucx.bind();
-    const rocm::system rocr(rocr_library);
+    const rocm::runtime rocr(rocr_library);
     // Calls through dlsym() escape UCX's allocation hooks, so the buffers come
     // first and outlive UCP.
     std::vector<std::pair<gpu_buffer, gpu_buffer>> buffers;

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
 // The private layout that a module of ucx_perftest fills in. It is the same

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
 // Gives "-m rocm" to a ucx_perftest that was built without ROCm. Its UCP tests
@@ -7,8 +8,6 @@
 #include "rocm/api.h"
 #include "tools/perftest/allocator.h"
 #include "util/error.h"
-
-#include <dlfcn.h>
 
 #include <cstdio>
 #include <cstdlib>
@@ -25,13 +24,7 @@ void complain(const std::string &problem)
 void copy_bytes(void *to, const void *from, size_t length)
 {
     static const rocm::api hsa = rocm::api::load({});
-    static const auto copy = reinterpret_cast<decltype(&hsa_memory_copy)>(
-        dlsym(dlopen(hsa.library_path.c_str(), RTLD_NOW | RTLD_NOLOAD),
-              "hsa_memory_copy"));
-    if (copy == nullptr) {
-        throw error(fault::unsupported, "ROCr lacks hsa_memory_copy");
-    }
-    hsa.check(copy(to, from, length), "cannot copy GPU memory");
+    hsa.check(hsa.hsa_memory_copy(to, from, length), "cannot copy GPU memory");
 }
 
 // The caller takes no status, and would wait for ever for the missing bytes.

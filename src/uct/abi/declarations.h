@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
 // The private layouts of UCX that a memory domain needs, for the minor version

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
 // Where no NIC does an atomic operation, UCP sends it to the target, whose CPU
@@ -9,6 +10,7 @@
 #include "uct/plugin.h"
 #include "uct/status.h"
 #include "util/counters.h"
+#include "util/mutex.h"
 
 #include <cstring>
 
@@ -40,7 +42,8 @@ Word result_of(const atomic_message &request, Word old)
     case UCT_ATOMIC_OP_CSWAP:
         return old == operand[0] ? operand[1] : old;
     default:
-        throw error(fault::unsupported, "UCP asks for an unknown operation");
+        throw error(error_kind::unsupported,
+                    "UCP asks for an unknown operation");
     }
 }
 
@@ -50,8 +53,8 @@ template <typename Word>
 void apply(const atomic_message &request, const rocm::allocation &memory,
            void *old)
 {
-    static std::mutex mutex;
-    const std::lock_guard lock(mutex);
+    static ranked_mutex mutex{lock_rank::atomics};
+    const lock_guard lock(mutex);
     // Never destroyed: ROCr may be gone by then.
     static auto *const copier = new rocm::copier(
         plugin::get().memory, {sizeof(uint64_t), sizeof(uint64_t)});
@@ -79,7 +82,7 @@ bool apply_on_gpu(const atomic_message &request, void *old)
     const auto memory = shared.memory.find_known(address);
     if (!memory) {
         if (shared.held.any_freed()) {
-            rocm::require_host_memory(shared.system, address,
+            rocm::require_host_memory(shared.runtime, address,
                                       request.head.length);
         }
         return false;
@@ -121,10 +124,10 @@ ucs_status_t on_request(void *worker, void *data, size_t length,
 
 } // namespace
 
-void serve_atomics(const ucp_library &ucp)
+void serve_atomics(const shared_library &ucp)
 {
-    static std::mutex mutex;
-    const std::lock_guard lock(mutex);
+    static ranked_mutex mutex;
+    const lock_guard lock(mutex);
     auto *entry = static_cast<abi::am_handler *>(
         ucp.find("ucp_am_handler_UCP_AM_ID_ATOMIC_REQ"));
     if (entry == nullptr) {

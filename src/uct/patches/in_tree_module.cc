@@ -1,12 +1,9 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
 #include "uct/abi/symbols.h"
 #include "uct/patches/patches.h"
-
-#include <dlfcn.h>
-
-#include <cstring>
-#include <mutex>
+#include "util/mutex.h"
 
 namespace rocm_dmabuf::uct::patches {
 namespace {
@@ -42,9 +39,8 @@ void supersede_event_installer()
 {
     abi::for_each_in<abi::event_installer>(
         abi::ucm_event_installer_list, [](abi::event_installer &each) {
-            Dl_info file{};
-            if (dladdr(&each, &file) != 0 &&
-                std::strstr(file.dli_fname, "/libucm_rocm.so") != nullptr) {
+            if (path_holding(&each).find("/libucm_rocm.so") !=
+                std::string::npos) {
                 each.install = [](int /*events*/) { return UCS_OK; };
                 each.get_existing_alloc = [](abi::event_handler *) {};
             }
@@ -53,8 +49,8 @@ void supersede_event_installer()
 
 void unlist_in_tree_settings()
 {
-    static std::mutex mutex;
-    const std::lock_guard lock(mutex);
+    static ranked_mutex mutex;
+    const lock_guard lock(mutex);
     for (const char *name : {"rocm_cpy", "rocm_ipc"}) {
         if (abi::component *in_tree = abi::find_component(name)) {
             unlist(in_tree->md_config);

@@ -1,12 +1,14 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
+#include "nic/registration.h"
 #include "uct/abi/symbols.h"
 #include "uct/domain.h"
-#include "uct/nic_router.h"
 #include "uct/patches/nic_handles.h"
 #include "uct/patches/patches.h"
 #include "uct/plugin.h"
 #include "uct/status.h"
+#include "util/fork.h"
 
 #include <algorithm>
 #include <array>
@@ -19,8 +21,8 @@ namespace {
 /// kind of NIC, but two NICs of a kind may need different paths.
 struct routed_ops : abi::md_ops {
     abi::md_ops *original;
-    std::shared_ptr<nic_router> router;
-    nic_router::nic nic;
+    std::shared_ptr<nic::router> router;
+    nic::routed_nic nic;
     std::optional<nic_handles> handles;
 };
 
@@ -29,13 +31,18 @@ routed_ops &routed(abi::md *domain)
     return *static_cast<routed_ops *>(domain->ops);
 }
 
+void close_original(abi::md *domain) noexcept
+{
+    domain->ops = routed(domain).original;
+    domain->ops->close(domain);
+}
+
 void close(abi::md *domain) noexcept
 {
     const std::unique_ptr<routed_ops> ops(&routed(domain));
     ops->router->remove(ops->nic);
     ops->handles.reset();
-    domain->ops = ops->original;
-    domain->ops->close(domain);
+    close_original(domain);
 }
 
 // UCX believes in peermem wherever /dev/kfd exists, and in dma-buf wherever
@@ -54,6 +61,63 @@ ucs_status_t query(abi::md *domain, abi::md_attr *attr) noexcept
     return status;
 }
 
+/// Asks the NIC's own domain.
+class domain_request final : public nic::request {
+public:
+    domain_request(abi::md *domain, uintptr_t address, size_t length,
+                   const abi::reg_params &params)
+        : request(address, length), domain_(domain), params_(params)
+    {
+        if ((params.field_mask & abi::reg_field_dmabuf_fd) != 0 &&
+            params.dmabuf_fd != UCT_DMABUF_FD_INVALID) {
+            const bool has_offset =
+                (params.field_mask & abi::reg_field_dmabuf_offset) != 0;
+            offered = {params.dmabuf_fd, has_offset ? params.dmabuf_offset : 0};
+        }
+    }
+
+    std::optional<error> by_dmabuf(dmabuf_place place) override
+    {
+        abi::reg_params params = params_;
+        params.flags = flags_of(params) | UCT_MD_MEM_FLAG_HIDE_ERRORS;
+        params.field_mask |= abi::reg_field_flags | dmabuf_fields;
+        params.dmabuf_fd = place.fd;
+        params.dmabuf_offset = place.offset;
+        // UCX has one status for every refusal, but leaves the cause in errno.
+        errno = EIO;
+        if (attempt(params)) {
+            return std::nullopt;
+        }
+        return error(error_kind::invalid_argument,
+                     errno_error("the NIC refused ibv_reg_dmabuf_mr").what());
+    }
+
+    bool by_address() override
+    {
+        abi::reg_params params = params_;
+        params.field_mask &= ~dmabuf_fields;
+        return attempt(params);
+    }
+
+    /// Of the last attempt.
+    ucs_status_t status = UCS_OK;
+    uct_mem_h made = nullptr;
+
+private:
+    static constexpr uint64_t dmabuf_fields =
+        abi::reg_field_dmabuf_fd | abi::reg_field_dmabuf_offset;
+
+    bool attempt(const abi::reg_params &params)
+    {
+        status = routed(domain_).original->mem_reg(
+            domain_, rocm::pointer_to(address), length, &params, &made);
+        return status == UCS_OK;
+    }
+
+    abi::md *const domain_;
+    const abi::reg_params params_;
+};
+
 ucs_status_t register_memory(abi::md *domain, void *pointer, size_t length,
                              const abi::reg_params &params, uct_mem_h &memh)
 {
@@ -62,20 +126,16 @@ ucs_status_t register_memory(abi::md *domain, void *pointer, size_t length,
     const uintptr_t address = rocm::address_of(pointer);
     const auto range = shared.memory.cover(address, length);
     if (!range) {
-        require_no_hole(shared.system, address, length);
+        require_no_hole(shared.runtime, address, length);
         return ops.original->mem_reg(domain, pointer, length, &params, &memh);
     }
-    uct_mem_h made = nullptr;
-    const ucs_status_t status = ops.router->register_memory(
-        ops.nic, *range, address, length, params,
-        [&](const abi::reg_params &chosen) {
-            return ops.original->mem_reg(domain, pointer, length, &chosen,
-                                         &made);
-        });
-    if (status == UCS_OK) {
-        memh = ops.handles->adopt(made, range->first);
+    ops.router->announce();
+    require_within(*range, address, length);
+    domain_request wanted(domain, address, length, params);
+    if (nic::register_range(*ops.router, ops.nic, *range, wanted)) {
+        memh = ops.handles->adopt(wanted.made, range->first);
     }
-    return status;
+    return wanted.status;
 }
 
 ucs_status_t mem_reg(abi::md *domain, void *address, size_t length,
@@ -96,6 +156,12 @@ ucs_status_t mem_dereg(abi::md *domain,
                    [&] { return routed(domain).handles->deregister(*params); });
 }
 
+ucs_status_t mem_dereg_in_child(abi::md *domain,
+                                const abi::dereg_params *params) noexcept
+{
+    return routed(domain).handles->deregister_in_child(*params);
+}
+
 ucs_status_t mkey_pack(abi::md *domain, uct_mem_h memh, void *address,
                        size_t length, const abi::pack_params *params,
                        void *key) noexcept
@@ -108,7 +174,7 @@ ucs_status_t mkey_pack(abi::md *domain, uct_mem_h memh, void *address,
 ucs_status_t take_over(abi::md *domain, const char *name)
 {
     plugin &shared = plugin::get();
-    const std::shared_ptr<nic_router> router = shared.nics.current();
+    const std::shared_ptr<nic::router> router = shared.nics.current();
     if (router == nullptr) {
         return UCS_OK;
     }
@@ -120,10 +186,10 @@ ucs_status_t take_over(abi::md *domain, const char *name)
     auto ops = std::make_unique<routed_ops>();
     static_cast<abi::md_ops &>(*ops) = *domain->ops;
     ops->original = domain->ops;
-    ops->close = close;
+    ops->close = by_process<close, close_original>;
     ops->query = query;
     ops->mem_reg = mem_reg;
-    ops->mem_dereg = mem_dereg;
+    ops->mem_dereg = by_process<mem_dereg, mem_dereg_in_child>;
     ops->mkey_pack = mkey_pack;
     ops->router = router;
     ops->nic.name = name;
@@ -153,7 +219,7 @@ ucs_status_t query_md_resources(abi::component *component,
 {
     const ucs_status_t status =
         components[Index].query_md_resources(component, list, count);
-    const std::shared_ptr<nic_router> router = plugin::get().nics.current();
+    const std::shared_ptr<nic::router> router = plugin::get().nics.current();
     if (status == UCS_OK && *count > 1 && router != nullptr) {
         guarded("cannot order the NICs", [&] {
             std::stable_partition(*list, *list + *count,

@@ -1,8 +1,8 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
 #include "uct/patches/nic_handles.h"
 
-#include "rocm/process.h"
 #include "uct/domain.h"
 #include "util/error.h"
 
@@ -28,6 +28,12 @@ bool is_ours(uct_mem_h memh)
     return memh != nullptr && (head_of(memh).flags & flag_of_ours) != 0;
 }
 
+bool is_ours(const abi::dereg_params &params)
+{
+    return (params.field_mask & abi::dereg_field_memh) != 0 &&
+           is_ours(params.memh);
+}
+
 } // namespace
 
 /// UCX's transports read the head for themselves, and nothing else.
@@ -46,7 +52,7 @@ struct nic_handles::handle final : abi::nic_memh, nic::registration {
     // The NIC fails whatever is posted with these keys.
     bool revoke() noexcept override
     {
-        const std::lock_guard lock(owner.mutex_);
+        const lock_guard lock(owner.mutex_);
         __atomic_store_n(&lkey, invalid_key, __ATOMIC_RELAXED);
         __atomic_store_n(&rkey, invalid_key, __ATOMIC_RELAXED);
         for (std::atomic<uint64_t> &key : packed) {
@@ -75,11 +81,9 @@ nic_handles::nic_handles(abi::md *domain, const abi::md_attr &claims,
 // A handle that its owner has leaked must not reach a closed domain.
 nic_handles::~nic_handles()
 {
-    if (!rocm::in_forked_child()) {
-        table_.forget_if([this](nic::registration &each) {
-            return &static_cast<handle &>(each).owner == this;
-        });
-    }
+    table_.forget_if([this](nic::registration &each) {
+        return &static_cast<handle &>(each).owner == this;
+    });
 }
 
 ucs_status_t nic_handles::end(uct_mem_h made) noexcept
@@ -102,25 +106,25 @@ uct_mem_h nic_handles::adopt(uct_mem_h made, const rocm::allocation &buffer)
     const auto there = memory_.find_known(buffer.base);
     if (!there || there->id != buffer.id) {
         table_.revoke(buffer.id);
-        throw error(fault::invalid_address,
+        throw error(error_kind::invalid_address,
                     "GPU memory was freed while it was being registered");
     }
     return static_cast<abi::nic_memh *>(owned.release());
 }
 
+ucs_status_t nic_handles::deregister_in_child(const abi::dereg_params &params)
+{
+    return is_ours(params) ? UCS_OK : original_.mem_dereg(domain_, &params);
+}
+
 ucs_status_t nic_handles::deregister(const abi::dereg_params &params)
 {
-    const bool forked = rocm::in_forked_child();
-    if ((params.field_mask & abi::dereg_field_memh) == 0 ||
-        !is_ours(params.memh)) {
+    if (!is_ours(params)) {
         std::unique_lock lock(mutex_, std::defer_lock);
-        if (can_invalidate_ && !forked) {
+        if (can_invalidate_) {
             lock.lock();
         }
         return original_.mem_dereg(domain_, &params);
-    }
-    if (forked) {
-        return UCS_OK;
     }
     // The caller's completion runs once our locks are released.
     handle &owned = handle::of(params.memh);
@@ -129,7 +133,7 @@ ucs_status_t nic_handles::deregister(const abi::dereg_params &params)
     inner.comp = &ended;
     ucs_status_t status = UCS_OK;
     table_.remove(owned.buffer, owned, [&] {
-        const std::lock_guard lock(mutex_);
+        const lock_guard lock(mutex_);
         if (owned.made != nullptr) {
             inner.memh = owned.made;
             status = original_.mem_dereg(domain_, &inner);
@@ -166,7 +170,7 @@ ucs_status_t nic_handles::pack(uct_mem_h memh, void *address, size_t length,
     }
     lock.lock();
     if (owned.made == nullptr) {
-        throw error(fault::invalid_address,
+        throw error(error_kind::invalid_address,
                     "its GPU memory has been freed; register what has taken "
                     "its place");
     }

@@ -1,8 +1,10 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
 #include "nic/registration_table.h"
 #include "rocm/tracker.h"
 #include "uct/abi/declarations.h"
+#include "util/mutex.h"
 
 namespace rocm_dmabuf::uct::patches {
 
@@ -20,6 +22,8 @@ public:
     uct_mem_h adopt(uct_mem_h made, const rocm::allocation &buffer);
 
     ucs_status_t deregister(const abi::dereg_params &params);
+    /// Takes no lock, and leaves the parent's GPU registrations as they are.
+    ucs_status_t deregister_in_child(const abi::dereg_params &params);
     ucs_status_t pack(uct_mem_h memh, void *address, size_t length,
                       const abi::pack_params *params, void *key);
 
@@ -36,7 +40,7 @@ private:
     nic::registration_table &table_;
     /// A free calls the domain from any thread. It must not meet a call that
     /// uses the same handle, or the domain's list of invalidated keys.
-    std::mutex mutex_;
+    ranked_mutex mutex_{lock_rank::nic_handles};
 };
 
 } // namespace rocm_dmabuf::uct::patches

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
 // Everything that reaches into UCX beyond registering a component.
@@ -5,7 +6,7 @@
 
 #include "rocm/tracker.h"
 #include "uct/settings.h"
-#include "uct/ucp_library.h"
+#include "util/shared_library.h"
 
 namespace rocm_dmabuf::uct::patches {
 
@@ -26,12 +27,12 @@ void supersede_event_installer();
 /// where they would stand beside ours of the same names.
 void unlist_in_tree_settings();
 
-/// Passes the GPU registrations of UCX's RDMA domains through a nic_router,
+/// Passes the GPU registrations of UCX's RDMA domains through a router,
 /// and keeps them in the plugin's table.
 void route_nic_domains();
 
 /// Makes the atomic operations that UCP does in software work on GPU memory,
 /// for the workers that have yet to set their handlers.
-void serve_atomics(const ucp_library &ucp);
+void serve_atomics(const shared_library &ucp);
 
 } // namespace rocm_dmabuf::uct::patches

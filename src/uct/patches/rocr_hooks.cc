@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
 #include "rocm/dispatch_tables.h"
@@ -17,9 +18,9 @@ void patch_relocations(const std::vector<rocm::hook> &hooks)
         patches[i].value = hooks[i].replacement;
         const ucs_status_t status = abi::ucm_reloc_modify(&patches[i]);
         if (status != UCS_OK) {
-            throw error(fault::unsupported, std::string("cannot hook ") +
-                                                hooks[i].name + ": " +
-                                                ucs_status_string(status));
+            throw error(error_kind::unsupported, std::string("cannot hook ") +
+                                                     hooks[i].name + ": " +
+                                                     ucs_status_string(status));
         }
     }
 }
@@ -36,7 +37,7 @@ void hook_rocr(rocm::api &hsa, rocm::tracker &memory, hook_method method)
         const std::string problem =
             "cannot find the dispatch tables of " + hsa.library_path;
         if (method == hook_method::table) {
-            throw error(fault::unsupported, problem);
+            throw error(error_kind::unsupported, problem);
         }
         PLUGIN_LOG(UCS_LOG_LEVEL_DIAG,
                    "%s; hooking relocations, which misses callers that use "

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 // <linux/kfd_ioctl.h> includes <drm/drm.h>, which some distributions ship only
 // under libdrm's name.
 #pragma once

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
 #include "rocm/api.h"
@@ -24,7 +25,7 @@ using gpu_location = uint64_t;
 inline constexpr gpu_location unknown_location = UINT64_MAX;
 
 struct gpu {
-    unsigned index; ///< in system::gpus
+    unsigned index; ///< in runtime::gpus
     hsa_agent_t agent;
     std::string name;
     std::string uuid;
@@ -40,16 +41,16 @@ struct gpu {
 };
 
 /// The running ROCr and the devices that this process can see.
-class system {
+class runtime {
 public:
     /// Whether the amdkfd driver is there; loads nothing.
     static bool has_driver();
 
     /// Starts ROCr, from `library` if that is not empty, and leaves it running
     /// for the life of the process. Throws if that fails or finds no GPU.
-    explicit system(const std::string &library = {});
-    system(const system &) = delete;
-    system &operator=(const system &) = delete;
+    explicit runtime(const std::string &library = {});
+    runtime(const runtime &) = delete;
+    runtime &operator=(const runtime &) = delete;
 
     api hsa;
     std::vector<gpu> gpus;

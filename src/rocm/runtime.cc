@@ -1,6 +1,7 @@
+// SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
-#include "rocm/system.h"
+#include "rocm/runtime.h"
 
 #include "util/error.h"
 
@@ -111,15 +112,16 @@ std::string pci_address::name() const
     return text.data();
 }
 
-bool system::has_driver()
+bool runtime::has_driver()
 {
     return access("/dev/kfd", F_OK) == 0;
 }
 
-system::system(const std::string &library)
+runtime::runtime(const std::string &library)
 {
     if (access("/dev/kfd", R_OK | W_OK) != 0) {
-        throw error(fault::no_device, errno_error("no GPU: /dev/kfd").what());
+        throw error(error_kind::no_device,
+                    errno_error("no GPU: /dev/kfd").what());
     }
     hsa = api::load(library);
     uint16_t version = 0;
@@ -135,7 +137,7 @@ system::system(const std::string &library)
     }
 }
 
-void system::discover()
+void runtime::discover()
 {
     std::vector<hsa_agent_t> agents;
     hsa.check(hsa.hsa_iterate_agents(append<hsa_agent_t>, &agents),
@@ -147,7 +149,7 @@ void system::discover()
         }
     }
     if (host_pool.handle == 0) {
-        throw error(fault::unsupported, "ROCr offers no host memory pool");
+        throw error(error_kind::unsupported, "ROCr offers no host memory pool");
     }
     for (const hsa_agent_t agent : agents) {
         if (agent_info<hsa_device_type_t>(hsa, agent, HSA_AGENT_INFO_DEVICE) ==
@@ -156,14 +158,14 @@ void system::discover()
         }
     }
     if (gpus.empty()) {
-        throw error(fault::no_device, "no GPU is visible to ROCr");
+        throw error(error_kind::no_device, "no GPU is visible to ROCr");
     }
     hsa.check(hsa.hsa_system_get_info(HSA_AMD_SYSTEM_INFO_DMABUF_SUPPORTED,
                                       &exports_dmabuf),
               "cannot ask ROCr about dma-buf");
 }
 
-void system::add_cpu(hsa_agent_t agent)
+void runtime::add_cpu(hsa_agent_t agent)
 {
     const std::vector<hsa_amd_memory_pool_t> pools = pools_of(hsa, agent);
     cpus_.push_back(agent);
@@ -175,7 +177,7 @@ void system::add_cpu(hsa_agent_t agent)
     }
 }
 
-void system::add_gpu(hsa_agent_t agent)
+void runtime::add_gpu(hsa_agent_t agent)
 {
     const auto domain =
         agent_info<uint32_t>(hsa, agent, HSA_AMD_AGENT_INFO_DOMAIN);
@@ -206,38 +208,38 @@ void system::add_gpu(hsa_agent_t agent)
     gpus.push_back(std::move(added));
 }
 
-const gpu *system::gpu_of(hsa_agent_t agent) const
+const gpu *runtime::gpu_of(hsa_agent_t agent) const
 {
     return find_gpu(gpus, [&](const gpu &candidate) {
         return candidate.agent.handle == agent.handle;
     });
 }
 
-const gpu *system::gpu_of(hsa_amd_memory_pool_t pool) const
+const gpu *runtime::gpu_of(hsa_amd_memory_pool_t pool) const
 {
     return find_gpu(gpus, [&](const gpu &candidate) {
         return contains(candidate.pools, pool);
     });
 }
 
-const gpu *system::gpu_at(gpu_location location) const
+const gpu *runtime::gpu_at(gpu_location location) const
 {
     return find_gpu(gpus, [&](const gpu &candidate) {
         return candidate.location == location;
     });
 }
 
-bool system::is_cpu(hsa_agent_t agent) const
+bool runtime::is_cpu(hsa_agent_t agent) const
 {
     return contains(cpus_, agent);
 }
 
-bool system::is_host_pool(hsa_amd_memory_pool_t pool) const
+bool runtime::is_host_pool(hsa_amd_memory_pool_t pool) const
 {
     return contains(host_pools_, pool);
 }
 
-bool system::may_access(hsa_agent_t agent, const gpu &owner) const
+bool runtime::may_access(hsa_agent_t agent, const gpu &owner) const
 {
     auto access = HSA_AMD_MEMORY_POOL_ACCESS_NEVER_ALLOWED;
     return hsa.hsa_amd_agent_memory_pool_get_info(
@@ -246,7 +248,7 @@ bool system::may_access(hsa_agent_t agent, const gpu &owner) const
            access != HSA_AMD_MEMORY_POOL_ACCESS_NEVER_ALLOWED;
 }
 
-const gpu &system::default_gpu() const
+const gpu &runtime::default_gpu() const
 {
     const char *mask = std::getenv("HIP_VISIBLE_DEVICES");
     if (mask == nullptr) {

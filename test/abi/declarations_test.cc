@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: BSD-3-Clause
 // Compares everything that src/uct/abi declares, as the compiler understood it,
 // with the debug information of the installed UCX.
 

@@ -1,0 +1,59 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#pragma once
+
+#include "path/survey.h"
+#include "rocm/tracker.h"
+#include "util/counters.h"
+#include "util/error.h"
+#include "util/mutex.h"
+
+#include <memory>
+#include <set>
+
+namespace rocm_dmabuf::nic {
+
+class router;
+
+/// What this layer needs of UCX.
+struct services {
+    void (*inform)(const std::string &line);
+    void (*warn)(const std::string &line);
+    /// Drops whatever the registration cache holds over a buffer.
+    void (*evict)(const rocm::allocation &buffer);
+    /// Whether it stages a range that is said not to be registrable.
+    bool stages_single_ranges;
+};
+
+/// What the routers of a process share: the facts about the machine, and what
+/// has been said about them. Thread-safe.
+class directory {
+public:
+    directory(const rocm::runtime &rocm, const services &ucx);
+
+    path::survey survey;
+    const services ucx;
+
+    /// UCP opens our domain, and then in the same thread the others of that
+    /// context. A router serves those until its own domain closes.
+    void domain_opened(const std::shared_ptr<router> &opened);
+    void domain_closed(const router &closed);
+    /// The router for a domain that this thread opens now. May be null.
+    std::shared_ptr<router> current();
+
+    /// Each line and each kind of warning is given once.
+    void announce(const std::string &nic_name, const path::decision &path);
+    void warn_of_double_count(const std::string &warning);
+    /// Counts every time, and warns the first time.
+    void note_fallback(counter cause, const char *consequence,
+                       const char *reason) const;
+    void note_fallback(const error &cause, const char *consequence) const;
+
+private:
+    ranked_mutex mutex_;
+    std::vector<std::shared_ptr<router>> open_ GUARDED_BY(mutex_);
+    std::set<std::string> announced_ GUARDED_BY(mutex_);
+    bool warned_ GUARDED_BY(mutex_) = false;
+    std::atomic<bool> double_count_warned_{false};
+};
+
+} // namespace rocm_dmabuf::nic

@@ -1,0 +1,85 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "config.h"
+
+#include "nic/registration.h"
+
+#include "nic/registrability.h"
+#include "rocm/spare_descriptors.h"
+#include "util/format.h"
+
+namespace rocm_dmabuf::nic {
+namespace {
+
+std::string how_to_stage(const services &ucx)
+{
+    return std::string(". To stage it, ") +
+           (ucx.stages_single_ranges ? "" : "use UCX 1.22 or later, or ") +
+           "set UCX_IB_GPU_DIRECT_RDMA=no";
+}
+
+std::optional<error> register_dmabuf(rocm::tracker &known,
+                                     const rocm::allocation &memory,
+                                     request &wanted)
+{
+    if (wanted.offered) {
+        return wanted.by_dmabuf(*wanted.offered);
+    }
+    try {
+        return rocm::spare_descriptors::cover([&] {
+            const rocm::dmabuf exported = rocm::export_dmabuf(known, memory);
+            return wanted.by_dmabuf(
+                {exported.fd.get(),
+                 exported.offset + (wanted.address - memory.base)});
+        });
+    } catch (const error &failure) {
+        return failure;
+    }
+}
+
+} // namespace
+
+bool register_range(router &nics, const routed_nic &target,
+                    const rocm::coverage &range, request &wanted)
+{
+    directory &shared = nics.shared;
+    const auto refusal = [&](const std::string &reason) {
+        return error(error_kind::io,
+                     "cannot register " +
+                         describe_range(wanted.address, wanted.length) + ": " +
+                         reason);
+    };
+    if (range.shape == rocm::coverage::several_buffers) {
+        throw refusal(register_each_mapping + how_to_stage(shared.ucx));
+    }
+    const rocm::allocation &memory = range.first;
+    if (target.path.chosen == path::route::dmabuf ||
+        (target.path.uses_dmabuf() && !suits_peermem(memory))) {
+        const std::optional<error> failure =
+            register_dmabuf(nics.memory, memory, wanted);
+        if (!failure) {
+            count(counter::registrations_dmabuf);
+            shared.warn_of_double_count(target.path.dmabuf_cost);
+            return true;
+        }
+        nics.memory.recheck(memory);
+        if (!suits_peermem(memory) ||
+            !shared.survey.peermem_works(target.name)) {
+            throw refusal(std::string(failure->what()) +
+                          ", and peermem cannot stand in" +
+                          how_to_stage(shared.ucx));
+        }
+        shared.note_fallback(*failure, "a buffer falls back to peermem");
+    } else if (target.path.chosen == path::route::staging) {
+        throw refusal(target.path.reason);
+    } else if (!suits_peermem(memory)) {
+        throw refusal(needs_dmabuf(memory) + how_to_stage(shared.ucx));
+    }
+    if (!wanted.by_address()) {
+        return false;
+    }
+    count(counter::registrations_peermem);
+    shared.warn_of_double_count(target.path.peermem_cost);
+    return true;
+}
+
+} // namespace rocm_dmabuf::nic

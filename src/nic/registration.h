@@ -1,0 +1,39 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#pragma once
+
+#include "nic/router.h"
+
+namespace rocm_dmabuf::nic {
+
+/// A request to register a range of GPU memory with one NIC.
+class request {
+public:
+    struct dmabuf_place {
+        int fd;
+        size_t offset;
+    };
+
+    request(uintptr_t address, size_t length) : address(address), length(length)
+    {
+    }
+
+    const uintptr_t address;
+    const size_t length;
+    /// Where the range starts, if the caller has a dma-buf of it already.
+    std::optional<dmabuf_place> offered;
+
+    /// Returns why the NIC refused, and logs nothing: a second try may follow.
+    virtual std::optional<error> by_dmabuf(dmabuf_place place) = 0;
+    /// The last resort, which reports its own failure.
+    virtual bool by_address() = 0;
+
+protected:
+    ~request() = default;
+};
+
+/// Registers by the NIC's path, or by the next best if this buffer cannot take
+/// that. Throws if there is none, and returns false if `by_address` does.
+bool register_range(router &nics, const routed_nic &target,
+                    const rocm::coverage &range, request &wanted);
+
+} // namespace rocm_dmabuf::nic

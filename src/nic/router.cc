@@ -1,0 +1,83 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "config.h"
+
+#include "nic/router.h"
+
+#include <algorithm>
+
+namespace rocm_dmabuf::nic {
+
+bool router::lacks_path(const std::string &name)
+{
+    return shared.survey.decide(name, mode_).chosen == path::route::staging;
+}
+
+void router::add(routed_nic &added, bool claims_dmabuf, bool claims_peermem)
+{
+    const lock_guard lock(mutex_);
+    if (claims_dmabuf || claims_peermem) {
+        added.path = shared.survey.decide(added.name, mode_);
+    } else {
+        added.path = {};
+        added.path.reason = "UCX_IB_GPU_DIRECT_RDMA=no";
+    }
+    if (added.path.uses_dmabuf() && !claims_dmabuf) {
+        added.path = shared.survey.decide(added.name, path::mode::no);
+        added.path.reason = "this UCX was built without dma-buf support";
+        if (added.path.chosen == path::route::staging) {
+            added.path.warning =
+                added.name +
+                " stages GPU memory through the host: " + added.path.reason +
+                ", and peermem is missing";
+        }
+    }
+    added.hide_dmabuf = added.path.chosen != path::route::dmabuf &&
+                        mode_ != path::mode::no && memory.rocm().exports_dmabuf;
+    nics_.push_back(&added);
+    unannounced_ = true;
+    recount();
+}
+
+void router::remove(const routed_nic &removed)
+{
+    const lock_guard lock(mutex_);
+    nics_.erase(std::find(nics_.begin(), nics_.end(), &removed));
+    recount();
+}
+
+void router::recount()
+{
+    bool dmabuf = false;
+    bool peermem = false;
+    bool peermem_alone = false;
+    for (const routed_nic *each : nics_) {
+        const path::decision &path = each->path;
+        dmabuf |= path.chosen == path::route::dmabuf;
+        peermem |= path.chosen == path::route::peermem;
+        peermem_alone |=
+            path.chosen == path::route::peermem && !path.uses_dmabuf();
+    }
+    any_dmabuf_ = dmabuf;
+    any_peermem_ = peermem;
+    any_peermem_alone_ = peermem_alone;
+}
+
+void router::announce_new()
+{
+    const lock_guard lock(mutex_);
+    unannounced_ = false;
+    for (const routed_nic *each : nics_) {
+        shared.announce(each->name, each->path);
+    }
+}
+
+bool router::peermem_everywhere()
+{
+    const lock_guard lock(mutex_);
+    return std::all_of(nics_.begin(), nics_.end(), [&](const routed_nic *each) {
+        return each->path.chosen != path::route::dmabuf ||
+               shared.survey.peermem_works(each->name);
+    });
+}
+
+} // namespace rocm_dmabuf::nic

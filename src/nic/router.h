@@ -1,0 +1,66 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#pragma once
+
+#include "nic/directory.h"
+#include "util/mutex.h"
+
+namespace rocm_dmabuf::nic {
+
+struct routed_nic {
+    std::string name;
+    path::decision path;
+    /// UCP would otherwise offer this NIC our dma-bufs.
+    bool hide_dmabuf = false;
+};
+
+/// Chooses the path from GPU memory to each NIC of one context. Thread-safe.
+class router {
+public:
+    router(rocm::tracker &memory, directory &shared, path::mode mode)
+        : memory(memory), shared(shared), mode_(mode)
+    {
+    }
+
+    rocm::tracker &memory;
+    directory &shared;
+
+    /// Whether GPU memory would have to be staged for that NIC.
+    bool lacks_path(const std::string &name);
+
+    /// Chooses the path of a NIC that UCX has just opened, given what UCX
+    /// claims for it.
+    void add(routed_nic &added, bool claims_dmabuf, bool claims_peermem);
+    void remove(const routed_nic &removed);
+
+    /// Whether some NIC reaches GPU memory without staging.
+    bool any_direct() const { return any_dmabuf_ || any_peermem_; }
+    bool any_dmabuf() const { return any_dmabuf_; }
+    /// Whether some NIC on peermem cannot take a dma-buf in its place.
+    bool any_peermem_alone() const { return any_peermem_alone_; }
+    /// Whether every NIC on dma-buf could fall back to peermem.
+    bool peermem_everywhere();
+
+    /// Says which paths were chosen. That waits for the first GPU buffer, so
+    /// that a job without any hears nothing.
+    void announce()
+    {
+        if (unannounced_) {
+            announce_new();
+        }
+    }
+
+private:
+    void announce_new();
+    void recount() REQUIRES(mutex_);
+
+    const path::mode mode_;
+
+    ranked_mutex mutex_{lock_rank::router};
+    std::vector<const routed_nic *> nics_ GUARDED_BY(mutex_);
+    std::atomic<bool> unannounced_{false};
+    std::atomic<bool> any_dmabuf_{false};
+    std::atomic<bool> any_peermem_{false};
+    std::atomic<bool> any_peermem_alone_{false};
+};
+
+} // namespace rocm_dmabuf::nic
