@@ -13,12 +13,10 @@ AS_IF([test "$prefix:$exec_prefix:$libdir" = "$UCX_PREFIX"':NONE:${exec_prefix}/
 
 rd_modules=`test "$exec_prefix" = NONE && exec_prefix=$prefix
             eval "eval echo \"$libdir/ucx\""`
-AS_CASE([$UCX_SERIES:$rd_modules],
-    [[1.1?:*|1.2[01]:*]],
-    [ACTIVATION="To activate the plugin: export LD_PRELOAD=$rd_modules/libuct_rocmdmabuf.so.0"],
-    [*:"$UCX_LIBDIR/ucx"],
-    [ACTIVATION="UCX loads the plugin from $rd_modules by itself: no setting is needed."],
-    [ACTIVATION="To activate the plugin: export UCX_PLUGIN_PATH=$rd_modules"])
+rd_preload="export LD_PRELOAD=$rd_modules/libuct_rocmdmabuf.so.0"
+AS_IF([test "$rd_modules" = "$UCX_LIBDIR/ucx"],
+    [ACTIVATION="The UCX in $UCX_PREFIX loads the plugin by itself if it is 1.22 or later. For any other: $rd_preload"],
+    [ACTIVATION="To activate the plugin: $rd_preload"])
 AC_SUBST([ACTIVATION])
 ])
 

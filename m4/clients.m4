@@ -33,7 +33,7 @@ AC_SUBST([HIP_LIBRARY])
 
 # RD_FIND_MPI(VAR, option, description, a header that the other MPI lacks)
 AC_DEFUN([RD_FIND_MPI], [
-RD_FIND_PREFIX([$1], [$2], [$3, for tests], [$4], [$UCX_PREFIX], [:])
+RD_FIND_PREFIX([$1], [$2], [$3, for tests], [$4], [], [$UCX_PREFIX], [:])
 AS_IF([test -n "$$1_PREFIX"], [RD_FIND_LIBDIR([$1], [mpi])])
 AM_CONDITIONAL([HAVE_$1], [test -n "$$1_PREFIX"])
 ])

@@ -24,6 +24,5 @@ CLEANFILES = $(bin_SCRIPTS)
 
 rocm-dmabuf-bundle: $(top_srcdir)/contrib/rocm-dmabuf-bundle Makefile
 	$(AM_V_GEN)path=`realpath -m --relative-to='$(bindir)' '$(libdir)'` && \
-	    sed -e 's|[@]UCX_SERIES[@]|$(UCX_SERIES)|' \
-	        -e "s|[@]libdir_from_bindir[@]|'$$path'|" $< >$@.new && \
+	    sed "s|[@]libdir_from_bindir[@]|'$$path'|" $< >$@.new && \
 	    chmod +x $@.new && mv $@.new $@

@@ -205,11 +205,5 @@ require_simulator() {
 
 # plugin_setting DIR: the NAME=VALUE that loads the plugin from a build tree.
 plugin_setting() {
-    local modules=$1/src/uct/.libs series
-    series=$(configured "$1" UCX_SERIES)
-    if [ "${series#1.}" -ge 22 ]; then
-        echo "UCX_PLUGIN_PATH=$modules"
-    else
-        echo "LD_PRELOAD=$modules/libuct_rocmdmabuf.so.0"
-    fi
+    echo "LD_PRELOAD=$1/src/uct/.libs/libuct_rocmdmabuf.so.0"
 }

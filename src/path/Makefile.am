@@ -1,8 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 include $(top_srcdir)/src/library.am
 
-AM_CPPFLAGS += $(VERBS_CPPFLAGS) $(ZLIB_CPPFLAGS) \
-	-DVERBS_LIBDIR='"$(VERBS_LIBDIR)"'
+AM_CPPFLAGS += $(VERBS_CPPFLAGS) $(ZLIB_CPPFLAGS)
 
 noinst_LTLIBRARIES = libpath.la
 
@@ -19,4 +18,4 @@ libpath_la_SOURCES = \
 	survey.cc survey.h \
 	verbs_table.cc verbs_table.h \
 	vram_trial.cc vram_trial.h
-libpath_la_LIBADD = $(ZLIB_LDFLAGS) -lz -ldl
+libpath_la_LIBADD = -ldl

@@ -4,6 +4,8 @@
 #include "path/line_reader.h"
 
 #include "path/evidence.h"
+#include "util/relocatable.h"
+#include "util/shared_library.h"
 #include "util/unique_fd.h"
 
 #include <fcntl.h>
@@ -24,10 +26,27 @@ constexpr unsigned chunk_size = 64 * 1024;
 
 using visitor = std::function<bool(std::string_view)>;
 
-struct gz_closer {
-    void operator()(gzFile file) const { gzclose(file); }
+/// Fills the chunk. Returns how many bytes it got, or an errno negated.
+using source = std::function<ssize_t(char *chunk)>;
+
+/// Loaded only for a file that needs it, since a preloaded plugin must bring
+/// no library along.
+struct zlib {
+    decltype(&::gzdopen) open = nullptr;
+    decltype(&::gzread) read = nullptr;
+    decltype(&::gzerror) error = nullptr;
+    decltype(&::gzclose) close = nullptr;
+
+    zlib()
+    {
+        const shared_library library = shared_library::open(
+            {"libz.so.1", relocatable(ZLIB_RUNDIR "/libz.so.1")});
+        library.require("gzdopen", open);
+        library.require("gzread", read);
+        library.require("gzerror", error);
+        library.require("gzclose", close);
+    }
 };
-using gz_stream = std::unique_ptr<gzFile_s, gz_closer>;
 
 std::string_view trim(std::string_view line)
 {
@@ -78,11 +97,11 @@ private:
     std::string line_;
 };
 
-int error_of(gzFile stream)
+int error_of(const zlib &z, gzFile stream)
 {
     const int system_error = errno;
     int code = Z_OK;
-    gzerror(stream, &code);
+    z.error(stream, &code);
     switch (code) {
     case Z_OK:
         return 0;
@@ -95,17 +114,16 @@ int error_of(gzFile stream)
     }
 }
 
-int read_stream(gzFile stream, size_t byte_limit, const visitor &visit)
+int read_stream(const source &fill, size_t byte_limit, const visitor &visit)
 {
     std::vector<char> chunk(chunk_size);
     line_splitter lines(visit);
     for (size_t total = 0; total <= byte_limit;) {
-        const int count = gzread(stream, chunk.data(), chunk_size);
-        // After every read: zlib 1.3.2 forgets a truncation at the next one.
-        if (const int error = error_of(stream)) {
-            return error;
+        const ssize_t count = fill(chunk.data());
+        if (count < 0) {
+            return static_cast<int>(-count);
         }
-        if (count <= 0) {
+        if (count == 0) {
             lines.end_line();
             return 0;
         }
@@ -117,6 +135,36 @@ int read_stream(gzFile stream, size_t byte_limit, const visitor &visit)
     return EFBIG;
 }
 
+bool is_gzip(int fd)
+{
+    std::string magic(2, '\0');
+    return ::pread(fd, magic.data(), magic.size(), 0) > 0 &&
+           magic == "\x1f\x8b";
+}
+
+int read_gzip(unique_fd fd, size_t byte_limit, const visitor &visit)
+{
+    std::optional<zlib> z;
+    try {
+        z.emplace();
+    } catch (const error &) {
+        return ELIBACC;
+    }
+    const std::unique_ptr<gzFile_s, decltype(zlib::close)> stream(
+        z->open(fd.get(), "rb"), z->close);
+    if (stream == nullptr) {
+        return ENOMEM;
+    }
+    fd.release();
+    const auto inflate = [&](char *chunk) {
+        const int count = z->read(stream.get(), chunk, chunk_size);
+        // After every read: zlib 1.3.2 forgets a truncation at the next one.
+        const int failure = error_of(*z, stream.get());
+        return failure != 0 ? -failure : count;
+    };
+    return read_stream(inflate, byte_limit, visit);
+}
+
 } // namespace
 
 std::string read_result::problem() const
@@ -126,6 +174,8 @@ std::string read_result::problem() const
         return "not a regular file";
     case EBADMSG:
         return "damaged or truncated gzip data";
+    case ELIBACC:
+        return "gzip data, and libz.so.1 is not installed";
     default:
         return describe_errno(error);
     }
@@ -148,12 +198,14 @@ read_result read_lines(const std::string &file, size_t byte_limit,
         return {EFBIG};
     }
 
-    const gz_stream stream(gzdopen(fd.get(), "rb"));
-    if (stream == nullptr) {
-        return {ENOMEM};
+    if (is_gzip(fd.get())) {
+        return {read_gzip(std::move(fd), byte_limit, visit)};
     }
-    fd.release();
-    return {read_stream(stream.get(), byte_limit, visit)};
+    const auto read_plain = [&](char *chunk) {
+        const ssize_t count = ::read(fd.get(), chunk, chunk_size);
+        return count < 0 ? -errno : count;
+    };
+    return {read_stream(read_plain, byte_limit, visit)};
 }
 
 std::string first_line(const std::string &file)

@@ -22,7 +22,7 @@ public:
             // By soname first: that finds a copy that UCX loaded locally.
             const shared_library verbs = shared_library::open(
                 {"libibverbs.so.1",
-                 relocatable(VERBS_LIBDIR "/libibverbs.so.1")});
+                 relocatable(VERBS_RUNDIR "/libibverbs.so.1")});
             if (verbs.bind(name, slot)) {
                 return true;
             }

@@ -32,7 +32,7 @@ std::vector<std::string> usual_libraries()
     if (const char *prefix = std::getenv("ROCM_PATH")) {
         candidates.push_back(std::string(prefix) + "/lib/" + soname);
     }
-    candidates.push_back(relocatable(ROCM_LIBDIR "/") + soname);
+    candidates.push_back(relocatable(ROCM_RUNDIR "/") + soname);
     candidates.push_back(std::string("/opt/rocm/lib/") + soname);
     return candidates;
 }

@@ -5,17 +5,31 @@ ucx_cppflags = $(UCX_CPPFLAGS)
 moduledir = $(libdir)/ucx
 module_LTLIBRARIES = libuct_rocmdmabuf.la
 
-libuct_rocmdmabuf_la_SOURCES = \
+# The tools and the tests observe a UCX with the same code.
+noinst_LTLIBRARIES = libabi.la
+libabi_la_SOURCES = \
+	abi/adapters.cc \
+	abi/adapters.h \
+	abi/binding.cc \
+	abi/binding.h \
 	abi/declarations.h \
-	abi/guard.cc \
-	abi/guard.h \
-	abi/symbols.h \
+	abi/layout.cc \
+	abi/layout.h \
+	abi/lists.h \
+	abi/spy.cc \
+	abi/spy.h \
+	abi/ucx_copy.cc \
+	abi/ucx_copy.h \
+	abi/version.h
+
+libuct_rocmdmabuf_la_SOURCES = \
 	copy_domain.cc \
 	copy_interface.cc \
 	copy_interface.h \
 	domain.cc \
 	domain.h \
 	endpoint.h \
+	entry.cc \
 	gpu_warning.cc \
 	gpu_warning.h \
 	held_memory.cc \
@@ -29,6 +43,7 @@ libuct_rocmdmabuf_la_SOURCES = \
 	ipc_interface.cc \
 	ipc_interface.h \
 	module.cc \
+	module.h \
 	operation_log.h \
 	patches/atomics.cc \
 	patches/in_tree_module.cc \
@@ -46,10 +61,8 @@ libuct_rocmdmabuf_la_SOURCES = \
 	settings.h \
 	status.cc \
 	status.h
-libuct_rocmdmabuf_la_LIBADD = ../nic/libnic.la ../share/libshare.la \
-	../path/libpath.la ../rocm/librocm.la $(UCX_LDFLAGS) -luct -lucs -lucm
-# UCX and ROCr keep pointers into the module, so it must never be unloaded.
-libuct_rocmdmabuf_la_LDFLAGS = -version-info 0:0:0 -Wl,-z,nodelete \
-	-Wl,--version-script=$(srcdir)/exports.map
+libuct_rocmdmabuf_la_LIBADD = libabi.la ../nic/libnic.la ../share/libshare.la \
+	../path/libpath.la ../rocm/librocm.la
+libuct_rocmdmabuf_la_LDFLAGS = $(module_ldflags)
 EXTRA_libuct_rocmdmabuf_la_DEPENDENCIES = exports.map
 EXTRA_DIST = exports.map

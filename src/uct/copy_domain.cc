@@ -4,15 +4,13 @@
 // The memory domain rocm_dmabuf.
 
 #include "nic/registrability.h"
-#include "uct/abi/symbols.h"
+#include "uct/abi/adapters.h"
 #include "uct/copy_interface.h"
 #include "uct/domain.h"
 #include "uct/plugin.h"
 #include "uct/status.h"
 #include "util/counters.h"
 #include "util/fork.h"
-
-#include <ucs/vfs/base/vfs_obj.h>
 
 #include <cinttypes>
 
@@ -36,17 +34,18 @@ void close(abi::md *md) noexcept
 
 ucs_status_t query(abi::md *md, abi::md_attr *attr) noexcept
 {
-    set_default_attributes(*attr);
+    abi::set_defaults(*attr);
+    abi::md_attr_tail &tail = abi::tail_of(*attr);
     attr->flags = UCT_MD_FLAG_REG | UCT_MD_FLAG_ALLOC;
     attr->max_alloc = SIZE_MAX;
     // Without host memory, UCP finds no lane for its staging endpoint.
     attr->reg_mem_types = rocm_memory | host_memory;
     // See held_memory. No transfer registers GPU memory here.
     attr->cache_mem_types = host_memory;
-    attr->access_mem_types = rocm_memory | host_memory;
-    attr->alloc_mem_types = rocm_memory;
-    attr->detect_mem_types = rocm_memory;
-    attr->dmabuf_mem_types = domain_of(md).offers_dmabuf ? rocm_memory : 0;
+    tail.access_mem_types = rocm_memory | host_memory;
+    tail.alloc_mem_types = rocm_memory;
+    tail.detect_mem_types = rocm_memory;
+    tail.dmabuf_mem_types = domain_of(md).offers_dmabuf ? rocm_memory : 0;
     return UCS_OK;
 }
 
@@ -93,13 +92,11 @@ ucs_status_t answer(copy_domain &domain, uintptr_t address, size_t length,
     if ((wanted & UCT_MD_MEM_ATTR_FIELD_ALLOC_LENGTH) != 0) {
         attr.alloc_length = range->end - range->first.base;
     }
-#if UCX_MINOR >= 22
     if ((wanted & abi::mem_attr_field_mem_flags) != 0) {
         attr.mem_flags = nic::is_registrable(*domain.nics, *range)
-                             ? UCS_MEM_FLAG_REGISTRABLE
+                             ? abi::mem_flag_registrable
                              : 0;
     }
-#endif
     if ((wanted & (UCT_MD_MEM_ATTR_FIELD_DMABUF_FD |
                    UCT_MD_MEM_ATTR_FIELD_DMABUF_OFFSET)) != 0) {
         answer_dmabuf(domain, *range, address, attr);
@@ -148,16 +145,10 @@ ucs_status_t allocate(plugin &shared, size_t length, void *&address,
 }
 
 ucs_status_t mem_alloc(abi::md *md, size_t *length, void **address,
-                       ucs_memory_type_t type,
-#if UCX_MINOR >= 19
-                       ucs_sys_device_t device,
-#endif
+                       ucs_memory_type_t type, ucs_sys_device_t device,
                        unsigned flags, const char * /*name*/,
                        uct_mem_h *memh) noexcept
 {
-#if UCX_MINOR < 19
-    const ucs_sys_device_t device = UCS_SYS_DEVICE_ID_UNKNOWN;
-#endif
     if (type != UCS_MEMORY_TYPE_ROCM) {
         return UCS_ERR_UNSUPPORTED;
     }
@@ -218,9 +209,6 @@ ucs_status_t mkey_pack(abi::md * /*md*/, uct_mem_h /*memh*/, void * /*address*/,
 }
 
 ucs_status_t rkey_unpack(abi::component * /*component*/, const void * /*key*/,
-#if UCX_MINOR >= 19
-                         const void * /*params*/,
-#endif
                          uct_rkey_t *rkey, void **handle) noexcept
 {
     *rkey = 0;
@@ -228,12 +216,12 @@ ucs_status_t rkey_unpack(abi::component * /*component*/, const void * /*key*/,
     return UCS_OK;
 }
 
-abi::md_ops make_ops()
+abi::md_table make_ops()
 {
-    auto ops = abi::refusing_md_ops();
+    auto ops = abi::refusing_table<abi::md_table>();
     ops.close = unless_forked<close>;
     ops.query = query;
-    ops.mem_alloc = mem_alloc;
+    ops.mem_alloc = abi::fitted<mem_alloc>();
     ops.mem_free = unless_forked<mem_free>;
     ops.mem_reg = mem_reg;
     ops.mem_dereg = unless_forked<mem_dereg>;
@@ -255,7 +243,7 @@ ucs_status_t md_open(abi::component *component, const char * /*name*/,
                      const void *config, abi::md **opened) noexcept
 {
     return guarded("cannot open the memory domain", [&] {
-        static abi::md_ops ops = make_ops();
+        static abi::md_table ops = make_ops();
         plugin &shared = plugin::get();
         const path::mode mode =
             mode_of(static_cast<const domain_settings *>(config)->dmabuf);
@@ -280,12 +268,12 @@ void publish_counters(abi::md *md) noexcept
 {
     const auto read = [](void * /*md*/, ucs_string_buffer_t *text,
                          void * /*argument*/, uint64_t index) {
-        ucs_string_buffer_appendf(text, "%" PRIu64 "\n",
-                                  counter_values[index].load());
+        ucx.ucs_string_buffer_appendf(text, "%" PRIu64 "\n",
+                                      counter_values[index].load());
     };
     for (size_t i = 0; i < counter_names.size(); ++i) {
-        ucs_vfs_obj_add_ro_file(md, read, nullptr, i, "counters/%s",
-                                counter_names[i]);
+        ucx.ucs_vfs_obj_add_ro_file(md, read, nullptr, i, "counters/%s",
+                                    counter_names[i]);
     }
 }
 
@@ -294,7 +282,7 @@ void publish_counters(abi::md *md) noexcept
 void define_copy_component(abi::component &component, abi::tl &transport)
 {
     component.md_open = md_open;
-    component.rkey_unpack = rkey_unpack;
+    component.rkey_unpack = abi::fitted<rkey_unpack>();
     component.md_config = domain_table();
     component.md_vfs_init = publish_counters;
     transport.iface_open = open_interface<copy_interface, copy_settings>;

@@ -7,17 +7,7 @@
 #include "util/error.h"
 #include "util/format.h"
 
-#include <cstring>
-
 namespace rocm_dmabuf::uct {
-
-void set_default_attributes(abi::md_attr &attr)
-{
-    // UCX has zeroed it.
-    attr.max_reg = SIZE_MAX;
-    attr.reg_alignment = 1;
-    std::memset(&attr.local_cpus, 0xff, sizeof(attr.local_cpus));
-}
 
 void require_range(uintptr_t address, size_t length)
 {

@@ -17,8 +17,6 @@ inline constexpr uint64_t host_memory = 1 << UCS_MEMORY_TYPE_HOST;
 void define_copy_component(abi::component &component, abi::tl &transport);
 void define_ipc_component(abi::component &component, abi::tl &transport);
 
-void set_default_attributes(abi::md_attr &attr);
-
 inline uint64_t flags_of(const abi::reg_params &params)
 {
     return (params.field_mask & abi::reg_field_flags) != 0 ? params.flags : 0;

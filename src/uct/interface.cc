@@ -41,7 +41,7 @@ interface::interface(abi::md *domain, uct_worker_h worker,
 
 interface::~interface()
 {
-    uct_worker_progress_unregister_safe(worker_, &progress_id_);
+    ucx.uct_worker_progress_unregister_safe(worker_, &progress_id_);
 }
 
 void interface::query(uct_iface_attr_t &attr) const
@@ -63,9 +63,6 @@ void interface::query(uct_iface_attr_t &attr) const
     any_size_and_alignment(attr.cap.get);
     attr.max_num_eps = max_endpoints_;
     attr.dev_num_paths = 1;
-#if UCX_MINOR >= 22
-    attr.ctl_device = UCS_SYS_DEVICE_ID_UNKNOWN;
-#endif
 }
 
 endpoint *interface::create_endpoint(const void *iface)

@@ -3,7 +3,7 @@
 
 // The callbacks through which UCX reaches an interface. They only translate.
 
-#include "uct/abi/symbols.h"
+#include "uct/abi/adapters.h"
 #include "uct/interface.h"
 #include "util/fork.h"
 
@@ -131,38 +131,13 @@ int ep_is_connected(uct_ep_h ep, const abi::connected_params *params) noexcept
            owner_of(ep).leads_to(state_of(ep), params->iface_addr);
 }
 
-// UCX's structure always has every field, so the mask need not be obeyed.
 ucs_status_t estimate_perf(uct_iface_h iface, abi::perf_attr *attr) noexcept
 {
     return guarded("cannot estimate performance", [&] {
         const cost expected = interface::of(iface).estimate(*attr);
-        attr->send_pre_overhead = expected.overhead;
-        attr->send_post_overhead = 0;
-        attr->recv_overhead = 0;
-        attr->latency = {expected.latency, 0};
-        attr->bandwidth = {expected.bandwidth, 0};
-#if UCX_MINOR >= 19
-        attr->path_bandwidth = attr->bandwidth;
-#endif
-        attr->max_inflight_eps = SIZE_MAX;
-#if UCX_MINOR >= 17
-        attr->flags = 0;
-#endif
-        return UCS_OK;
+        return abi::set_estimate(*attr, expected.overhead, expected.latency,
+                                 expected.bandwidth);
     });
-}
-
-abi::internal_ops make_internal_ops()
-{
-    auto ops = abi::refusing_table<abi::internal_ops>();
-#if UCX_MINOR == 20 || UCX_MINOR >= 22
-    ops.iface_query_v2 = abi::uct_iface_base_query_v2;
-#endif
-    ops.iface_estimate_perf = estimate_perf;
-    ops.iface_vfs_refresh = [](uct_iface_h) noexcept {};
-    ops.iface_is_reachable_v2 = iface_is_reachable;
-    ops.ep_is_connected = ep_is_connected;
-    return ops;
 }
 
 void install_endpoint_operations(uct_iface_ops_t &ops)
@@ -195,7 +170,7 @@ void install_interface_operations(uct_iface_ops_t &ops)
     ops.iface_close = unless_forked<iface_close>;
     ops.iface_flush = iface_flush;
     ops.iface_fence = iface_fence;
-    ops.iface_is_reachable = abi::uct_base_iface_is_reachable;
+    ops.iface_is_reachable = ucx.uct_base_iface_is_reachable;
     // The interface asks for progress itself whenever it has work.
     ops.iface_progress_enable = [](uct_iface_h, unsigned) noexcept {};
     ops.iface_progress_disable = ops.iface_progress_enable;
@@ -227,8 +202,9 @@ void install_interface_operations(uct_iface_ops_t &ops)
 
 void install_operations(interface &target)
 {
-    static abi::internal_ops internal = make_internal_ops();
-    target.internal_ops = &internal;
+    static auto internal =
+        abi::fitted({estimate_perf, iface_is_reachable, ep_is_connected});
+    target.internal_ops = internal.data();
     target.super.ops = abi::refusing_table<uct_iface_ops_t>();
     install_endpoint_operations(target.super.ops);
     install_interface_operations(target.super.ops);

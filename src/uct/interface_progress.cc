@@ -129,7 +129,7 @@ unsigned interface::progress()
 {
     if (operations_.empty() && pending_.empty() && !handlers_due_) {
         if (++idle_polls_ == idle_polls_before_rest) {
-            uct_worker_progress_unregister_safe(worker_, &progress_id_);
+            ucx.uct_worker_progress_unregister_safe(worker_, &progress_id_);
         }
         return 0;
     }
@@ -161,8 +161,8 @@ void interface::request_progress()
 {
     idle_polls_ = 0;
     if (progress_id_ == UCS_CALLBACKQ_ID_NULL) {
-        uct_worker_progress_register_safe(worker_, unless_forked<progress_of>,
-                                          this, 0, &progress_id_);
+        ucx.uct_worker_progress_register_safe(
+            worker_, unless_forked<progress_of>, this, 0, &progress_id_);
     }
     // Another thread may have armed us while idle, and be asleep.
     if (std::exchange(armed_, false)) {

@@ -3,7 +3,7 @@
 
 #include "uct/ipc_domain.h"
 
-#include "uct/abi/symbols.h"
+#include "uct/abi/adapters.h"
 #include "uct/domain.h"
 #include "uct/ipc_interface.h"
 #include "uct/plugin.h"
@@ -56,14 +56,15 @@ void close(abi::md *md) noexcept
 
 ucs_status_t query(abi::md * /*md*/, abi::md_attr *attr) noexcept
 {
-    set_default_attributes(*attr);
+    abi::set_defaults(*attr);
+    abi::md_attr_tail &tail = abi::tail_of(*attr);
     attr->flags = UCT_MD_FLAG_REG | UCT_MD_FLAG_NEED_RKEY |
                   UCT_MD_FLAG_INVALIDATE | abi::md_flag_invalidate_rma |
                   abi::md_flag_invalidate_amo;
     attr->reg_mem_types = rocm_memory;
     attr->cache_mem_types = rocm_memory;
-    attr->access_mem_types = rocm_memory;
-    attr->rkey_packed_size = sizeof(share::remote_key);
+    tail.access_mem_types = rocm_memory;
+    tail.rkey_packed_size = sizeof(share::remote_key);
     return UCS_OK;
 }
 
@@ -147,9 +148,6 @@ bool is_usable(const share::remote_key &key)
 }
 
 ucs_status_t rkey_unpack(abi::component * /*component*/, const void *packed,
-#if UCX_MINOR >= 19
-                         const void * /*params*/,
-#endif
                          uct_rkey_t *rkey, void **handle) noexcept
 {
     return guarded("cannot unpack a remote key", [&] {
@@ -186,9 +184,9 @@ ucs_status_t rkey_compare(abi::component * /*component*/, uct_rkey_t left,
     return UCS_OK;
 }
 
-abi::md_ops make_ops()
+abi::md_table make_ops()
 {
-    auto ops = abi::refusing_md_ops();
+    auto ops = abi::refusing_table<abi::md_table>();
     ops.close = unless_forked<close>;
     ops.query = query;
     ops.mem_reg = mem_reg;
@@ -201,7 +199,7 @@ ucs_status_t md_open(abi::component *component, const char * /*name*/,
                      const void * /*config*/, abi::md **opened) noexcept
 {
     return guarded("cannot open rocm_ipc's memory domain", [&] {
-        static abi::md_ops ops = make_ops();
+        static abi::md_table ops = make_ops();
         *opened = new ipc_domain{
             {&ops, component}, shared_exporter(), plugin::get().nics.current()};
         return UCS_OK;
@@ -213,7 +211,7 @@ ucs_status_t md_open(abi::component *component, const char * /*name*/,
 void define_ipc_component(abi::component &component, abi::tl &transport)
 {
     component.md_open = md_open;
-    component.rkey_unpack = rkey_unpack;
+    component.rkey_unpack = abi::fitted<rkey_unpack>();
     component.rkey_release = rkey_release;
     component.rkey_compare = rkey_compare;
     component.md_config = ipc_domain_table();

@@ -6,7 +6,6 @@
 #include "util/counters.h"
 
 #include <ucs/sys/string.h>
-#include <ucs/sys/uid.h>
 
 #include <cstring>
 
@@ -26,7 +25,7 @@ constexpr double bandwidth_beside_nics = 200e9;
 // id. Ours differs from that and from every other version's.
 uint64_t device_address()
 {
-    return ucs_get_system_id() ^
+    return ucx.ucs_get_system_id() ^
            (uint64_t{share::message_magic} << 8 | share::protocol_version);
 }
 

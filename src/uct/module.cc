@@ -1,12 +1,9 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
-// Registers the components when the module is loaded. That may be in every
-// process of a job, through LD_PRELOAD, so ROCr is left alone until UCX asks
-// for a memory domain.
+#include "uct/module.h"
 
-#include "uct/abi/guard.h"
-#include "uct/abi/symbols.h"
+#include "uct/abi/adapters.h"
 #include "uct/domain.h"
 #include "uct/patches/patches.h"
 #include "uct/plugin.h"
@@ -39,7 +36,7 @@ ucs_status_t query_md_resources(abi::component *component,
             *count = 0;
             return UCS_OK;
         }
-        return abi::uct_md_query_single_md_resource(component, list, count);
+        return ucx.uct_md_query_single_md_resource(component, list, count);
     });
 }
 
@@ -47,7 +44,7 @@ ucs_status_t query_md_resources(abi::component *component,
 ucs_status_t query_devices(abi::md *md, abi::tl_device **list,
                            unsigned *count) noexcept
 {
-    return abi::uct_single_device_resource(
+    return ucx.uct_single_device_resource(
         md, md->component == &ipc.component ? "rocm_ipc" : "rocm_cpy",
         UCT_DEVICE_TYPE_ACC, UCS_SYS_DEVICE_ID_UNKNOWN, list, count);
 }
@@ -56,7 +53,7 @@ ucs_status_t query_devices(abi::md *md, abi::tl_device **list,
 // their in-tree namesakes, before it gets to those.
 void list_settings(ucs_config_global_list_entry_t &table)
 {
-    ucs_list_add_head(&ucs_config_global_list, &table.list);
+    ucs_list_add_head(ucx.ucs_config_global_list, &table.list);
 }
 
 void add(registration &added, const char *name, const char *transport_name,
@@ -70,7 +67,7 @@ void add(registration &added, const char *name, const char *transport_name,
     component.rkey_release = [](abi::component *, uct_rkey_t, void *) {
         return UCS_OK;
     };
-    component.rkey_compare = abi::uct_base_rkey_compare;
+    component.rkey_compare = ucx.uct_base_rkey_compare;
     component.cm_config = {"", "", nullptr, 0, {}, 0};
     component.md_vfs_init = [](abi::md *) {};
 
@@ -84,33 +81,25 @@ void add(registration &added, const char *name, const char *transport_name,
     list_settings(transport.config);
     list_settings(component.md_config);
     // UCP asks only the first detector and the first dma-buf provider.
-    ucs_list_add_head(&abi::uct_components_list, &component.list);
+    ucs_list_add_head(ucx.uct_components_list, &component.list);
 }
 
-ucs_status_t load()
+} // namespace
+
+void add_components()
 {
-    if (!rocm::runtime::has_driver()) {
-        return UCS_OK;
-    }
-    const std::string mismatch = abi::find_mismatch();
-    if (!mismatch.empty()) {
-        PLUGIN_LOG(UCS_LOG_LEVEL_WARN, "disabled: %s", mismatch.c_str());
-        return UCS_OK;
-    }
     settings = new module_settings(read_module_settings());
     if (settings->enable) {
         on_settings_read = patches::unlist_in_tree_settings;
         list_settings(module_table());
         add(ipc, "rocm_dmabuf_ipc", "rocm_ipc", define_ipc_component);
-        add(copy, "rocm_dmabuf", "rocm_copy", define_copy_component);
+        add(copy, component_name, "rocm_copy", define_copy_component);
     }
-    return UCS_OK;
 }
 
-[[gnu::constructor]] void on_load() noexcept
+bool is_enabled()
 {
-    guarded("disabled", load);
+    return settings != nullptr && settings->enable;
 }
 
-} // namespace
 } // namespace rocm_dmabuf::uct

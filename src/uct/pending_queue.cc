@@ -3,7 +3,7 @@
 
 #include "uct/pending_queue.h"
 
-#include "uct/abi/symbols.h"
+#include "uct/abi/lists.h"
 
 namespace rocm_dmabuf::uct {
 namespace {

@@ -4,6 +4,7 @@
 #include "uct/plugin.h"
 
 #include "rocm/exit_guard.h"
+#include "uct/abi/layout.h"
 #include "uct/patches/patches.h"
 #include "uct/status.h"
 #include "util/fork.h"
@@ -19,12 +20,12 @@ ucs_sys_device_t register_device(const rocm::gpu &device)
                                device.pci.bus, device.pci.device,
                                device.pci.function};
     ucs_sys_device_t id = UCS_SYS_DEVICE_ID_UNKNOWN;
-    if (ucs_topo_find_device_by_bus_id(&bus, &id) != UCS_OK) {
+    if (ucx.ucs_topo_find_device_by_bus_id(&bus, &id) != UCS_OK) {
         return UCS_SYS_DEVICE_ID_UNKNOWN;
     }
     // A name of equal priority does not replace the first partition's.
     constexpr unsigned name_priority = 10;
-    ucs_topo_sys_device_set_name(
+    ucx.ucs_topo_sys_device_set_name(
         id, ("GPU" + std::to_string(device.index)).c_str(), name_priority);
     return id;
 }
@@ -38,10 +39,10 @@ void log_line(const std::string &line)
 nic::services nic_services()
 {
     const auto evict = [](const rocm::allocation &buffer) {
-        ucm_vm_munmap(rocm::pointer_to(buffer.base), buffer.size);
+        ucx.ucm_vm_munmap(rocm::pointer_to(buffer.base), buffer.size);
     };
     return {log_line<UCS_LOG_LEVEL_INFO>, log_line<UCS_LOG_LEVEL_WARN>, evict,
-            UCX_MINOR >= 22};
+            abi::ucx_layout.mem_attr_has_flags};
 }
 
 } // namespace

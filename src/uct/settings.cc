@@ -3,23 +3,49 @@
 
 #include "uct/settings.h"
 
-#include "uct/abi/symbols.h"
+#include "uct/abi/adapters.h"
 #include "uct/status.h"
 
 #include <atomic>
+#include <list>
 
 namespace rocm_dmabuf::uct {
 namespace {
 
-using abi::uct_iface_config_table;
+const char *hook_names[] = {"auto", "table", "reloc", nullptr};
+
+/// UCX's macros for the types of settings name its functions, which here are
+/// the members that are bound to them.
+struct value_types : abi::binding {
+    ucs_config_parser_t boolean = UCS_CONFIG_TYPE_BOOL;
+    ucs_config_parser_t bytes = UCS_CONFIG_TYPE_MEMUNITS;
+    ucs_config_parser_t count = UCS_CONFIG_TYPE_UINT;
+    ucs_config_parser_t limit = UCS_CONFIG_TYPE_ULUNITS;
+    ucs_config_parser_t ternary = UCS_CONFIG_TYPE_TERNARY;
+    ucs_config_parser_t text = UCS_CONFIG_TYPE_STRING;
+    ucs_config_parser_t time = UCS_CONFIG_TYPE_TIME;
+    ucs_config_parser_t hook = UCS_CONFIG_TYPE_ENUM(hook_names);
+    ucs_config_parser_t common = UCS_CONFIG_TYPE_TABLE(uct_iface_config_table);
+};
+
+const value_types &type()
+{
+    static const value_types types{ucx};
+    return types;
+}
+
+// Never freed, since UCX may read its settings during exit.
+ucs_config_field_t *lasting(std::initializer_list<ucs_config_field_t> fields)
+{
+    static auto *const tables = new std::list<abi::config_table>;
+    return tables->emplace_back(fields).fields();
+}
 
 struct raw_module_settings {
     int enable;
     unsigned hooks;
     char *rocr_library;
 };
-
-const char *hook_names[] = {"auto", "table", "reloc", nullptr};
 
 // If UCX saw a bad value it would leave the whole domain out, and then take
 // GPU memory for host memory.
@@ -28,7 +54,7 @@ int parse_dmabuf(const char *text, void *value, const void *argument)
     if (on_settings_read != nullptr) {
         on_settings_read();
     }
-    if (ucs_config_sscanf_ternary(text, value, argument) == 0) {
+    if (ucx.ucs_config_sscanf_ternary(text, value, argument) == 0) {
         static std::atomic<bool> reported{false};
         if (!reported.exchange(true)) {
             PLUGIN_LOG(UCS_LOG_LEVEL_ERROR,
@@ -43,7 +69,7 @@ int parse_dmabuf(const char *text, void *value, const void *argument)
 
 ucs_config_parser_t dmabuf_parser()
 {
-    ucs_config_parser_t parser = UCS_CONFIG_TYPE_TERNARY;
+    ucs_config_parser_t parser = type().ternary;
     parser.read = parse_dmabuf;
     return parser;
 }
@@ -54,14 +80,14 @@ ucs_config_field_t ignored(const char *name, const char *value, size_t slot)
             "Ignored: UCP's registration cache serves this domain. Accepted\n"
             "because UCX's own ROCm module has it.",
             offsetof(domain_settings, ignored) + slot * sizeof(char *),
-            UCS_CONFIG_TYPE_STRING};
+            type().text};
 }
 
 // Every transport's settings start with a transport_settings.
 ucs_config_field_t common_fields()
 {
     return {"", "", nullptr, offsetof(transport_settings, common),
-            UCS_CONFIG_TYPE_TABLE(uct_iface_config_table)};
+            type().common};
 }
 
 ucs_config_field_t latency_field()
@@ -69,7 +95,7 @@ ucs_config_field_t latency_field()
     return {"LAT", "5us",
             "Time that a copy engine takes to start and finish a copy, for\n"
             "UCP's choice of protocol.",
-            offsetof(transport_settings, latency), UCS_CONFIG_TYPE_TIME};
+            offsetof(transport_settings, latency), type().time};
 }
 
 ucs_config_field_t signals_field()
@@ -78,7 +104,7 @@ ucs_config_field_t signals_field()
         "SIGPOOL_MAX_ELEMS", "1024",
         "Most copies that an interface has on the engines at once. Further\n"
         "ones wait their turn.",
-        offsetof(transport_settings, max_signals), UCS_CONFIG_TYPE_UINT};
+        offsetof(transport_settings, max_signals), type().count};
 }
 
 } // namespace
@@ -87,22 +113,20 @@ void (*on_settings_read)() = nullptr;
 
 ucs_config_global_list_entry_t &module_table()
 {
-    static ucs_config_field_t fields[] = {
-        {"ENABLE", "y", "With no, UCX behaves as if the plugin were absent.",
-         offsetof(raw_module_settings, enable), UCS_CONFIG_TYPE_BOOL},
-        {"HOOKS", "auto",
-         "How the plugin sees ROCr's allocations:\n"
-         " table - in ROCr's dispatch tables, which catches every caller.\n"
-         " reloc - in the callers' relocations, which misses those that use "
-         "dlsym.\n"
-         " auto  - table if this build of ROCr allows, else reloc.",
-         offsetof(raw_module_settings, hooks),
-         UCS_CONFIG_TYPE_ENUM(hook_names)},
-        {"ROCR_LIBRARY", "",
-         "The ROCr library that the application uses, if the plugin cannot\n"
-         "find it by its usual name.",
-         offsetof(raw_module_settings, rocr_library), UCS_CONFIG_TYPE_STRING},
-        {}};
+    static ucs_config_field_t *const fields = lasting(
+        {{"ENABLE", "y", "With no, UCX behaves as if the plugin were absent.",
+          offsetof(raw_module_settings, enable), type().boolean},
+         {"HOOKS", "auto",
+          "How the plugin sees ROCr's allocations:\n"
+          " table - in ROCr's dispatch tables, which catches every caller.\n"
+          " reloc - in the callers' relocations, which misses those that use "
+          "dlsym.\n"
+          " auto  - table if this build of ROCr allows, else reloc.",
+          offsetof(raw_module_settings, hooks), type().hook},
+         {"ROCR_LIBRARY", "",
+          "The ROCr library that the application uses, if the plugin cannot\n"
+          "find it by its usual name.",
+          offsetof(raw_module_settings, rocr_library), type().text}});
     static ucs_config_global_list_entry_t table{"ROCm dma-buf plugin",
                                                 "ROCM_DMABUF_",
                                                 fields,
@@ -114,72 +138,69 @@ ucs_config_global_list_entry_t &module_table()
 
 ucs_config_global_list_entry_t domain_table()
 {
-    static ucs_config_field_t fields[] = {
-        {"DMABUF", "try",
-         "Whether NICs register GPU memory through dma-buf:\n"
-         " try - unless that is known not to work, or to leave VRAM.\n"
-         " yes - whatever the kernel's configuration says.\n"
-         " no  - never. Peermem is next, then staging through host memory.",
-         offsetof(domain_settings, dmabuf), dmabuf_parser()},
-        ignored("RCACHE", "try", 0),
-        ignored("RCACHE_MEM_PRIO", "1000", 1),
-        ignored("RCACHE_OVERHEAD", "auto", 2),
-        ignored("RCACHE_MAX_REGIONS", "inf", 3),
-        ignored("RCACHE_MAX_SIZE", "inf", 4),
-        ignored("RCACHE_MAX_UNRELEASED", "inf", 5),
-        ignored("RCACHE_PURGE_ON_FORK", "y", 6),
-        ignored("RCACHE_ADDR_ALIGN", "64", 7),
-        {}};
+    static ucs_config_field_t *const fields = lasting(
+        {{"DMABUF", "try",
+          "Whether NICs register GPU memory through dma-buf:\n"
+          " try - unless that is known not to work, or to leave VRAM.\n"
+          " yes - whatever the kernel's configuration says.\n"
+          " no  - never. Peermem is next, then staging through host memory.",
+          offsetof(domain_settings, dmabuf), dmabuf_parser()},
+         ignored("RCACHE", "try", 0),
+         ignored("RCACHE_MEM_PRIO", "1000", 1),
+         ignored("RCACHE_OVERHEAD", "auto", 2),
+         ignored("RCACHE_MAX_REGIONS", "inf", 3),
+         ignored("RCACHE_MAX_SIZE", "inf", 4),
+         ignored("RCACHE_MAX_UNRELEASED", "inf", 5),
+         ignored("RCACHE_PURGE_ON_FORK", "y", 6),
+         ignored("RCACHE_ADDR_ALIGN", "64", 7)});
     return {"ROCm dma-buf memory domain", "ROCM_COPY_", fields,
             sizeof(domain_settings),      {},           0};
 }
 
 ucs_config_global_list_entry_t ipc_domain_table()
 {
-    static ucs_config_field_t fields[] = {{}};
+    static ucs_config_field_t *const fields = lasting({});
     return {"ROCm dma-buf IPC memory domain", "ROCM_IPC_MD_", fields, 1, {}, 0};
 }
 
 ucs_config_global_list_entry_t copy_table()
 {
-    static ucs_config_field_t fields[] = {
-        common_fields(),
-        latency_field(),
-        signals_field(),
-        {"D2H_THRESH", "256",
-         "Largest copy from the GPU that the CPU makes itself, where it can.",
-         offsetof(copy_settings, d2h_thresh), UCS_CONFIG_TYPE_MEMUNITS},
-        {"H2D_THRESH", "1m",
-         "Largest copy to the GPU that the CPU makes itself, where it can.",
-         offsetof(copy_settings, h2d_thresh), UCS_CONFIG_TYPE_MEMUNITS},
-        {"ENABLE_ASYNC_ZCOPY", "y",
-         "With no, a zero-copy operation returns only when it is complete.",
-         offsetof(copy_settings, enable_async_zcopy), UCS_CONFIG_TYPE_BOOL},
-        {}};
+    static ucs_config_field_t *const fields = lasting(
+        {common_fields(),
+         latency_field(),
+         signals_field(),
+         {"D2H_THRESH", "256",
+          "Largest copy from the GPU that the CPU makes itself, where it can.",
+          offsetof(copy_settings, d2h_thresh), type().bytes},
+         {"H2D_THRESH", "1m",
+          "Largest copy to the GPU that the CPU makes itself, where it can.",
+          offsetof(copy_settings, h2d_thresh), type().bytes},
+         {"ENABLE_ASYNC_ZCOPY", "y",
+          "With no, a zero-copy operation returns only when it is complete.",
+          offsetof(copy_settings, enable_async_zcopy), type().boolean}});
     return {"rocm_copy transport", "ROCM_COPY_", fields,
             sizeof(copy_settings), {},           0};
 }
 
 ucs_config_global_list_entry_t ipc_table()
 {
-    static ucs_config_field_t fields[] = {
-        common_fields(),
-        latency_field(),
-        signals_field(),
-        {"MIN_ZCOPY", "0",
-         "Smallest operation. Above 0, UCP before 1.23 sends no put of any\n"
-         "size through this transport.",
-         offsetof(ipc_settings, min_zcopy), UCS_CONFIG_TYPE_MEMUNITS},
-        {"CACHE_IPC_HANDLES", "y",
-         "Keep peers' buffers mapped between operations.",
-         offsetof(ipc_settings, cache_handles), UCS_CONFIG_TYPE_BOOL},
-        {"CACHE_MAX_SIZE", "4t",
-         "Most bytes of peers' buffers that the process keeps mapped.",
-         offsetof(ipc_settings, cache_max_size), UCS_CONFIG_TYPE_MEMUNITS},
-        {"CACHE_MAX_REGIONS", "auto",
-         "Most buffers of peers that the process keeps mapped; auto is 16384.",
-         offsetof(ipc_settings, cache_max_regions), UCS_CONFIG_TYPE_ULUNITS},
-        {}};
+    static ucs_config_field_t *const fields = lasting(
+        {common_fields(),
+         latency_field(),
+         signals_field(),
+         {"MIN_ZCOPY", "0",
+          "Smallest operation. Above 0, UCP before 1.23 sends no put of any\n"
+          "size through this transport.",
+          offsetof(ipc_settings, min_zcopy), type().bytes},
+         {"CACHE_IPC_HANDLES", "y",
+          "Keep peers' buffers mapped between operations.",
+          offsetof(ipc_settings, cache_handles), type().boolean},
+         {"CACHE_MAX_SIZE", "4t",
+          "Most bytes of peers' buffers that the process keeps mapped.",
+          offsetof(ipc_settings, cache_max_size), type().bytes},
+         {"CACHE_MAX_REGIONS", "auto",
+          "Most buffers of peers that the process keeps mapped; auto is 16384.",
+          offsetof(ipc_settings, cache_max_regions), type().limit}});
     return {"rocm_ipc transport", "ROCM_IPC_", fields,
             sizeof(ipc_settings), {},          0};
 }
@@ -187,13 +208,13 @@ ucs_config_global_list_entry_t ipc_table()
 module_settings read_module_settings()
 {
     raw_module_settings raw{};
-    if (ucs_config_parser_fill_opts(&raw, &module_table(),
-                                    UCS_DEFAULT_ENV_PREFIX, 1) != UCS_OK) {
+    if (ucx.ucs_config_parser_fill_opts(&raw, &module_table(),
+                                        UCS_DEFAULT_ENV_PREFIX, 1) != UCS_OK) {
         return {};
     }
     module_settings settings{
         raw.enable != 0, static_cast<hook_method>(raw.hooks), raw.rocr_library};
-    ucs_config_parser_release_opts(&raw, module_table().table);
+    ucx.ucs_config_parser_release_opts(&raw, module_table().table);
     return settings;
 }
 

@@ -10,7 +10,7 @@ namespace rocm_dmabuf::uct {
 
 enum class hook_method : unsigned { automatic, table, reloc };
 
-/// UCX_ROCM_DMABUF_*, read once when the module loads.
+/// UCX_ROCM_DMABUF_*, read once when the module wakes.
 struct module_settings {
     bool enable = true;
     hook_method hooks = hook_method::automatic;

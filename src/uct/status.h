@@ -1,17 +1,22 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
+#include "uct/abi/binding.h"
 #include "util/error.h"
 
-#include <ucs/debug/log_def.h>
-#include <ucs/type/status.h>
-
-/// Logs through UCX, under the plugin's name.
-#define PLUGIN_LOG(level, format, ...)                                         \
+/// Logs through one copy of UCX, under the plugin's name.
+#define LOG_THROUGH(logger, level, format, ...)                                \
     do {                                                                       \
+        auto *const component = &(logger).ucs_global_opts->log_component;      \
         const ucs_log_level_t chosen_level = (level);                          \
-        ucs_log(chosen_level, "rocm_dmabuf: " format, ##__VA_ARGS__);          \
+        if (chosen_level <= component->log_level) {                            \
+            (logger).ucs_log_dispatch(__FILE__, __LINE__, __func__,            \
+                                      chosen_level, component,                 \
+                                      "rocm_dmabuf: " format, ##__VA_ARGS__);  \
+        }                                                                      \
     } while (false)
+
+#define PLUGIN_LOG(...) LOG_THROUGH(::rocm_dmabuf::uct::ucx, __VA_ARGS__)
 
 namespace rocm_dmabuf::uct {
 

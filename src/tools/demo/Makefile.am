@@ -12,4 +12,5 @@ rocm_dmabuf_demo_SOURCES = \
 	worker.cc worker.h
 AM_CPPFLAGS = -I$(top_srcdir)/src $(UCX_CPPFLAGS) $(ROCM_CPPFLAGS)
 AM_CXXFLAGS = $(WARN_CXXFLAGS)
+AM_LDFLAGS = $(RUNTIME_LDFLAGS)
 LDADD = $(UCX_LDFLAGS) -lucp -luct -lucs $(ROCM_LDFLAGS) -lhsa-runtime64

@@ -18,7 +18,9 @@ worker::worker(const gpu_buffer &buffer)
     params.field_mask = UCP_PARAM_FIELD_FEATURES;
     params.features = UCP_FEATURE_RMA;
     ucp_context_h context = nullptr;
-    check(ucp_init(&params, nullptr, &context), "ucp_init");
+    // Asking for the headers' version would make an older UCX warn.
+    check(ucp_init_version(UCP_API_MAJOR, 16, &params, nullptr, &context),
+          "ucp_init");
     context_ = {context, ucp_cleanup};
 
     ucp_worker_params_t worker_params{};

@@ -3,15 +3,13 @@ include $(top_srcdir)/src/library.am
 
 # UCX is loaded at run time, so that a missing or different one is reported.
 ucx_cppflags = $(UCX_CPPFLAGS)
-AM_CPPFLAGS += -DUCX_SERIES='"$(UCX_SERIES)"' \
-	-DUCX_LIBDIR='"$(UCX_LIBDIR)"' -DPROGRAM_DIR='"$(bindir)"' \
+AM_CPPFLAGS += -DUCX_SERIES='"$(UCX_SERIES)"' -DPROGRAM_DIR='"$(bindir)"' \
 	-DPLUGIN_DIR='"$(libdir)/ucx"'
 
 bin_PROGRAMS = rocm-dmabuf-info
 rocm_dmabuf_info_SOURCES = early_start.cc early_start.h main.cc
 rocm_dmabuf_info_LDADD = libinfo.la
-# ROCr and UCX may need the newer libstdc++ that lies beside them.
-rocm_dmabuf_info_LDFLAGS = $(ROCM_LDFLAGS) $(UCX_LDFLAGS)
+rocm_dmabuf_info_LDFLAGS = $(RUNTIME_LDFLAGS)
 dist_man1_MANS = rocm-dmabuf-info.1
 
 noinst_LTLIBRARIES = libinfo.la
@@ -28,5 +26,6 @@ libinfo_la_SOURCES = \
 	ucx_probe.cc ucx_probe.h \
 	verdict.cc verdict.h \
 	words.cc words.h
-libinfo_la_LIBADD = $(top_builddir)/src/path/libpath.la \
+libinfo_la_LIBADD = $(top_builddir)/src/uct/libabi.la \
+	$(top_builddir)/src/path/libpath.la \
 	$(top_builddir)/src/rocm/librocm.la

@@ -4,6 +4,7 @@
 #include "tools/info/activation.h"
 
 #include "tools/info/plugin_file.h"
+#include "uct/abi/version.h"
 #include "util/relocatable.h"
 
 #include <fnmatch.h>
@@ -15,13 +16,6 @@
 namespace rocm_dmabuf::info {
 
 namespace {
-
-/// UCX reads UCX_PLUGIN_PATH from 1.22 on. All series that the plugin supports
-/// have two digits after the point, so they compare as text.
-bool has_plugin_path(const ucx_facts &ucx)
-{
-    return ucx.series() >= "1.22";
-}
 
 std::string export_command(const std::string &name, const std::string &value)
 {
@@ -60,21 +54,20 @@ widened(const std::string &list, const std::string &addition,
 
 /// Finds what no setting can cure.
 std::optional<problem> find_dead_end(const ucx_facts &ucx,
-                                     const std::string &plugin_file,
-                                     const std::string &built_for)
+                                     const std::string &plugin_file)
 {
+    const std::string releases = uct::abi::known_releases;
     if (ucx.version.empty()) {
         return problem{"no-ucx", "UCX cannot be loaded: " + ucx.failure,
-                       "install UCX " + built_for +
+                       "install UCX " + releases +
                            ", or add its lib folder to LD_LIBRARY_PATH"};
     }
-    if (ucx.series() != built_for) {
+    if (!ucx.refusal.empty()) {
         return problem{"version-mismatch",
-                       "the plugin was built for UCX " + built_for + ", but " +
-                           ucx.library + " is UCX " + ucx.version,
-                       "put UCX " + built_for +
-                           " first in LD_LIBRARY_PATH, or rebuild the plugin "
-                           "with --with-ucx=DIR (UCX 1.16 to 1.23)"};
+                       "the plugin cannot serve " + ucx.library + " (UCX " +
+                           ucx.version + "): " + ucx.refusal,
+                       "put a release of UCX from " + releases +
+                           " first in LD_LIBRARY_PATH"};
     }
     if (plugin_file.empty()) {
         return problem{"not-installed",
@@ -87,7 +80,7 @@ std::optional<problem> find_dead_end(const ucx_facts &ucx,
                        "the plugin cannot be loaded: " + ucx.load_error,
                        "rebuild the plugin on this system"};
     }
-    const char *separators = has_plugin_path(ucx) ? ":" : ": ";
+    const char *separators = ucx.has_plugin_path ? ":" : ": ";
     if (plugin_file.find_first_of(separators) != std::string::npos) {
         return problem{"bad-location",
                        "a search path cannot name " + plugin_file,
@@ -132,7 +125,7 @@ private:
     {
         const std::string &file = result_.plugin_file;
         const bool loaded = !ucx_.loaded_plugin.empty();
-        if (!has_plugin_path(ucx_)) {
+        if (!ucx_.has_plugin_path) {
             point_ucx_at("LD_PRELOAD", file, split(ucx_.preload, ": "), loaded,
                          "UCX " + ucx_.version +
                              " does not search for plugins");
@@ -180,15 +173,14 @@ private:
 
 } // namespace
 
-activation diagnose(const ucx_facts &ucx, const std::string &own_plugin,
-                    const std::string &built_for)
+activation diagnose(const ucx_facts &ucx, const std::string &own_plugin)
 {
     activation result;
     result.active = contains(ucx.plugin_transports, "rocm_copy");
     result.plugin_file =
         ucx.loaded_plugin.empty() ? own_plugin : ucx.loaded_plugin;
 
-    const auto dead_end = find_dead_end(ucx, result.plugin_file, built_for);
+    const auto dead_end = find_dead_end(ucx, result.plugin_file);
     if (dead_end.has_value() && !result.active) {
         result.problems.push_back(*dead_end);
         return result;

@@ -25,9 +25,8 @@ struct activation {
     words exports;
 };
 
-/// A pure function. `built_for` is the UCX series that `own_plugin` fits.
-activation diagnose(const ucx_facts &ucx, const std::string &own_plugin,
-                    const std::string &built_for);
+/// A pure function.
+activation diagnose(const ucx_facts &ucx, const std::string &own_plugin);
 
 /// Reads a yes/no/try setting as UCX does.
 std::optional<path::mode> parse_ternary(const std::string &text);

@@ -3,6 +3,7 @@
 
 #include "tools/info/early_start.h"
 #include "tools/info/print.h"
+#include "uct/abi/version.h"
 #include "util/error.h"
 
 #include <getopt.h>
@@ -31,7 +32,8 @@ AMD GPU (dma-buf, peermem or staging), why, and how to do better.
   --help       print this text
   --version    print the version
 
-UCX is the first in LD_LIBRARY_PATH, or else the one the plugin was built for.
+UCX is the first in LD_LIBRARY_PATH, else the one it was built with, else the
+system's.
 
 Exit status:
   0   zero-copy: every NIC that UCX uses has dma-buf or peermem
@@ -107,7 +109,8 @@ int run(const options &given)
         print_result(help_text);
     } else if (given.version) {
         print_result(std::string(program) +
-                     " " PACKAGE_VERSION " (built for UCX " UCX_SERIES ")\n");
+                     " " PACKAGE_VERSION " (built for UCX " +
+                     uct::abi::known_releases + ")\n");
     } else if (given.env) {
         print_result(activation_commands());
     } else {

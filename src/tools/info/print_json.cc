@@ -34,7 +34,9 @@ void write_software(json_writer &json, const report &found)
     });
     json.key("plugin").object([&] {
         json.key("version").string(PACKAGE_VERSION);
-        json.key("built_for_ucx").string(UCX_SERIES);
+        // Scripts compare it with the version of UCX, to find a mismatch.
+        json.key("built_for_ucx")
+            .string(found.ucx.is_supported() ? found.ucx.series() : UCX_SERIES);
         json.key("file").string_or_null(found.plugin.plugin_file);
         json.key("loaded").boolean(!found.ucx.loaded_plugin.empty());
         json.key("active").boolean(found.plugin.active);

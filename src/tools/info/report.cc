@@ -115,7 +115,7 @@ report examine_ucx()
     const std::string own_plugin = find_plugin_file();
     report found;
     found.ucx = probe_ucx(own_plugin);
-    found.plugin = diagnose(found.ucx, own_plugin, UCX_SERIES);
+    found.plugin = diagnose(found.ucx, own_plugin);
     found.wanted = parse_ternary(found.ucx.dmabuf).value_or(found.wanted);
     return found;
 }

@@ -4,9 +4,9 @@
 #include "tools/info/ucx_library.h"
 
 #include "tools/info/words.h"
+#include "uct/abi/version.h"
 #include "util/relocatable.h"
 
-#include <dlfcn.h>
 #include <unistd.h>
 
 #include <stdexcept>
@@ -16,13 +16,11 @@ namespace rocm_dmabuf::info {
 namespace {
 
 constexpr const char *soname = "libucp.so.0";
-// Asking for the headers' version would make an older UCX warn.
-constexpr unsigned oldest_api_minor = 16;
 
 std::string choose_library()
 {
     words folders = split(environment("LD_LIBRARY_PATH"), ":;");
-    folders.push_back(relocatable(UCX_LIBDIR));
+    folders.push_back(relocatable(UCX_RUNDIR));
     for (const std::string &folder : folders) {
         std::string file = folder + "/" + soname;
         if (::access(file.c_str(), F_OK) == 0) {
@@ -34,34 +32,19 @@ std::string choose_library()
 
 } // namespace
 
-template <typename Function>
-void ucx_library::resolve(const char *name, Function &function) const
+// Global, as in a program that is linked with UCX.
+ucx_library::ucx_library()
+    : libucp(shared_library::open({choose_library()}, RTLD_LAZY | RTLD_GLOBAL)),
+      file(path_holding(libucp.find("ucp_init_version"))),
+      version(uct::abi::version_of(libucp).text())
 {
-    function = reinterpret_cast<Function>(::dlsym(handle_, name));
-    if (function == nullptr) {
-        throw std::runtime_error(file + " lacks " + name);
-    }
-}
-
-ucx_library::ucx_library() : file(choose_library())
-{
-    // Global, as in a program that is linked with UCX.
-    handle_ = ::dlopen(file.c_str(), RTLD_LAZY | RTLD_GLOBAL);
-    if (handle_ == nullptr) {
-        throw std::runtime_error(::dlerror());
-    }
-    decltype(&::ucp_get_version_string) get_version = nullptr;
-    resolve("ucp_get_version_string", get_version);
-    version = get_version();
-    Dl_info origin{};
-    if (::dladdr(reinterpret_cast<void *>(get_version), &origin) != 0) {
-        file = origin.dli_fname;
-    }
 }
 
 void ucx_library::bind()
 {
-#define UCX_RESOLVE(name) resolve(#name, name);
+    // A preloaded plugin stands in for uct_query_components.
+    const shared_library scope = shared_library::global();
+#define UCX_RESOLVE(name) scope.require(#name, name);
     UCX_FUNCTIONS(UCX_RESOLVE)
 #undef UCX_RESOLVE
 }
@@ -92,8 +75,9 @@ ucx_owner<ucp_context_h> ucx_library::start(const ucp_config_t *config) const
     params.field_mask = UCP_PARAM_FIELD_FEATURES;
     params.features = UCP_FEATURE_TAG;
     ucp_context_h context = nullptr;
-    check(ucp_init_version(UCP_API_MAJOR, oldest_api_minor, &params, config,
-                           &context),
+    // Asking for the headers' version would make an older UCX warn.
+    check(ucp_init_version(UCP_API_MAJOR, uct::abi::oldest_minor, &params,
+                           config, &context),
           "ucp_init");
     return {context, ucp_cleanup};
 }

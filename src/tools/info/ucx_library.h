@@ -1,11 +1,9 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
+#include "uct/abi/binding.h"
+
 #include <ucp/api/ucp.h>
-#include <ucs/config/global_opts.h>
-#include <ucs/config/parser.h>
-#include <ucs/vfs/base/vfs_obj.h>
-#include <uct/api/uct.h>
 
 #include <map>
 #include <memory>
@@ -45,10 +43,10 @@ using ucx_owner =
     std::unique_ptr<std::remove_pointer_t<Handle>, void (*)(Handle)>;
 
 /// The UCX in use: the first in LD_LIBRARY_PATH, else the one that this
-/// program was built for, else the system's. It stays loaded.
+/// program was built with, else the system's. It stays loaded.
 class ucx_library {
 public:
-    /// Throws if there is none. Only `file` and `version` are then set.
+    /// Throws if there is none. The functions are not yet set.
     ucx_library();
 
     /// Fills in the functions. Throws if one is missing.
@@ -63,19 +61,11 @@ public:
 
     ucx_owner<ucp_context_h> start(const ucp_config_t *config) const;
 
+    shared_library libucp;
     std::string file;
     std::string version;
 
-// NOLINTNEXTLINE(bugprone-macro-parentheses): `name` is a declarator
-#define UCX_DECLARE(name) decltype(&::name) name = nullptr;
     UCX_FUNCTIONS(UCX_DECLARE)
-#undef UCX_DECLARE
-
-private:
-    template <typename Function>
-    void resolve(const char *name, Function &function) const;
-
-    void *handle_ = nullptr;
 };
 
 } // namespace rocm_dmabuf::info

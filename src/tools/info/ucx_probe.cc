@@ -6,12 +6,9 @@
 #include "tools/info/child.h"
 #include "tools/info/plugin_file.h"
 #include "tools/info/ucx_library.h"
+#include "uct/abi/adapters.h"
 #include "util/error.h"
 
-#include <dlfcn.h>
-#include <link.h>
-
-#include <array>
 #include <cstdio>
 #include <cstdlib>
 #include <filesystem>
@@ -22,11 +19,6 @@ namespace {
 
 constexpr const char *domain_prefix = "rocm_dmabuf";
 constexpr size_t longest_setting = 64 * 1024;
-
-std::string series_of(const std::string &version)
-{
-    return version.substr(0, version.find('.', version.find('.') + 1));
-}
 
 words describe_context(const ucx_library &ucx, ucp_context_h context)
 {
@@ -45,19 +37,10 @@ words describe_context(const ucx_library &ucx, ucp_context_h context)
 /// The loaded library whose file name starts with `prefix`; empty if none.
 std::string loaded_library(const std::string &prefix)
 {
-    words files;
-    ::dl_iterate_phdr(
-        [](dl_phdr_info *library, size_t, void *list) {
-            static_cast<words *>(list)->emplace_back(library->dlpi_name);
-            return 0;
-        },
-        &files);
-    for (const std::string &file : files) {
-        if (file.find("/" + prefix) != std::string::npos) {
-            return std::filesystem::absolute(file).lexically_normal();
-        }
-    }
-    return "";
+    const words files = loaded_files(prefix);
+    return files.empty()
+               ? ""
+               : std::filesystem::absolute(files.front()).lexically_normal();
 }
 
 void send_global_setting(const ucx_library &ucx, const char *name,
@@ -80,10 +63,9 @@ void send_module_setting(const ucx_library &ucx, const char *name,
         return 1;
     };
     as_text.release = [](void *, const void *) {};
-    std::array<ucs_config_field_t, 2> fields = {
-        {{name, "", "", 0, as_text}, {}}};
+    uct::abi::config_table fields({{name, "", "", 0, as_text}});
     ucs_config_global_list_entry_t table = {
-        name, "", fields.data(), sizeof(std::string), {}, 0};
+        name, "", fields.fields(), sizeof(std::string), {}, 0};
 
     std::string value;
     ucx.check(ucx.ucs_config_parser_fill_opts(&value, &table, "UCX_", 0),
@@ -95,13 +77,18 @@ void send_settings(const ucx_library &ucx, const send_result &send)
 {
     send_global_setting(ucx, "PLUGIN_PATH", send);
     send_global_setting(ucx, "MODULES", send);
-    // The parser's structures differ between series.
-    if (series_of(ucx.version) == UCX_SERIES) {
-        for (const char *name :
-             {"TLS", "IB_GPU_DIRECT_RDMA", "ROCM_COPY_DMABUF",
-              "ROCM_DMABUF_ENABLE", "ROCM_DMABUF_ROCR_LIBRARY"}) {
-            send_module_setting(ucx, name, send);
-        }
+    // The plugin decides in the same way.
+    try {
+        uct::ucx = uct::abi::binding(ucx.libucp);
+        uct::abi::ucx_layout = uct::abi::observe_layout(ucx.libucp, uct::ucx);
+    } catch (const error &failure) {
+        send("refusal", failure.what());
+        return;
+    }
+    for (const char *name :
+         {"TLS", "IB_GPU_DIRECT_RDMA", "ROCM_COPY_DMABUF", "ROCM_DMABUF_ENABLE",
+          "ROCM_DMABUF_ROCR_LIBRARY"}) {
+        send_module_setting(ucx, name, send);
     }
 }
 
@@ -162,9 +149,7 @@ std::string try_loading(const std::string &plugin_file)
 {
     return run_in_child([&](const send_result &) {
                const ucx_library ucx;
-               if (::dlopen(plugin_file.c_str(), RTLD_LAZY) == nullptr) {
-                   throw std::runtime_error(::dlerror());
-               }
+               shared_library::open({plugin_file}, RTLD_LAZY);
            })
         .failure;
 }
@@ -173,7 +158,7 @@ std::string try_loading(const std::string &plugin_file)
 
 std::string ucx_facts::series() const
 {
-    return series_of(version);
+    return version.substr(0, version.rfind('.'));
 }
 
 words ucx_facts::ports_of(const std::string &nic_name) const
@@ -203,6 +188,8 @@ ucx_facts probe_ucx(const std::string &plugin_file)
     facts.verbs_library = outcome.result("verbs_library");
     facts.failure = outcome.failure;
     facts.messages = outcome.messages;
+    facts.refusal = outcome.result("refusal");
+    facts.has_plugin_path = outcome.results.count("PLUGIN_PATH") != 0;
     facts.plugin_path = setting("PLUGIN_PATH");
     facts.modules = setting("MODULES", "all");
     facts.tls = setting("TLS", "all");
@@ -215,7 +202,7 @@ ucx_facts probe_ucx(const std::string &plugin_file)
     facts.plugin_transports = split(outcome.result("transports"), ",");
     facts.ports = split(outcome.result("ports"), ",");
     if (facts.loaded_plugin.empty() && !plugin_file.empty() &&
-        facts.series() == UCX_SERIES) {
+        facts.is_supported()) {
         facts.load_error = try_loading(plugin_file);
     }
     return facts;

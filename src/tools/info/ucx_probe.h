@@ -15,6 +15,9 @@ struct ucx_facts {
     std::string failure; ///< Why ucp_init did not succeed; empty if it did.
     words messages;      ///< What UCX printed.
 
+    std::string refusal; ///< Why the plugin cannot serve it; empty if it can.
+    bool has_plugin_path = false;
+
     /// Settings as UCX sees them, so ucx.conf counts.
     std::string plugin_path;
     std::string modules = "all";
@@ -29,6 +32,8 @@ struct ucx_facts {
     std::string load_error;    ///< Why it cannot be loaded at all.
     words plugin_transports;   ///< Those of the plugin that UCP selected.
     words ports;               ///< Devices that UCP selected, as "mlx5_0:1".
+
+    bool is_supported() const { return !version.empty() && refusal.empty(); }
 
     /// "1.22" of "1.22.0".
     std::string series() const;

@@ -24,12 +24,4 @@ struct allocator {
     void *(*memset)(void *to, int value, size_t length);
 };
 
-// Both are weak, because a preloaded module is in other programs too.
-#pragma GCC visibility push(default)
-extern "C" {
-[[gnu::weak]] extern const allocator *ucx_perf_mem_type_allocators[];
-[[gnu::weak]] void ucp_get_version(unsigned *, unsigned *, unsigned *);
-}
-#pragma GCC visibility pop
-
 } // namespace rocm_dmabuf::perftest

@@ -7,6 +7,7 @@
 
 #include "rocm/api.h"
 #include "tools/perftest/allocator.h"
+#include "uct/abi/version.h"
 #include "util/error.h"
 
 #include <cstdio>
@@ -70,28 +71,25 @@ const allocator rocm_allocator{UCS_MEMORY_TYPE_ROCM,
                                copy,
                                fill};
 
-std::string series_name(unsigned major, unsigned minor)
-{
-    return std::to_string(major) + "." + std::to_string(minor);
-}
-
+// A preloaded module is in other programs too. Nothing shows the allocator's
+// layout, so here the version has to be trusted.
 [[gnu::constructor]] void on_load() noexcept
 {
-    if (ucx_perf_mem_type_allocators == nullptr || ucp_get_version == nullptr) {
+    const shared_library program = shared_library::global();
+    const allocator **allocators = nullptr;
+    if (!program.bind("ucx_perf_mem_type_allocators", allocators) ||
+        program.find("ucp_get_version") == nullptr) {
         return;
     }
-    unsigned major = 0;
-    unsigned minor = 0;
-    unsigned patch = 0;
-    ucp_get_version(&major, &minor, &patch);
-    if (major != UCT_VERNO_MAJOR || minor != UCT_VERNO_MINOR) {
-        complain("disabled: it was built for UCX " +
-                 series_name(UCT_VERNO_MAJOR, UCT_VERNO_MINOR) +
-                 " but loaded into UCX " + series_name(major, minor));
+    const uct::abi::version ucx = uct::abi::version_of(program);
+    if (!ucx.is_known()) {
+        complain(std::string("disabled: it was built for UCX ") +
+                 uct::abi::known_releases + " but loaded into UCX " +
+                 ucx.text());
         return;
     }
     // UCX's own module wins: if it comes later, it takes the slot from us.
-    const allocator *&slot = ucx_perf_mem_type_allocators[UCS_MEMORY_TYPE_ROCM];
+    const allocator *&slot = allocators[UCS_MEMORY_TYPE_ROCM];
     if (slot == nullptr) {
         slot = &rocm_allocator;
     }

@@ -1,25 +1,31 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
-// The private layouts of UCX that a memory domain needs, for the minor version
-// whose public headers are installed. Members have UCX's names, so that a test
-// can compare them with the debug information of the installed libraries.
+// The private layouts of UCX that a memory domain needs, as far as they are the
+// same in every supported release; layout.h has the rest. Members have UCX's
+// names, so that a test can compare them with UCX's debug information.
 
 #include <ucm/api/ucm.h>
 #include <ucs/config/parser.h>
 #include <ucs/datastruct/list.h>
-#include <ucs/type/class.h>
+#include <ucs/datastruct/string_buffer.h>
 #include <uct/api/uct.h>
 
-#define UCX_MINOR UCT_VERNO_MINOR
-#if UCT_VERNO_MAJOR != 1 || UCX_MINOR < 16 || UCX_MINOR > 23
-#error "UCX 1.16 to 1.23 is needed"
-#endif
+#include <array>
 
 namespace rocm_dmabuf::uct::abi {
 
-/// An operation that we only ever refuse, whatever its arguments.
-using refused_op = ucs_status_t (*)();
+/// An operation whose arguments do not matter here.
+using any_op = ucs_status_t (*)();
+
+/// More entries than any of UCX's private tables of operations has.
+inline constexpr size_t table_room = 32;
+
+template <typename To, typename From>
+To cast_op(From op)
+{
+    return reinterpret_cast<To>(reinterpret_cast<void (*)()>(op));
+}
 
 struct component;
 struct md_ops;
@@ -30,7 +36,7 @@ struct md {
     struct component *component;
 };
 
-/// uct_md_attr_v2_t
+/// The head of uct_md_attr_v2_t
 struct md_attr {
     uint64_t field_mask;
     uint64_t max_alloc;
@@ -39,9 +45,10 @@ struct md_attr {
     uint64_t reg_mem_types;
     uint64_t reg_nonblock_mem_types;
     uint64_t cache_mem_types;
-#if UCX_MINOR >= 18
-    uint64_t gva_mem_types;
-#endif
+};
+
+/// Its later members, which 1.18 moved
+struct md_attr_tail {
     uint64_t detect_mem_types;
     uint64_t alloc_mem_types;
     uint64_t access_mem_types;
@@ -53,15 +60,11 @@ struct md_attr {
     size_t exported_mkey_packed_size;
     char global_id[UCT_MD_GLOBAL_ID_MAX];
     size_t reg_alignment;
-#if UCX_MINOR >= 22
-    uint8_t required_mem_flags;
-#endif
 };
 inline constexpr uint64_t md_flag_invalidate_rma = 1 << 11;
 inline constexpr uint64_t md_flag_invalidate_amo = 1 << 12;
 
-#if UCX_MINOR >= 22
-/// uct_md_mem_attr_v2_t
+/// uct_md_mem_attr_v2_t. Its last member exists if the mask asks for it.
 struct mem_attr {
     uint64_t field_mask;
     ucs_memory_type_t mem_type;
@@ -73,23 +76,20 @@ struct mem_attr {
     uint8_t mem_flags;
 };
 inline constexpr uint64_t mem_attr_field_mem_flags = 1 << 6;
-#else
-using mem_attr = uct_md_mem_attr_t;
-#endif
+inline constexpr uint8_t mem_flag_registrable = 1 << 0;
 
-/// uct_md_mem_reg_params_t
+/// uct_md_mem_reg_params_t. Its last member exists if the mask has it.
 struct reg_params {
     uint64_t field_mask;
     uint64_t flags;
     int dmabuf_fd;
     size_t dmabuf_offset;
-#if UCX_MINOR >= 22
     ucs_memory_type_t mem_type;
-#endif
 };
 inline constexpr uint64_t reg_field_flags = 1 << 0;
 inline constexpr uint64_t reg_field_dmabuf_fd = 1 << 1;
 inline constexpr uint64_t reg_field_dmabuf_offset = 1 << 2;
+inline constexpr uint64_t reg_field_mem_type = 1 << 3;
 
 /// uct_md_mem_dereg_params_t
 struct dereg_params {
@@ -119,32 +119,35 @@ struct nic_memh {
     uint32_t flags;
 };
 
-/// uct_md_ops_t
+// Two operations gained an argument in 1.19.
+using mem_alloc_op = ucs_status_t (*)(md *, size_t *, void **,
+                                      ucs_memory_type_t, ucs_sys_device_t,
+                                      unsigned, const char *, uct_mem_h *);
+using mem_alloc_without_device = ucs_status_t (*)(md *, size_t *, void **,
+                                                  ucs_memory_type_t, unsigned,
+                                                  const char *, uct_mem_h *);
+using rkey_unpack_op = ucs_status_t (*)(component *, const void *, uct_rkey_t *,
+                                        void **);
+using rkey_unpack_with_params = ucs_status_t (*)(component *, const void *,
+                                                 const void *, uct_rkey_t *,
+                                                 void **);
+
+/// The head of uct_md_ops_t
 struct md_ops {
     void (*close)(md *);
     ucs_status_t (*query)(md *, md_attr *);
-    ucs_status_t (*mem_alloc)(md *, size_t *, void **, ucs_memory_type_t,
-#if UCX_MINOR >= 19
-                              ucs_sys_device_t,
-#endif
-                              unsigned, const char *, uct_mem_h *);
+    mem_alloc_op mem_alloc;
     ucs_status_t (*mem_free)(md *, uct_mem_h);
-    refused_op mem_advise;
+    any_op mem_advise;
     ucs_status_t (*mem_reg)(md *, void *, size_t, const reg_params *,
                             uct_mem_h *);
     ucs_status_t (*mem_dereg)(md *, const dereg_params *);
     ucs_status_t (*mem_query)(md *, const void *, size_t, mem_attr *);
     ucs_status_t (*mkey_pack)(md *, uct_mem_h, void *, size_t,
                               const pack_params *, void *);
-    refused_op mem_attach;
+    any_op mem_attach;
     ucs_status_t (*detect_memory_type)(md *, const void *, size_t,
                                        ucs_memory_type_t *);
-#if UCX_MINOR >= 21
-    refused_op mem_elem_pack;
-#endif
-#if UCX_MINOR >= 23
-    void (*mem_elem_release)(md *, void *);
-#endif
 };
 
 /// uct_component_t
@@ -153,13 +156,9 @@ struct component {
     ucs_status_t (*query_md_resources)(component *, uct_md_resource_desc_t **,
                                        unsigned *);
     ucs_status_t (*md_open)(component *, const char *, const void *, md **);
-    refused_op cm_open;
-    ucs_status_t (*rkey_unpack)(component *, const void *,
-#if UCX_MINOR >= 19
-                                const void *,
-#endif
-                                uct_rkey_t *, void **);
-    refused_op rkey_ptr;
+    any_op cm_open;
+    rkey_unpack_op rkey_unpack;
+    any_op rkey_ptr;
     ucs_status_t (*rkey_release)(component *, uct_rkey_t, void *);
     ucs_status_t (*rkey_compare)(component *, uct_rkey_t, uct_rkey_t,
                                  const void *, int *);
@@ -206,7 +205,7 @@ enum class ep_operation : unsigned {
     get_zcopy = 8,
 };
 
-/// uct_perf_attr_t
+/// The head of uct_perf_attr_t
 struct perf_attr {
     uint64_t field_mask;
     ep_operation operation;
@@ -217,19 +216,12 @@ struct perf_attr {
     double send_pre_overhead;
     double send_post_overhead;
     double recv_overhead;
-    uct_ppn_bandwidth_t bandwidth;
-#if UCX_MINOR >= 19
-    uct_ppn_bandwidth_t path_bandwidth;
-#endif
-    ucs_linear_func_t latency;
-    size_t max_inflight_eps;
-#if UCX_MINOR >= 17
-    uint64_t flags;
-#endif
 };
 inline constexpr uint64_t perf_field_operation = 1 << 0;
 inline constexpr uint64_t perf_field_local_memory_type = 1 << 1;
 inline constexpr uint64_t perf_field_remote_memory_type = 1 << 2;
+inline constexpr uint64_t perf_field_send_pre_overhead = 1 << 5;
+inline constexpr uint64_t perf_field_recv_overhead = 1 << 7;
 
 /// The head of uct_iface_is_reachable_params_t
 struct reachable_params {
@@ -253,38 +245,18 @@ struct connected_params {
 inline constexpr uint64_t connected_field_device_addr = 1 << 0;
 inline constexpr uint64_t connected_field_iface_addr = 1 << 1;
 
-/// uct_iface_internal_ops_t
-struct internal_ops {
-#if UCX_MINOR == 20 || UCX_MINOR >= 22
-    ucs_status_t (*iface_query_v2)(uct_iface_h, void *);
-#endif
+/// The members of uct_iface_internal_ops_t that we have, wherever they lie
+struct iface_callbacks {
     ucs_status_t (*iface_estimate_perf)(uct_iface_h, perf_attr *);
-    void (*iface_vfs_refresh)(uct_iface_h);
-#if UCX_MINOR == 20
-    refused_op iface_mem_element_pack;
-#endif
-    refused_op ep_query;
-    refused_op ep_invalidate;
-    refused_op ep_connect_to_ep_v2;
     int (*iface_is_reachable_v2)(uct_iface_h, const reachable_params *);
     int (*ep_is_connected)(uct_ep_h, const connected_params *);
-#if UCX_MINOR >= 20
-    refused_op ep_get_device_ep;
-#endif
-#if UCX_MINOR >= 22
-    refused_op ep_put_sgl_zcopy;
-#endif
-#if UCX_MINOR >= 23
-    refused_op ep_get_sgl_zcopy;
-    refused_op ep_outstanding_purge;
-#endif
 };
 
 /// uct_base_iface_t. Past its head it varies with UCX's build options, and a
 /// transport without active messages may leave it zeroed.
 struct base_iface {
     uct_iface_t super;
-    struct internal_ops *internal_ops;
+    void *internal_ops;
     struct md *md;
     char rest[1536];
 };
@@ -307,6 +279,15 @@ struct [[gnu::packed]] atomic_request {
     } req;
     uint8_t length;
     uint8_t opcode;
+};
+
+/// ucm_event_t::mem_type. Before 1.22, UCX reads only the first three members.
+struct memory_event {
+    void *address;
+    size_t size;
+    unsigned mem_type;
+    ucs_sys_device_t sys_dev;
+    uint8_t mem_flags;
 };
 
 /// ucm_event_handler_t
@@ -332,6 +313,36 @@ struct reloc_patch {
     void *prev_value;
     ucs_list_link_t list;
     char **blacklist;
+};
+
+/// What UCX's libraries export without declaring it in an installed header
+struct private_symbols {
+    ucs_list_link_t *uct_components_list = nullptr;
+    ucs_list_link_t *ucm_event_installer_list = nullptr;
+    ucs_config_field_t *uct_iface_config_table = nullptr;
+
+    ucs_status_t (*uct_md_query_single_md_resource)(component *,
+                                                    uct_md_resource_desc_t **,
+                                                    unsigned *) = nullptr;
+    ucs_status_t (*uct_single_device_resource)(md *, const char *,
+                                               uct_device_type_t,
+                                               ucs_sys_device_t, tl_device **,
+                                               unsigned *) = nullptr;
+    ucs_status_t (*uct_base_rkey_compare)(component *, uct_rkey_t, uct_rkey_t,
+                                          const void *, int *) = nullptr;
+    int (*uct_base_iface_is_reachable)(uct_iface_h, const uct_device_addr_t *,
+                                       const uct_iface_addr_t *) = nullptr;
+    ucs_status_t (*uct_base_iface_estimate_perf)(uct_iface_h,
+                                                 perf_attr *) = nullptr;
+    ucs_status_t (*ucm_reloc_modify)(reloc_patch *) = nullptr;
+    void (*ucm_event_dispatch)(ucm_event_type_t, ucm_event_t *) = nullptr;
+    void (*ucm_event_enter)() = nullptr;
+    void (*ucm_event_leave)() = nullptr;
+
+    // Some supported releases lack these.
+    void (*ucs_config_doc_nop)(ucs_string_buffer_t *, const void *) = nullptr;
+    ucs_status_t (*uct_iface_base_query_v2)(uct_iface_h, void *) = nullptr;
+    void (*uct_md_base_md_query)(md_attr *) = nullptr;
 };
 
 } // namespace rocm_dmabuf::uct::abi

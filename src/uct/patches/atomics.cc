@@ -126,16 +126,17 @@ ucs_status_t on_request(void *worker, void *data, size_t length,
 
 void serve_atomics(const shared_library &ucp)
 {
-    static ranked_mutex mutex;
-    const lock_guard lock(mutex);
     auto *entry = static_cast<abi::am_handler *>(
         ucp.find("ucp_am_handler_UCP_AM_ID_ATOMIC_REQ"));
-    if (entry == nullptr) {
+    const bool is_known = size_of_symbol(entry) == sizeof(abi::am_handler);
+    static ranked_mutex mutex;
+    const lock_guard lock(mutex);
+    if (!is_known) {
         static std::once_flag once;
         std::call_once(once, [] {
             PLUGIN_LOG(UCS_LOG_LEVEL_WARN,
-                       "this UCP hides its handler of atomic operations, so "
-                       "do not use them on GPU memory");
+                       "this UCP hides its handler of atomic operations, or "
+                       "has an unknown one, so do not use them on GPU memory");
         });
     } else if (entry->cb != on_request<&abi::am_handler::cb>) {
         original = *entry;

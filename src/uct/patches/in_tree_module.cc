@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
-#include "uct/abi/symbols.h"
+#include "uct/abi/adapters.h"
 #include "uct/patches/patches.h"
 #include "util/mutex.h"
 
@@ -30,7 +30,8 @@ void unlist(ucs_config_global_list_entry_t &table)
 
 void supersede_component(const char *name)
 {
-    if (abi::component *in_tree = abi::find_component(name)) {
+    if (abi::component *in_tree =
+            abi::find_component(*ucx.uct_components_list, name)) {
         in_tree->query_md_resources = report_no_domain;
     }
 }
@@ -38,7 +39,7 @@ void supersede_component(const char *name)
 void supersede_event_installer()
 {
     abi::for_each_in<abi::event_installer>(
-        abi::ucm_event_installer_list, [](abi::event_installer &each) {
+        *ucx.ucm_event_installer_list, [](abi::event_installer &each) {
             if (path_holding(&each).find("/libucm_rocm.so") !=
                 std::string::npos) {
                 each.install = [](int /*events*/) { return UCS_OK; };
@@ -52,7 +53,8 @@ void unlist_in_tree_settings()
     static ranked_mutex mutex;
     const lock_guard lock(mutex);
     for (const char *name : {"rocm_cpy", "rocm_ipc"}) {
-        if (abi::component *in_tree = abi::find_component(name)) {
+        if (abi::component *in_tree =
+                abi::find_component(*ucx.uct_components_list, name)) {
             unlist(in_tree->md_config);
             abi::for_each_in<abi::tl>(in_tree->tl_list, [](abi::tl &transport) {
                 unlist(transport.config);

@@ -2,11 +2,9 @@
 #include "config.h"
 
 #include "rocm/existing_memory.h"
-#include "uct/abi/symbols.h"
+#include "uct/abi/adapters.h"
 #include "uct/patches/patches.h"
 #include "uct/status.h"
-
-#include <ucs/memory/memtype_cache.h>
 
 namespace rocm_dmabuf::uct::patches {
 namespace {
@@ -17,23 +15,15 @@ namespace {
 // the range and never goes stale.
 ucm_event_t event_for(uintptr_t base, size_t size)
 {
-    ucm_event_t event{};
-    event.mem_type.address = rocm::pointer_to(base);
-    event.mem_type.size = size;
-    event.mem_type.mem_type = UCS_MEMORY_TYPE_UNKNOWN;
-#if UCX_MINOR >= 22
-    event.mem_type.sys_dev = UCS_SYS_DEVICE_ID_UNKNOWN;
-    event.mem_type.mem_flags = UCS_MEM_FLAG_REGISTRABLE;
-#endif
-    return event;
+    return abi::event_of_unknown_memory(rocm::pointer_to(base), size);
 }
 
 void dispatch(ucm_event_type_t type, uintptr_t base, size_t size)
 {
     ucm_event_t event = event_for(base, size);
-    abi::ucm_event_enter();
-    abi::ucm_event_dispatch(type, &event);
-    abi::ucm_event_leave();
+    ucx.ucm_event_enter();
+    ucx.ucm_event_dispatch(type, &event);
+    ucx.ucm_event_leave();
 }
 
 class event_source final : public rocm::tracker::observer {
@@ -50,7 +40,7 @@ public:
         if (gone.on_gpu()) {
             dispatch(UCM_EVENT_MEM_TYPE_FREE, gone.base, gone.size);
         } else {
-            ucm_vm_munmap(rocm::pointer_to(gone.base), gone.size);
+            ucx.ucm_vm_munmap(rocm::pointer_to(gone.base), gone.size);
         }
     }
 
@@ -97,9 +87,9 @@ void raise_memory_events(rocm::tracker &memory)
 {
     source = new event_source(memory);
     memory.subscribe(*source);
-    ucs_list_add_tail(&abi::ucm_event_installer_list, &installer.list);
+    ucs_list_add_tail(ucx.ucm_event_installer_list, &installer.list);
     // A cache that is older than we are will not ask.
-    if (ucs_memtype_cache_global_instance != nullptr) {
+    if (*ucx.ucs_memtype_cache_global_instance != nullptr) {
         source->report_existing([](uintptr_t base, size_t size) {
             source->on_appeared(base, size);
         });

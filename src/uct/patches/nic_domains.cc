@@ -2,7 +2,7 @@
 #include "config.h"
 
 #include "nic/registration.h"
-#include "uct/abi/symbols.h"
+#include "uct/abi/adapters.h"
 #include "uct/domain.h"
 #include "uct/patches/nic_handles.h"
 #include "uct/patches/patches.h"
@@ -19,7 +19,7 @@ namespace {
 
 /// Stands in for the table of one open RDMA domain. UCX has a table for each
 /// kind of NIC, but two NICs of a kind may need different paths.
-struct routed_ops : abi::md_ops {
+struct routed_ops : abi::md_table {
     abi::md_ops *original;
     std::shared_ptr<nic::router> router;
     nic::routed_nic nic;
@@ -29,6 +29,11 @@ struct routed_ops : abi::md_ops {
 routed_ops &routed(abi::md *domain)
 {
     return *static_cast<routed_ops *>(domain->ops);
+}
+
+abi::md_ops &original_ops(abi::md *domain)
+{
+    return *routed(domain).original;
 }
 
 void close_original(abi::md *domain) noexcept
@@ -66,7 +71,8 @@ class domain_request final : public nic::request {
 public:
     domain_request(abi::md *domain, uintptr_t address, size_t length,
                    const abi::reg_params &params)
-        : request(address, length), domain_(domain), params_(params)
+        : request(address, length), domain_(domain),
+          params_(abi::copy_of(params))
     {
         if ((params.field_mask & abi::reg_field_dmabuf_fd) != 0 &&
             params.dmabuf_fd != UCT_DMABUF_FD_INVALID) {
@@ -178,13 +184,15 @@ ucs_status_t take_over(abi::md *domain, const char *name)
     if (router == nullptr) {
         return UCS_OK;
     }
-    abi::md_attr claims{};
-    const ucs_status_t status = domain->ops->query(domain, &claims);
+    uct_md_attr_t claims{};
+    const ucs_status_t status =
+        ucx.uct_md_query(reinterpret_cast<uct_md_h>(domain), &claims);
     if (status != UCS_OK) {
         return status;
     }
     auto ops = std::make_unique<routed_ops>();
-    static_cast<abi::md_ops &>(*ops) = *domain->ops;
+    static_cast<abi::md_table &>(*ops) =
+        abi::forwarding_table<original_ops>(*domain->ops);
     ops->original = domain->ops;
     ops->close = by_process<close, close_original>;
     ops->query = query;
@@ -194,8 +202,8 @@ ucs_status_t take_over(abi::md *domain, const char *name)
     ops->router = router;
     ops->nic.name = name;
     ops->handles.emplace(domain, claims, shared.memory, shared.registrations);
-    router->add(ops->nic, (claims.flags & UCT_MD_FLAG_REG_DMABUF) != 0,
-                (claims.reg_mem_types & rocm_memory) != 0);
+    router->add(ops->nic, (claims.cap.flags & UCT_MD_FLAG_REG_DMABUF) != 0,
+                (claims.cap.reg_mem_types & rocm_memory) != 0);
     domain->ops = ops.release();
     return UCS_OK;
 }
@@ -254,7 +262,8 @@ ucs_status_t md_open(abi::component *component, const char *name,
 template <size_t Index>
 void wrap()
 {
-    if (abi::component *found = abi::find_component(components[Index].name)) {
+    if (abi::component *found = abi::find_component(*ucx.uct_components_list,
+                                                    components[Index].name)) {
         components[Index].query_md_resources =
             std::exchange(found->query_md_resources, query_md_resources<Index>);
         components[Index].md_open =

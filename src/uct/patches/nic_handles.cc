@@ -69,11 +69,11 @@ struct nic_handles::handle final : abi::nic_memh, nic::registration {
     std::array<std::atomic<uint64_t>, invalidating + 1> packed{};
 };
 
-nic_handles::nic_handles(abi::md *domain, const abi::md_attr &claims,
+nic_handles::nic_handles(abi::md *domain, const uct_md_attr_t &claims,
                          rocm::tracker &memory, nic::registration_table &table)
     : domain_(domain), original_(*domain->ops),
       has_short_keys_(claims.rkey_packed_size == sizeof(uint64_t)),
-      can_invalidate_((claims.flags & UCT_MD_FLAG_INVALIDATE) != 0),
+      can_invalidate_((claims.cap.flags & UCT_MD_FLAG_INVALIDATE) != 0),
       memory_(memory), table_(table)
 {
 }

@@ -13,7 +13,7 @@ namespace rocm_dmabuf::uct::patches {
 /// UCP keeps ours. Other handles pass through. Thread-safe.
 class nic_handles {
 public:
-    nic_handles(abi::md *domain, const abi::md_attr &claims,
+    nic_handles(abi::md *domain, const uct_md_attr_t &claims,
                 rocm::tracker &memory, nic::registration_table &table);
     nic_handles(const nic_handles &) = delete;
     ~nic_handles();

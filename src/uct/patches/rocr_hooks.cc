@@ -2,7 +2,7 @@
 #include "config.h"
 
 #include "rocm/dispatch_tables.h"
-#include "uct/abi/symbols.h"
+#include "uct/abi/adapters.h"
 #include "uct/patches/patches.h"
 #include "uct/status.h"
 
@@ -16,11 +16,11 @@ void patch_relocations(const std::vector<rocm::hook> &hooks)
     for (size_t i = 0; i < hooks.size(); ++i) {
         patches[i].symbol = hooks[i].name;
         patches[i].value = hooks[i].replacement;
-        const ucs_status_t status = abi::ucm_reloc_modify(&patches[i]);
+        const ucs_status_t status = ucx.ucm_reloc_modify(&patches[i]);
         if (status != UCS_OK) {
-            throw error(error_kind::unsupported, std::string("cannot hook ") +
-                                                     hooks[i].name + ": " +
-                                                     ucs_status_string(status));
+            throw error(error_kind::unsupported,
+                        std::string("cannot hook ") + hooks[i].name + ": " +
+                            ucx.ucs_status_string(status));
         }
     }
 }

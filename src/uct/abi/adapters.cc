@@ -1,0 +1,102 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "config.h"
+
+#include "uct/abi/adapters.h"
+
+namespace rocm_dmabuf::uct::abi {
+
+void set_defaults(md_attr &attr)
+{
+    if (ucx.uct_md_base_md_query != nullptr) {
+        ucx.uct_md_base_md_query(&attr);
+        return;
+    }
+    md_attr_tail &tail = tail_of(attr);
+    attr.max_reg = SIZE_MAX;
+    tail.reg_alignment = 1;
+    std::memset(&tail.local_cpus, 0xff, sizeof(tail.local_cpus));
+}
+
+reg_params copy_of(const reg_params &params)
+{
+    reg_params copy{};
+    std::memcpy(&copy, &params,
+                (params.field_mask & reg_field_mem_type) != 0
+                    ? sizeof(copy)
+                    : offsetof(reg_params, mem_type));
+    // A field that is newer than we are stays behind.
+    copy.field_mask &= 2 * reg_field_mem_type - 1;
+    return copy;
+}
+
+std::array<any_op, table_room> fitted(const iface_callbacks &callbacks)
+{
+    auto table = refusing_table<std::array<any_op, table_room>>();
+    table[ucx_layout.iface_estimate_perf] =
+        cast_op<any_op>(callbacks.iface_estimate_perf);
+    table[ucx_layout.iface_is_reachable_v2] =
+        cast_op<any_op>(callbacks.iface_is_reachable_v2);
+    table[ucx_layout.ep_is_connected] =
+        cast_op<any_op>(callbacks.ep_is_connected);
+    if (const std::optional<size_t> slot = ucx_layout.iface_query_v2) {
+        table[*slot] = cast_op<any_op>(ucx.uct_iface_base_query_v2);
+    }
+    return table;
+}
+
+// UCX's default estimate copies an interface's attributes into the struct,
+// whatever its layout. It gets a stand-in that has our figures.
+ucs_status_t set_estimate(perf_attr &attr, double overhead, double latency,
+                          double bandwidth)
+{
+    struct stand_in : uct_iface {
+        uct_iface_attr_t figures;
+    } iface{};
+    iface.figures.overhead = overhead;
+    iface.figures.latency.c = latency;
+    iface.figures.bandwidth.dedicated = bandwidth;
+    iface.ops.iface_query = [](uct_iface_h self, uct_iface_attr_t *figures) {
+        *figures = static_cast<stand_in *>(self)->figures;
+        return UCS_OK;
+    };
+    const ucs_status_t status = ucx.uct_base_iface_estimate_perf(&iface, &attr);
+    attr.recv_overhead = 0;
+    return status;
+}
+
+ucm_event_t event_of_unknown_memory(void *address, size_t size)
+{
+    const memory_event fields{address, size, ucx_layout.unknown_memory_type,
+                              UCS_SYS_DEVICE_ID_UNKNOWN, mem_flag_registrable};
+    ucm_event_t event{};
+    static_assert(sizeof(fields) <= sizeof(event));
+    std::memcpy(&event, &fields, sizeof(fields));
+    return event;
+}
+
+size_t config_field_size(const layout &seen)
+{
+    // Four members of the field, and six or seven of its parser.
+    return (seen.parser_has_doc ? 11 : 10) * sizeof(uintptr_t);
+}
+
+config_table::config_table(std::initializer_list<ucs_config_field_t> fields)
+{
+    const auto append = [&](auto... pointers) {
+        (words_.push_back(reinterpret_cast<uintptr_t>(pointers)), ...);
+    };
+    for (const ucs_config_field_t &field : fields) {
+        const ucs_config_parser_t &parser = field.parser;
+        append(field.name, field.dfl_value, field.doc, field.offset,
+               parser.read, parser.write, parser.clone, parser.release,
+               parser.help);
+        if (ucx_layout.parser_has_doc) {
+            append(ucx.ucs_config_doc_nop);
+        }
+        append(parser.arg);
+    }
+    words_.resize(words_.size() +
+                  config_field_size(ucx_layout) / sizeof(uintptr_t));
+}
+
+} // namespace rocm_dmabuf::uct::abi

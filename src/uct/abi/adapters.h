@@ -1,0 +1,141 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#pragma once
+
+// Fits the plugin's operations and data, which have one form, to the layout of
+// the UCX that is served.
+
+#include "uct/abi/layout.h"
+#include "uct/abi/lists.h"
+
+#include <cstring>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+namespace rocm_dmabuf::uct::abi {
+
+inline ucs_status_t refuse()
+{
+    return UCS_ERR_UNSUPPORTED;
+}
+
+/// Makes an operation refuse, in the way that its return type does.
+template <typename Result, typename... Args>
+void refuse_in(Result (*&slot)(Args...))
+{
+    slot = [](Args... /*unused*/) noexcept -> Result {
+        if constexpr (std::is_same_v<Result, ucs_status_ptr_t>) {
+            return UCS_STATUS_PTR(UCS_ERR_UNSUPPORTED);
+        } else if constexpr (!std::is_void_v<Result>) {
+            return UCS_ERR_UNSUPPORTED;
+        }
+    };
+}
+
+/// A table of operations that all return UCS_ERR_UNSUPPORTED, to start from.
+/// The caller replaces each that returns anything but a status.
+template <typename Table>
+Table refusing_table()
+{
+    Table table{};
+    const any_op op = refuse;
+    for (size_t offset = 0; offset < sizeof(table); offset += sizeof(op)) {
+        std::memcpy(reinterpret_cast<char *>(&table) + offset, &op, sizeof(op));
+    }
+    return table;
+}
+
+/// Has room for the operations that newer releases append.
+struct md_table : md_ops {
+    std::array<any_op, table_room - sizeof(md_ops) / sizeof(any_op)> later;
+};
+
+template <md_ops &(*Original)(md *), size_t Slot>
+uintptr_t forward_later(md *domain, uintptr_t a, uintptr_t b, uintptr_t c,
+                        uintptr_t d, uintptr_t e)
+{
+    const any_op op = reinterpret_cast<any_op *>(&Original(domain) + 1)[Slot];
+    return cast_op<decltype(&forward_later<Original, Slot>)>(op)(domain, a, b,
+                                                                 c, d, e);
+}
+
+template <md_ops &(*Original)(md *), size_t... Slot>
+md_table forwarding_table(const md_ops &known,
+                          std::index_sequence<Slot...> /*all*/)
+{
+    return {known, {cast_op<any_op>(forward_later<Original, Slot>)...}};
+}
+
+/// A copy of one of UCX's own tables, whose length nothing tells.
+template <md_ops &(*Original)(md *)>
+md_table forwarding_table(const md_ops &known)
+{
+    return forwarding_table<Original>(
+        known, std::make_index_sequence<
+                   std::tuple_size_v<decltype(md_table::later)>>());
+}
+
+template <mem_alloc_op Allocate>
+mem_alloc_op fitted()
+{
+    const mem_alloc_without_device older =
+        [](md *domain, size_t *length, void **address, ucs_memory_type_t type,
+           unsigned flags, const char *name, uct_mem_h *memh) {
+            return Allocate(domain, length, address, type,
+                            UCS_SYS_DEVICE_ID_UNKNOWN, flags, name, memh);
+        };
+    return ucx_layout.mem_alloc_takes_device ? Allocate
+                                             : cast_op<mem_alloc_op>(older);
+}
+
+template <rkey_unpack_op Unpack>
+rkey_unpack_op fitted()
+{
+    const rkey_unpack_with_params newer = [](component *owner, const void *key,
+                                             const void * /*params*/,
+                                             uct_rkey_t *rkey, void **handle) {
+        return Unpack(owner, key, rkey, handle);
+    };
+    return ucx_layout.rkey_unpack_takes_params ? cast_op<rkey_unpack_op>(newer)
+                                               : Unpack;
+}
+
+inline md_attr_tail &tail_of(md_attr &attr, const layout &seen = ucx_layout)
+{
+    return *reinterpret_cast<md_attr_tail *>(reinterpret_cast<char *>(&attr) +
+                                             seen.md_attr_tail);
+}
+
+/// For attributes that UCX has zeroed.
+void set_defaults(md_attr &attr);
+
+/// Reads no further than the caller's struct goes.
+reg_params copy_of(const reg_params &params);
+
+/// The table that base_iface::internal_ops points to.
+std::array<any_op, table_room> fitted(const iface_callbacks &callbacks);
+
+/// Fills in what UCX asks for.
+ucs_status_t set_estimate(perf_attr &attr, double overhead, double latency,
+                          double bandwidth);
+
+/// An event about memory whose type UCP is to ask mem_query for.
+ucm_event_t event_of_unknown_memory(void *address, size_t size);
+
+size_t config_field_size(const layout &seen);
+
+/// A table of settings as UCX reads it, with the entry that ends it.
+class config_table {
+public:
+    config_table(std::initializer_list<ucs_config_field_t> fields);
+
+    ucs_config_field_t *fields()
+    {
+        return reinterpret_cast<ucs_config_field_t *>(words_.data());
+    }
+
+private:
+    std::vector<uintptr_t> words_;
+};
+
+} // namespace rocm_dmabuf::uct::abi

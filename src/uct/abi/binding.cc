@@ -1,0 +1,26 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "config.h"
+
+#include "uct/abi/binding.h"
+
+#define UCX_REQUIRE(name) libuct.require(#name, name);
+#define UCX_BIND(name) libuct.bind(#name, name);
+
+namespace rocm_dmabuf::uct::abi {
+
+logger::logger(const shared_library &libuct)
+{
+    UCX_REQUIRE(ucs_global_opts);
+    UCX_REQUIRE(ucs_log_dispatch);
+}
+
+binding::binding(const shared_library &libuct) : logger(libuct)
+{
+    UCX_PRIVATE_SYMBOLS(UCX_REQUIRE);
+    UCX_PUBLIC_SYMBOLS(UCX_REQUIRE);
+    UCX_BIND(ucs_config_doc_nop);
+    UCX_BIND(uct_iface_base_query_v2);
+    UCX_BIND(uct_md_base_md_query);
+}
+
+} // namespace rocm_dmabuf::uct::abi

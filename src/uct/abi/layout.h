@@ -1,0 +1,34 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#pragma once
+
+#include "uct/abi/binding.h"
+
+#include <optional>
+
+namespace rocm_dmabuf::uct::abi {
+
+/// What differs among the builds of UCX that can be served.
+struct layout {
+    size_t md_attr_tail = 0; ///< its offset in uct_md_attr_v2_t
+    bool mem_alloc_takes_device = false;
+    bool rkey_unpack_takes_params = false;
+    /// UCP then stages a range that mem_query calls unregistrable.
+    bool mem_attr_has_flags = false;
+    bool parser_has_doc = false;
+    unsigned unknown_memory_type = 0;
+
+    // Positions in uct_iface_internal_ops_t.
+    size_t iface_estimate_perf = 0;
+    size_t iface_is_reachable_v2 = 0;
+    size_t ep_is_connected = 0;
+    std::optional<size_t> iface_query_v2;
+};
+
+/// Watches UCX's own functions at work on stand-ins, and changes nothing in
+/// UCX. Throws if they show a layout that the plugin cannot fit.
+layout observe_layout(const shared_library &libuct, const binding &bound);
+
+/// That of the UCX that is served.
+inline layout ucx_layout;
+
+} // namespace rocm_dmabuf::uct::abi
