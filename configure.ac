@@ -117,6 +117,7 @@ test/scripts/Makefile
 test/share/Makefile
 test/sim/Makefile
 test/support/Makefile
+test/unit/Makefile
 ])
 AC_OUTPUT
 RD_PRINT_SUMMARY

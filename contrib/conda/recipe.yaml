@@ -13,7 +13,7 @@ outputs:
   - package:
       name: ucx-rocm-dmabuf
     build:
-      string: ucx${{ ucx | replace(".", "") }}_h${{ hash }}_0
+      number: 1
       script:
         - ./autogen.sh
         - ./configure --prefix="$PREFIX" --with-ucx="$PREFIX"
@@ -32,12 +32,13 @@ outputs:
       host:
         - rdma-core
         - rocr-runtime >=6.1
-        - ucx ${{ ucx }}.*
+        - ucx >=1.16,<1.24
         - zlib
+      # Its export would tie the package to one minor version.
+      ignore_run_exports:
+        from_package: [ucx]
       run:
-        # The plugin uses UCX's private ABI, which changes with each minor
-        # version.
-        - ucx ${{ ucx }}.*
+        - ucx >=1.16
         - rocr-runtime >=6.1
     tests:
       - script:

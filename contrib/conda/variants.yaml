@@ -1,6 +1,3 @@
-# One plugin is built for each UCX minor version listed here.
-ucx:
-  - "1.22"
 c_stdlib:
   - sysroot
 c_stdlib_version:

@@ -10,18 +10,45 @@ totals_line() {
 }
 
 forget_results() {
-    find "$1/test" -name '*.trs' -delete
+    find "$1/test" \( -name '*.trs' -o -name '*.xml' \) -delete
+}
+
+# Prints "PASSED FAILED SKIPPED" from the report that GoogleTest has written.
+cases_in() {
+    awk -F '"' '/^ *<testsuite / {
+            for (i = 1; i < NF; i += 2) { sub(/.* /, "", $i); n[$i] += $(i + 1) }
+        }
+        END {
+            not_passed = n["failures="] + n["skipped="] + n["disabled="]
+            print n["tests="] - not_passed, n["failures="] + 0, n["skipped="] + 0
+        }' "$1"
+}
+
+# counts_of PROGRAM: reads PROGRAM.trs, PROGRAM.log and PROGRAM.xml.
+counts_of() {
+    local passed=0 failed=0 skipped=0 verdict
+    verdict=$(sed -n 's/^:global-test-result: //p' "$1.trs")
+    if [ -e "$1.xml" ]; then
+        read -r passed failed skipped < <(cases_in "$1.xml")
+    elif [ "$verdict" = SKIP ]; then
+        skipped=1
+    elif grep -q '^\[ RUN      \]' "$1.log"; then
+        verdict="ended in mid-run"
+    elif [ "$verdict" = PASS ]; then
+        passed=1
+    fi
+    # A crash, or a leak that is found at exit, is in no report.
+    if [[ $failed == 0 && $verdict != @(PASS|SKIP) ]]; then
+        failed=1
+    fi
+    echo "$passed $failed $skipped"
 }
 
 # Prints "PASSED FAILED SKIPPED PROGRAM" for each test program that ran.
 program_results() {
-    local file verdict counts
+    local file
     while read -r file; do
-        file=${file%.trs}
-        verdict=$(sed -n 's/^:global-test-result: //p' "$1/$file.trs")
-        counts=$(awk -v result="$verdict" \
-            -f "$source_dir/contrib/lib/count.awk" "$1/$file.log")
-        echo "$counts $file"
+        echo "$(counts_of "$1/${file%.trs}") ${file%.trs}"
     done < <(cd "$1" && find test -name '*.trs' | sort)
 }
 

@@ -1,29 +1,27 @@
 # rpmbuild -tb [--define 'configure_options ...'] ucx-rocm-dmabuf-VERSION.tar.gz
 
-# The plugin uses UCX's private ABI, which changes with each minor version.
-%global ucx_minor %((pkg-config --modversion ucx || echo 1.16) | cut -d . -f 2)
-%global ucx_next_minor %(expr %{ucx_minor} + 1)
-
 # Modules, not libraries to link against.
 %global __provides_exclude_from ^%{_libdir}/(ucx|%{name})/
+# Only the demo links UCX and ROCr, and the plugin is for any UCX on the machine.
+%global __requires_exclude_from ^%{_bindir}/rocm-dmabuf-demo$
 
 Name:           ucx-rocm-dmabuf
 Version:        0.1.0
-Release:        1.ucx1.%{ucx_minor}%{?dist}
+Release:        2%{?dist}
 Summary:        UCX plugin for zero-copy access to AMD GPU memory
 License:        BSD-3-Clause
 Source0:        %{name}-%{version}.tar.gz
 ExclusiveArch:  x86_64
 
 BuildRequires:  gcc-c++
+BuildRequires:  libstdc++-static
 BuildRequires:  make
 BuildRequires:  pkgconfig(libdrm_amdgpu)
 BuildRequires:  pkgconfig(libibverbs)
 BuildRequires:  pkgconfig(ucx) >= 1.16
 BuildRequires:  pkgconfig(zlib)
 BuildRequires:  (rocm-runtime-devel or hsa-rocr-devel)
-Requires:       ucx >= 1.%{ucx_minor}~
-Requires:       ucx < 1.%{ucx_next_minor}~
+Recommends:     ucx >= 1.16~
 
 %description
 Lets an installed UCX register AMD GPU memory with RDMA NICs through dma-buf,

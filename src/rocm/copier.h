@@ -13,8 +13,8 @@ struct place {
     uintptr_t address = 0;
     size_t length = 0; ///< as much of the range as this one buffer holds
     allocation memory;
-    std::shared_ptr<imported_buffer> import; ///< for a peer's memory
-    host_region *region = nullptr;           ///< for registered host memory
+    std::shared_ptr<peer_buffer> import; ///< for a peer's memory
+    host_region *region = nullptr;       ///< for registered host memory
 };
 
 /// Chooses how bytes get from one place to another: by the CPU, by a GPU that

@@ -12,7 +12,8 @@ namespace rocm_dmabuf::rocm {
 
 imported_buffer::imported_buffer(const runtime &rocm, topology &links, int fd,
                                  gpu_location owner)
-    : memory_{0, 0, next_allocation_id(), rocm.gpu_at(owner), memory_kind::peer}
+    : peer_buffer(
+          {0, 0, next_allocation_id(), rocm.gpu_at(owner), memory_kind::peer})
 {
     std::vector<const gpu *> candidates;
     for (const gpu &each : rocm.gpus) {
@@ -54,7 +55,7 @@ imported_buffer::~imported_buffer()
     count(counter::ipc_mapped_bytes, -static_cast<int64_t>(memory_.size));
 }
 
-bool imported_buffer::is_mapped_for(const gpu &accessor) const
+bool peer_buffer::is_mapped_for(const gpu &accessor) const
 {
     return std::find(accessors_.begin(), accessors_.end(), &accessor) !=
            accessors_.end();

@@ -8,11 +8,23 @@
 
 namespace rocm_dmabuf::rocm {
 
-/// Another process's buffer object, mapped into this one for every GPU that can
-/// reach it. It goes through KFD, which leaves the buffer in VRAM. The VMM
-/// calls would attach to the dma-buf, which moves it to host memory on many
-/// kernels.
-class imported_buffer {
+/// Another process's buffer object, as this one sees it.
+class peer_buffer {
+public:
+    explicit peer_buffer(const allocation &memory) : memory_(memory) {}
+
+    const allocation &memory() const { return memory_; }
+    bool is_mapped_for(const gpu &accessor) const;
+
+protected:
+    allocation memory_;
+    std::vector<const gpu *> accessors_;
+};
+
+/// Maps one for every GPU that can reach it. It goes through KFD, which leaves
+/// the buffer in VRAM. The VMM calls would attach to the dma-buf, which moves
+/// it to host memory on many kernels.
+class imported_buffer : public peer_buffer {
 public:
     /// The caller keeps `fd`, and may close it afterwards. Nothing can be
     /// refused once this has succeeded.
@@ -22,12 +34,7 @@ public:
     imported_buffer &operator=(const imported_buffer &) = delete;
     ~imported_buffer();
 
-    const allocation &memory() const { return memory_; }
-    bool is_mapped_for(const gpu &accessor) const;
-
 private:
-    allocation memory_;
-    std::vector<const gpu *> accessors_;
     std::optional<kfd_mapping> mapping_;
 };
 

@@ -16,7 +16,7 @@ namespace rocm_dmabuf::share {
 /// a copy holds stays here until the copy has finished. Thread-safe.
 class import_cache {
 public:
-    using buffer_ptr = std::shared_ptr<rocm::imported_buffer>;
+    using buffer_ptr = std::shared_ptr<rocm::peer_buffer>;
 
     struct amount {
         size_t bytes;

@@ -5,8 +5,9 @@ ucx_cppflags = $(UCX_CPPFLAGS)
 moduledir = $(libdir)/ucx
 module_LTLIBRARIES = libuct_rocmdmabuf.la
 
-# The tools and the tests observe a UCX with the same code.
-noinst_LTLIBRARIES = libabi.la
+# These are apart because the tools or the tests link them too.
+noinst_LTLIBRARIES = libabi.la libpending.la
+libpending_la_SOURCES = pending_queue.cc pending_queue.h
 libabi_la_SOURCES = \
 	abi/adapters.cc \
 	abi/adapters.h \
@@ -53,16 +54,14 @@ libuct_rocmdmabuf_la_SOURCES = \
 	patches/nic_handles.h \
 	patches/patches.h \
 	patches/rocr_hooks.cc \
-	pending_queue.cc \
-	pending_queue.h \
 	plugin.cc \
 	plugin.h \
 	settings.cc \
 	settings.h \
 	status.cc \
 	status.h
-libuct_rocmdmabuf_la_LIBADD = libabi.la ../nic/libnic.la ../share/libshare.la \
-	../path/libpath.la ../rocm/librocm.la
+libuct_rocmdmabuf_la_LIBADD = libabi.la libpending.la ../nic/libnic.la \
+	../share/libshare.la ../path/libpath.la ../rocm/librocm.la
 libuct_rocmdmabuf_la_LDFLAGS = $(module_ldflags)
 EXTRA_libuct_rocmdmabuf_la_DEPENDENCIES = exports.map
 EXTRA_DIST = exports.map

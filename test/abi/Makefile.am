@@ -13,13 +13,14 @@ else
 TESTS += without-libdw
 endif
 
-AM_CPPFLAGS = -I$(top_srcdir)/src $(UCX_CPPFLAGS) $(LIBDW_CPPFLAGS) \
-	$(GTEST_CPPFLAGS) -DUCX_LIBDIR='"$(UCX_LIBDIR)"'
+AM_CPPFLAGS = -I$(top_srcdir)/src -I$(top_srcdir)/test $(UCX_CPPFLAGS) \
+	$(LIBDW_CPPFLAGS) $(GTEST_CPPFLAGS) -DUCX_LIBDIR='"$(UCX_LIBDIR)"'
 AM_CXXFLAGS = $(WARN_CXXFLAGS) -pthread
 
 test_abi_SOURCES = comparison.cc comparison.h debug_info.cc debug_info.h \
 	declared.cc declarations_test.cc
-test_abi_LDADD = $(LIBDW_LDFLAGS) -ldw -lgtest_main $(GTEST_LIBS)
+test_abi_LDADD = $(top_builddir)/src/uct/libabi.la $(LIBDW_LDFLAGS) -ldw -ldl \
+	-lgtest_main $(GTEST_LIBS)
 
 # The test reads its own debug information, whatever flags the user chose.
 override CXXFLAGS += -g2 -fno-lto -fno-eliminate-unused-debug-types

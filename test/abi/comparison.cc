@@ -34,15 +34,10 @@ std::string kind_of(const std::optional<entry> &type)
     }
 }
 
-uint64_t offset_of(const entry &member)
-{
-    return member.number(DW_AT_data_member_location).value_or(0);
-}
-
 } // namespace
 
 void comparison::structs(const std::string &where, const entry &ours,
-                         const entry &theirs, extent covered)
+                         const entry &theirs, extent covered, size_t start)
 {
     std::vector<entry> our_members = ours.children(DW_TAG_member);
     const std::vector<entry> their_members = theirs.children(DW_TAG_member);
@@ -53,6 +48,9 @@ void comparison::structs(const std::string &where, const entry &ours,
         our_members.pop_back();
         same(where + ": room", std::min(ours.size(), theirs.size()),
              theirs.size());
+    } else if (covered == extent::head_and_option &&
+               our_members.size() > their_members.size()) {
+        our_members.pop_back();
     }
 
     for (const entry &member : our_members) {
@@ -62,8 +60,14 @@ void comparison::structs(const std::string &where, const entry &ours,
             [&](const entry &other) { return other.name() == member.name(); });
         if (same(path, "present",
                  match == their_members.end() ? "absent" : "present")) {
-            same(path + ": offset", offset_of(member), offset_of(*match));
-            types(path, member.type(), match->type());
+            if (covered != extent::scattered) {
+                same(path + ": offset", start + member.offset(),
+                     match->offset());
+            }
+            const auto other = other_forms_.find(member.name());
+            types(path,
+                  other != other_forms_.end() ? other->second : member.type(),
+                  match->type());
         }
     }
 }
@@ -94,7 +98,7 @@ void comparison::types(const std::string &where,
         return;
     }
 
-    if (ours->name() == "refused_op") {
+    if (ours->name() == "any_op") {
         // It ignores its arguments, so only the result has to fit.
         const auto function = unwrap(their_type->type()).type;
         if (same(where, "function", kind_of(function)) && function->type()) {

@@ -12,11 +12,16 @@ enum class extent {
     head,
     /// Our last member is room for the rest.
     head_and_room,
+    /// Our last member may be absent.
+    head_and_option,
+    /// Some members, wherever they lie.
+    scattered,
 };
 
 struct counterpart {
     std::string name;
     extent covered = extent::whole;
+    size_t start = 0; ///< where in it ours begins
 };
 
 /// UCX's struct for each of ours.
@@ -25,10 +30,14 @@ using counterparts = std::map<std::string, counterpart>;
 /// Compares our types with UCX's, and collects the differences in words.
 class comparison {
 public:
-    explicit comparison(const counterparts &names) : names_(names) {}
+    /// `other_forms` has types to take for the members of those names.
+    comparison(const counterparts &names, entries other_forms)
+        : names_(names), other_forms_(std::move(other_forms))
+    {
+    }
 
     void structs(const std::string &where, const entry &ours,
-                 const entry &theirs, extent covered);
+                 const entry &theirs, extent covered, size_t start = 0);
     void signatures(const std::string &where, const entry &ours,
                     const entry &theirs);
 
@@ -45,6 +54,7 @@ private:
     bool same(const std::string &what, uint64_t ours, uint64_t theirs);
 
     const counterparts &names_;
+    const entries other_forms_;
     std::string differences_;
 };
 

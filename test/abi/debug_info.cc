@@ -70,6 +70,21 @@ std::vector<entry> entry::children(int wanted_tag) const
     return list;
 }
 
+uint64_t entry::offset() const
+{
+    return number(DW_AT_data_member_location).value_or(0);
+}
+
+entry entry::member(const std::string &wanted) const
+{
+    for (const entry &each : children(DW_TAG_member)) {
+        if (each.name() == wanted) {
+            return each;
+        }
+    }
+    throw std::out_of_range(name() + " has no member " + wanted);
+}
+
 plain_type unwrap(std::optional<entry> type)
 {
     std::string name;
@@ -87,7 +102,7 @@ plain_type unwrap(std::optional<entry> type)
 }
 
 debug_info::debug_info(const std::vector<std::string> &files,
-                       const std::string &scope)
+                       const std::string &scope, const std::string &unit)
 {
     for (const std::string &path : files) {
         unique_fd fd(open(path.c_str(), O_RDONLY | O_CLOEXEC));
@@ -100,11 +115,13 @@ debug_info::debug_info(const std::vector<std::string> &files,
         }
         opened_.push_back({std::move(fd), {dwarf, dwarf_end}});
 
-        Dwarf_CU *unit = nullptr;
+        Dwarf_CU *next = nullptr;
         Dwarf_Die root;
-        while (dwarf_get_units(dwarf, unit, &unit, nullptr, nullptr, &root,
+        while (dwarf_get_units(dwarf, next, &next, nullptr, nullptr, &root,
                                nullptr) == 0) {
-            search(entry(root), scope);
+            if (entry(root).name().find(unit) != std::string::npos) {
+                search(entry(root), scope);
+            }
         }
     }
 }
@@ -126,7 +143,9 @@ void debug_info::add(const entry &found)
     case DW_TAG_typedef:
     case DW_TAG_structure_type:
         if (const auto [type, name] = unwrap(found);
-            type.has_value() && type->tag() == DW_TAG_structure_type &&
+            type.has_value() &&
+            (type->tag() == DW_TAG_structure_type ||
+             type->tag() == DW_TAG_union_type) &&
             !type->has(DW_AT_declaration) && !name.empty()) {
             structs.emplace(name, *type);
         }

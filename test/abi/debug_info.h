@@ -23,6 +23,9 @@ public:
     bool has(unsigned attribute) const;
     std::optional<uint64_t> number(unsigned attribute) const;
     uint64_t size() const;
+    uint64_t offset() const;
+    /// Throws if the struct has none of that name.
+    entry member(const std::string &wanted) const;
 
     /// Nothing stands for void.
     std::optional<entry> type() const;
@@ -48,12 +51,14 @@ using entries = std::map<std::string, entry>;
 class debug_info {
 public:
     /// Takes those inside the namespace called `scope`, or else at file scope.
+    /// With a `unit`, only from the source file whose path holds that.
     explicit debug_info(const std::vector<std::string> &files,
-                        const std::string &scope = "");
+                        const std::string &scope = "",
+                        const std::string &unit = "");
 
     bool empty() const { return opened_.empty(); }
 
-    entries structs;
+    entries structs; ///< and unions
     entries functions;
     /// Constant variables and enumerators; a scoped one as "type_name".
     std::map<std::string, uint64_t> constants;

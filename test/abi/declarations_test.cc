@@ -1,13 +1,16 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Compares everything that src/uct/abi declares, as the compiler understood it,
-// with the debug information of the installed UCX.
+// and the layout that it observes, with UCX's debug information.
 
 #include "config.h"
 
 #include "comparison.h"
+#include "support/other_ucx.h"
+#include "uct/abi/adapters.h"
 
 #include <dwarf.h>
 #include <gtest/gtest.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -15,11 +18,11 @@
 namespace rocm_dmabuf::test {
 namespace {
 
-const char *const ib_module = UCX_LIBDIR "/ucx/libuct_ib.so";
+using uct::abi::layout;
 
-const counterparts &struct_names()
+counterparts struct_names(const layout &seen)
 {
-    static const counterparts names{
+    return {
         {"am_handler", {"ucp_am_handler"}},
         {"atomic_request", {"ucp_atomic_req_hdr_t"}},
         {"base_iface", {"uct_base_iface", extent::head_and_room}},
@@ -28,22 +31,24 @@ const counterparts &struct_names()
         {"dereg_params", {"uct_md_mem_dereg_params"}},
         {"event_handler", {"ucm_event_handler"}},
         {"event_installer", {"ucm_event_installer"}},
+        {"iface_callbacks", {"uct_iface_internal_ops", extent::scattered}},
         {"iface_config", {"uct_iface_config"}},
-        {"internal_ops", {"uct_iface_internal_ops"}},
         {"md", {"uct_md"}},
-        {"md_attr", {"uct_md_attr_v2_t"}},
-        {"md_ops", {"uct_md_ops"}},
-        {"mem_attr", {"uct_md_mem_attr_v2"}},
+        {"md_attr", {"uct_md_attr_v2_t", extent::head}},
+        {"md_attr_tail", {"uct_md_attr_v2_t", extent::head, seen.md_attr_tail}},
+        {"md_ops", {"uct_md_ops", extent::head}},
+        {"mem_attr",
+         {seen.mem_attr_has_flags ? "uct_md_mem_attr_v2" : "uct_md_mem_attr",
+          extent::head_and_option}},
         {"nic_memh", {"uct_ib_mem_t"}},
         {"pack_params", {"uct_md_mkey_pack_params"}},
-        {"perf_attr", {"uct_perf_attr_t"}},
+        {"perf_attr", {"uct_perf_attr_t", extent::head}},
         {"reachable_params", {"uct_iface_is_reachable_params", extent::head}},
-        {"reg_params", {"uct_md_mem_reg_params"}},
+        {"reg_params", {"uct_md_mem_reg_params", extent::head_and_option}},
         {"reloc_patch", {"ucm_reloc_patch"}},
         {"tl", {"uct_tl"}},
         {"tl_device", {"uct_tl_device_resource"}},
     };
-    return names;
 }
 
 /// UCX's name for one of our constants; empty if its prefix is not listed.
@@ -56,6 +61,7 @@ std::string constant_name(const std::string &ours)
         {"ep_operation_", "UCT_EP_OP_"},
         {"md_flag_", "UCT_MD_FLAG_"},
         {"mem_attr_field_", "UCT_MD_MEM_ATTR_V2_FIELD_"},
+        {"mem_flag_", "UCS_MEM_FLAG_"},
         {"pack_field_", "UCT_MD_MKEY_PACK_FIELD_"},
         {"pack_flag_", "UCT_MD_MKEY_PACK_FLAG_"},
         {"perf_field_", "UCT_PERF_ATTR_FIELD_"},
@@ -72,87 +78,190 @@ std::string constant_name(const std::string &ours)
     return "";
 }
 
-class abi : public testing::Test {
-protected:
-    void SetUp() override
+/// In a child process, since copies of UCX share their libraries' names.
+layout observed_in(const std::string &folder)
+{
+    std::array<int, 2> ends{};
+    EXPECT_EQ(pipe(ends.data()), 0);
+    const unique_fd reader(ends[0]);
+    unique_fd writer(ends[1]);
+    layout seen;
+    const pid_t child = fork();
+    if (child == 0) {
+        [&]() noexcept {
+            const auto libuct = shared_library::open({folder + "/libuct.so.0"});
+            seen = uct::abi::observe_layout(libuct, uct::abi::binding(libuct));
+        }();
+        _exit(write(writer.get(), &seen, sizeof(seen)) < 0 ? 1 : 0);
+    }
+    writer.reset();
+    EXPECT_EQ(read(reader.get(), &seen, sizeof(seen)), sizeof(seen));
+    waitpid(child, nullptr, 0);
+    return seen;
+}
+
+debug_info declared(const std::string &scope)
+{
+    return debug_info({"/proc/self/exe"}, scope, "declared.cc");
+}
+
+/// One installation of UCX, as its compiler and as the plugin see it.
+class installation {
+public:
+    explicit installation(const std::string &folder)
+        : ucx({folder + "/libuct.so", folder + "/libucm.so",
+               folder + "/libucs.so", folder + "/libucp.so",
+               folder + "/ucx/libuct_ib.so"}),
+          seen(observed_in(folder)), names(struct_names(seen)),
+          compare(names, other_forms())
     {
-        if (access(ib_module, F_OK) != 0) {
-            GTEST_SKIP() << "this UCX has no IB module";
+    }
+
+    void check_structs()
+    {
+        ASSERT_EQ(ours.structs.count("md_ops"), 1) << "was this test stripped?";
+        for (const auto &[name, type] : ours.structs) {
+            if (name == "private_symbols") {
+                compare_functions(type);
+            } else if (name == "memory_event") {
+                compare_event(type);
+            } else {
+                ASSERT_EQ(names.count(name), 1)
+                    << "add " << name << " to struct_names()";
+                const counterpart &theirs = names.at(name);
+                ASSERT_EQ(ucx.structs.count(theirs.name), 1) << theirs.name;
+                compare.structs(name, type, ucx.structs.at(theirs.name),
+                                theirs.covered, theirs.start);
+            }
         }
-        if (ucx().empty()) {
-            GTEST_SKIP() << "the UCX in " UCX_LIBDIR
-                            " has no debug information";
+        EXPECT_EQ(compare.differences(), "");
+    }
+
+    // Clang records only the enumerators; GCC also the constant variables.
+    void check_constants() const
+    {
+        ASSERT_FALSE(ours.constants.empty());
+        for (const auto &[name, value] : ours.constants) {
+            const auto theirs = ucx.constants.find(constant_name(name));
+            if (theirs != ucx.constants.end()) {
+                EXPECT_EQ(value, theirs->second) << name;
+            } else if (name != "table_room") {
+                EXPECT_TRUE(is_newer(name)) << "UCX has nothing like " << name;
+            }
         }
     }
 
-    static const debug_info &ucx()
+    void check_observations() const
     {
-        static const debug_info libraries({UCX_LIBDIR "/libuct.so",
-                                           UCX_LIBDIR "/libucm.so",
-                                           UCX_LIBDIR "/libucp.so", ib_module});
-        return libraries;
+        const entry &table = ucx.structs.at("uct_iface_internal_ops");
+        const auto slot = [&](const char *name) {
+            return table.member(name).offset() / sizeof(void *);
+        };
+        EXPECT_EQ(seen.iface_estimate_perf, slot("iface_estimate_perf"));
+        EXPECT_EQ(seen.iface_is_reachable_v2, slot("iface_is_reachable_v2"));
+        EXPECT_EQ(seen.ep_is_connected, slot("ep_is_connected"));
+        if (seen.iface_query_v2) {
+            EXPECT_EQ(*seen.iface_query_v2, slot("iface_query_v2"));
+        } else {
+            EXPECT_THROW(slot("iface_query_v2"), std::out_of_range);
+        }
+        for (const char *name : {"uct_iface_internal_ops", "uct_md_ops"}) {
+            EXPECT_LE(ucx.structs.at(name).size(),
+                      uct::abi::table_room * sizeof(void *));
+        }
+        EXPECT_EQ(seen.unknown_memory_type,
+                  ucx.constants.at("UCS_MEMORY_TYPE_UNKNOWN"));
+        EXPECT_EQ(uct::abi::config_field_size(seen),
+                  ucx.structs.at("ucs_config_field").size());
     }
 
-    static debug_info declared(const std::string &scope)
+    const debug_info ucx;
+
+private:
+    entries other_forms() const
     {
-        return debug_info({"/proc/self/exe"}, scope);
+        const entry &variants = probe.structs.at("variants");
+        entries forms;
+        if (!seen.mem_alloc_takes_device) {
+            forms.emplace("mem_alloc", *variants.member("mem_alloc").type());
+        }
+        if (seen.rkey_unpack_takes_params) {
+            forms.emplace("rkey_unpack",
+                          *variants.member("rkey_unpack").type());
+        }
+        return forms;
     }
+
+    bool is_newer(const std::string &constant) const
+    {
+        if (constant == "reg_field_mem_type") {
+            return ucx.structs.at("uct_md_mem_reg_params").size() <
+                   sizeof(uct::abi::reg_params);
+        }
+        return !seen.mem_attr_has_flags &&
+               constant.find("mem_flag") != std::string::npos;
+    }
+
+    // The plugin has bound every one that it cannot do without.
+    void compare_functions(const entry &symbols)
+    {
+        int compared = 0;
+        for (const entry &pointer : symbols.children(DW_TAG_member)) {
+            const auto theirs = ucx.functions.find(pointer.name());
+            if (theirs != ucx.functions.end()) {
+                compare.signatures(pointer.name(),
+                                   *unwrap(pointer.type()).type->type(),
+                                   theirs->second);
+                ++compared;
+            }
+        }
+        EXPECT_GE(compared, 9);
+    }
+
+    void compare_event(const entry &event) const
+    {
+        const entry theirs =
+            *unwrap(ucx.structs.at("ucm_event").member("mem_type").type()).type;
+        for (const entry &member : theirs.children(DW_TAG_member)) {
+            const entry same = event.member(member.name());
+            EXPECT_EQ(same.offset(), member.offset()) << member.name();
+            EXPECT_EQ(unwrap(same.type()).type->size(),
+                      unwrap(member.type()).type->size());
+        }
+    }
+
+    const debug_info ours = declared("abi");
+    const debug_info probe = declared("probe");
+    const layout seen;
+    const counterparts names;
+    comparison compare;
 };
 
-TEST_F(abi, structs_match)
+std::vector<std::string> library_folders()
 {
-    const debug_info ours = declared("abi");
-    ASSERT_EQ(ours.structs.count("md_ops"), 1) << "was this test stripped?";
-
-    comparison compare(struct_names());
-    for (const auto &[name, type] : ours.structs) {
-        const auto known = struct_names().find(name);
-        // Not ours, but an alias of one in a public header.
-        if (name.rfind("uct_", 0) == 0) {
-            continue;
-        }
-        ASSERT_NE(known, struct_names().end())
-            << "add " << name << " to struct_names()";
-        const auto &[their_name, covered] = known->second;
-        ASSERT_EQ(ucx().structs.count(their_name), 1) << their_name;
-        compare.structs(name, type, ucx().structs.at(their_name), covered);
+    std::vector<std::string> folders{UCX_LIBDIR};
+    for (const std::string &prefix : other_ucx_prefixes()) {
+        folders.push_back(prefix + "/lib");
     }
-    EXPECT_EQ(compare.differences(), "");
+    return folders;
 }
 
-// Clang records only the enumerators; GCC also the constant variables.
-TEST_F(abi, constants_match)
+class abi : public testing::TestWithParam<std::string> {};
+
+INSTANTIATE_TEST_SUITE_P(of, abi, testing::ValuesIn(library_folders()));
+
+TEST_P(abi, matches_the_debug_information)
 {
-    const debug_info ours = declared("abi");
-    ASSERT_FALSE(ours.constants.empty());
-
-    for (const auto &[name, value] : ours.constants) {
-        const std::string their_name = constant_name(name);
-        if (their_name.empty()) {
-            ADD_FAILURE() << "add the prefix of " << name
-                          << " to constant_name()";
-        } else if (ucx().constants.count(their_name) == 0) {
-            ADD_FAILURE() << "UCX has no " << their_name;
-        } else {
-            EXPECT_EQ(value, ucx().constants.at(their_name)) << their_name;
-        }
+    if (access((GetParam() + "/ucx/libuct_ib.so").c_str(), F_OK) != 0) {
+        GTEST_SKIP() << "this UCX has no IB module";
     }
-}
-
-TEST_F(abi, functions_match)
-{
-    const debug_info ours = declared("probe");
-    const auto pointers = ours.structs.at("signatures").children(DW_TAG_member);
-    ASSERT_FALSE(pointers.empty());
-
-    comparison compare(struct_names());
-    for (const entry &pointer : pointers) {
-        const std::string name = pointer.name();
-        ASSERT_EQ(ucx().functions.count(name), 1) << name;
-        compare.signatures(name, *unwrap(pointer.type()).type->type(),
-                           ucx().functions.at(name));
+    installation checked(GetParam());
+    if (checked.ucx.empty()) {
+        GTEST_SKIP() << "this UCX has no debug information";
     }
-    EXPECT_EQ(compare.differences(), "");
+    checked.check_structs();
+    checked.check_constants();
+    checked.check_observations();
 }
 
 } // namespace

@@ -7,11 +7,11 @@ AM_CPPFLAGS += -DHIP_LIBRARY='"$(HIP_LIBRARY)"' \
 	-DBUILD_DIR='"$(abs_top_builddir)"'
 
 if HAVE_GTEST
-check_LTLIBRARIES = libhip.la future_ucx.la wheel_client.la
+check_LTLIBRARIES = libhip.la future_ucx.la odd_ucx.la wheel_client.la
 check_PROGRAMS = test_clients load_locally own_network
 TESTS = test_clients
 if HAVE_OPENMPI
-check_PROGRAMS += openmpi_exchange
+check_PROGRAMS += openmpi_exchange openmpi_own_ucx_exchange
 endif
 if HAVE_MPICH
 check_PROGRAMS += mpich_exchange
@@ -31,6 +31,7 @@ test_clients_SOURCES = \
 	nixl_agent.h \
 	nixl_test.cc \
 	perftest_test.cc \
+	preload_test.cc \
 	programs.h
 test_clients_LDADD = libhip.la $(LDADD)
 
@@ -46,6 +47,9 @@ module_ldflags = -module -avoid-version -rpath $(abs_builddir)
 future_ucx_la_SOURCES = future_ucx.cc
 future_ucx_la_LDFLAGS = $(module_ldflags)
 
+odd_ucx_la_SOURCES = odd_ucx.cc
+odd_ucx_la_LDFLAGS = $(module_ldflags)
+
 wheel_client_la_SOURCES = wheel_client.cc
 wheel_client_la_LIBADD = $(LDADD)
 wheel_client_la_LDFLAGS = $(module_ldflags)
@@ -59,6 +63,12 @@ openmpi_exchange_SOURCES = mpi_exchange.cc
 openmpi_exchange_CPPFLAGS = $(OPENMPI_CPPFLAGS) $(mpi_cppflags)
 openmpi_exchange_LDFLAGS = $(mpi_ldflags)
 openmpi_exchange_LDADD = libhip.la $(LDADD) $(OPENMPI_LDFLAGS) -lmpi
+
+# This one gets the UCX that lies beside Open MPI.
+openmpi_own_ucx_exchange_SOURCES = mpi_exchange.cc
+openmpi_own_ucx_exchange_CPPFLAGS = $(openmpi_exchange_CPPFLAGS)
+openmpi_own_ucx_exchange_LDFLAGS = $(OPENMPI_LDFLAGS) $(mpi_ldflags)
+openmpi_own_ucx_exchange_LDADD = $(openmpi_exchange_LDADD)
 
 mpich_exchange_SOURCES = mpi_exchange.cc
 mpich_exchange_CPPFLAGS = $(MPICH_CPPFLAGS) $(mpi_cppflags)

@@ -100,17 +100,7 @@ protected:
 
     fs::path libucp() const { return folder_ / "libucp-0badcafe.so.0.0.0"; }
 
-    // Changes the version that libucp states to one of the same length.
-    void restate_version(const std::string &replacement) const
-    {
-        const std::string series = "1." + std::to_string(ucx_minor()) + ".";
-        std::string bytes = contents_of(libucp());
-        for (size_t at = 0;
-             (at = bytes.find(series, at)) != std::string::npos;) {
-            bytes.replace(at, series.size(), replacement);
-        }
-        std::ofstream(libucp()) << bytes;
-    }
+    fs::path libuct() const { return folder_ / "libuct-0badcafe.so.0.0.0"; }
 
     fs::path folder_;
 };
@@ -147,11 +137,11 @@ TEST_F(bundle, is_changed_once_and_can_be_changed_back)
     expect_tool({"--remove", folder_}, 0, "^The plugin is not in ");
 }
 
-TEST_F(bundle, of_another_version_is_left_alone)
+TEST_F(bundle, that_is_too_old_is_left_alone)
 {
-    restate_version("1.99.");
+    std::ofstream(libuct()) << "uct_query_components";
     const auto before = fingerprints();
-    install(1, "has UCX 1\\.99, but the plugin was built for UCX 1\\.");
+    install(1, "has a UCX before 1\\.16");
     EXPECT_EQ(fingerprints(), before);
 }
 
@@ -168,9 +158,19 @@ TEST_F(bundle, that_is_unusable_is_refused)
     expect_tool({folder_ / "ucx"}, 1, "is not a bundle of UCX");
 }
 
-TEST_F(bundle, makes_the_stock_plugin_say_that_it_is_bound_elsewhere)
+TEST_F(bundle, needs_no_change_for_a_plugin_that_a_setting_names)
 {
-    run_client("meets_the_plugin_of_another_ucx");
+    run_client("is_served_by_a_preloaded_plugin");
+    if (ucx_minor() >= 22) {
+        run_client("is_served_from_the_plugin_path");
+    }
+}
+
+TEST_F(bundle, shares_a_process_with_another_ucx)
+{
+    run_client("keeps_the_plugin_when_a_second_ucx_starts");
+    install(0, "^Installed ");
+    run_client("uses_its_own_plugin_after_another_ucx_has_started");
 }
 
 } // namespace

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
-// Preloaded, this makes any UCX claim a version that we were not built for.
+// Preloaded, this makes any UCX claim a version that does not exist yet.
 
 extern "C" void ucp_get_version(unsigned *major, unsigned *minor,
                                 unsigned *patch)

@@ -13,12 +13,12 @@ namespace {
 class mpi : public testing::TestWithParam<std::tuple<route, int>> {
 protected:
     static void run(const std::string &name, const std::string &prefix,
-                    const strings &launcher)
+                    const strings &launcher, job ranks_of_mpi = {})
     {
         const auto [expected, ranks] = GetParam();
         const std::string program = test_program(name + "_exchange");
         if (prefix.empty()) {
-            GTEST_SKIP() << "needs configure --with-" << name << "=DIR";
+            GTEST_SKIP() << "configure has not found this MPI";
         }
         if (sanitized) {
             GTEST_SKIP() << "MPI's launchers have no sanitizer";
@@ -37,7 +37,6 @@ protected:
         command.insert(command.end(),
                        {"-n", std::to_string(ranks), program, "--gtest_brief=1",
                         testing::PrintToString(expected)});
-        job ranks_of_mpi;
         if (expected == route::dmabuf) {
             ranks_of_mpi.over_nic().env("UCX_TLS", "rc,self,rocm_copy");
         }
@@ -72,13 +71,45 @@ INSTANTIATE_TEST_SUITE_P(
                std::to_string(std::get<int>(info.param)) + "_ranks";
     });
 
+strings open_mpi_options()
+{
+    return {"--allow-run-as-root",
+            "--oversubscribe",
+            "--bind-to",
+            "none",
+            "--prtemca",
+            "prte_if_include",
+            "lo",
+            "--mca",
+            "btl",
+            "self",
+            "--mca",
+            "pml",
+            "ucx",
+            "--mca",
+            "pml_ucx_tls",
+            "any",
+            "--mca",
+            "pml_ucx_devices",
+            "any"};
+}
+
 TEST_P(mpi, open_mpi)
 {
-    run("openmpi", OPENMPI_PREFIX,
-        {"--allow-run-as-root", "--oversubscribe", "--bind-to", "none",
-         "--prtemca", "prte_if_include", "lo", "--mca", "btl", "self", "--mca",
-         "pml", "ucx", "--mca", "pml_ucx_tls", "any", "--mca",
-         "pml_ucx_devices", "any"});
+    run("openmpi", OPENMPI_PREFIX, open_mpi_options());
+}
+
+// The launcher and the shells around it get the plugin too.
+TEST_P(mpi, open_mpi_on_its_own_ucx_with_the_plugin_preloaded)
+{
+    run("openmpi_own_ucx", OPENMPI_PREFIX, open_mpi_options(),
+        job().preload_plugin());
+    if (!IsSkipped() && access(OPENMPI_PREFIX "/lib/libuct.so.0", F_OK) == 0) {
+        job()
+            .preload_plugin()
+            .logs("libuct.so.0 => " OPENMPI_PREFIX "/", 1)
+            .output_of({"ldd", test_program("openmpi_own_ucx_exchange")});
+    }
 }
 
 TEST_P(mpi, mpich)

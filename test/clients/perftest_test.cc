@@ -137,8 +137,7 @@ TEST_F(perftest, module_disables_itself_in_another_ucx)
     job()
         .without_plugin()
         .env("LD_PRELOAD", test_program(".libs/future_ucx.so ") + module_file)
-        .logs("disabled: it was built for UCX 1\\.[0-9]+ but loaded into UCX "
-              "1\\.99",
+        .logs("disabled: it was built for UCX 1.* but loaded into UCX 1\\.99",
               1)
         .output_of({"sh", "-c", program() + " -h; true"});
 }

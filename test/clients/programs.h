@@ -10,6 +10,8 @@ namespace rocm_dmabuf::test {
 inline const char *const plugin_folder = BUILD_DIR "/src/uct/.libs";
 inline const char *const plugin_file =
     BUILD_DIR "/src/uct/.libs/libuct_rocmdmabuf.so.0";
+inline const char *const demo_program =
+    BUILD_DIR "/src/tools/demo/rocm-dmabuf-demo";
 
 inline std::string test_program(const std::string &name)
 {

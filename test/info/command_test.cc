@@ -62,7 +62,7 @@ TEST(command, has_help_and_version)
 {
     expect(run("\"$tool\" --help"), 0,
            {"Usage:", "--self-test", "Exit status"});
-    expect(run("\"$tool\" --version"), 0, {PACKAGE_VERSION, UCX_SERIES});
+    expect(run("\"$tool\" --version"), 0, {PACKAGE_VERSION, "1.16 to 1.23"});
 }
 
 TEST(command, names_wrong_usage)

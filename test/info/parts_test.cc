@@ -19,6 +19,7 @@ ucx_facts ucx_of(const char *version)
 {
     ucx_facts ucx;
     ucx.version = version;
+    ucx.has_plugin_path = ucx.version >= "1.22";
     ucx.library = "/u/libucp.so.0";
     return ucx;
 }
@@ -37,12 +38,12 @@ TEST(diagnose, points_each_ucx_at_the_plugin_and_keeps_other_entries)
     ucx_facts ucx = ucx_of("1.22.0");
     ucx.plugin_path = "/other";
     ucx.preload = "a.so b.so";
-    activation found = diagnose(ucx, plugin, "1.22");
+    activation found = diagnose(ucx, plugin);
     EXPECT_EQ(codes_of(found.problems), "not-loaded");
     EXPECT_EQ(found.exports, words{"export UCX_PLUGIN_PATH='/p/ucx:/other'"});
 
-    ucx.version = "1.21.0";
-    found = diagnose(ucx, plugin, "1.21");
+    ucx.has_plugin_path = false;
+    found = diagnose(ucx, plugin);
     EXPECT_EQ(found.exports, words{std::string("export LD_PRELOAD='") + plugin +
                                    ":a.so:b.so'"});
     EXPECT_EQ(found.problems.at(0).remedy, found.exports.at(0));
@@ -54,7 +55,7 @@ TEST(diagnose, exports_are_the_same_once_they_are_applied)
     ucx.plugin_path = "/p/ucx";
     ucx.loaded_plugin = plugin;
     ucx.plugin_transports = {"rocm_copy"};
-    const activation found = diagnose(ucx, plugin, "1.23");
+    const activation found = diagnose(ucx, plugin);
     EXPECT_TRUE(found.active);
     EXPECT_EQ(codes_of(found.problems), "");
     EXPECT_EQ(found.exports, words{"export UCX_PLUGIN_PATH='/p/ucx'"});
@@ -65,7 +66,7 @@ TEST(diagnose, widens_allow_lists_as_little_as_it_can)
     const auto cure = [](std::string ucx_facts::*setting, const char *value) {
         ucx_facts ucx = ucx_of("1.22.0");
         ucx.*setting = value;
-        const words exports = diagnose(ucx, plugin, "1.22").exports;
+        const words exports = diagnose(ucx, plugin).exports;
         return exports.size() == 1 ? "" : split(exports.back(), "'").back();
     };
     EXPECT_EQ(cure(&ucx_facts::modules, "^rocm"), "");
@@ -83,19 +84,19 @@ TEST(diagnose, widens_allow_lists_as_little_as_it_can)
 
 TEST(diagnose, offers_no_setting_where_none_helps)
 {
-    const auto dead_end = [](const ucx_facts &ucx, const char *file,
-                             const char *built_for) {
-        const activation found = diagnose(ucx, file, built_for);
+    const auto dead_end = [](const ucx_facts &ucx, const char *file) {
+        const activation found = diagnose(ucx, file);
         EXPECT_EQ(found.exports, words{});
         return codes_of(found.problems);
     };
     ucx_facts ucx = ucx_of("1.18.1");
-    EXPECT_EQ(dead_end({}, plugin, "1.18"), "no-ucx");
-    EXPECT_EQ(dead_end(ucx, plugin, "1.22"), "version-mismatch");
-    EXPECT_EQ(dead_end(ucx, "", "1.18"), "not-installed");
-    EXPECT_EQ(dead_end(ucx, "/a b/plugin", "1.18"), "bad-location");
+    EXPECT_EQ(dead_end({}, plugin), "no-ucx");
+    EXPECT_EQ(dead_end(ucx, ""), "not-installed");
+    EXPECT_EQ(dead_end(ucx, "/a b/plugin"), "bad-location");
     ucx.load_error = "undefined symbol";
-    EXPECT_EQ(dead_end(ucx, plugin, "1.18"), "load-failed");
+    EXPECT_EQ(dead_end(ucx, plugin), "load-failed");
+    ucx.refusal = "it lacks a function";
+    EXPECT_EQ(dead_end(ucx, plugin), "version-mismatch");
 }
 
 TEST(shell_quote, leaves_nothing_for_the_shell_to_expand)

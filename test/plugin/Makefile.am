@@ -28,4 +28,6 @@ if HAVE_SIMULATOR
 test_plugin_SOURCES += foreign_test.cc
 AM_CPPFLAGS += $(DRM_CPPFLAGS)
 endif
+AM_CPPFLAGS += \
+	-DPLUGIN_FILE='"$(abs_top_builddir)/src/uct/.libs/libuct_rocmdmabuf.so.0"'
 test_plugin_LDADD = $(top_builddir)/src/rocm/librocm.la $(LDADD)

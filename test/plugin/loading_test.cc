@@ -6,6 +6,8 @@
 #include "support/job.h"
 #include "support/uct_link.h"
 
+#include <dlfcn.h>
+
 #include <sstream>
 
 namespace rocm_dmabuf::test {
@@ -124,31 +126,6 @@ TEST(absence, a_missing_or_wrong_rocr_gives_one_message)
     }
 }
 
-// ROCM_DMABUF_TEST_OTHER_UCX names prefixes of other minor versions.
-TEST(absence, another_ucx_gives_one_message_that_names_both_versions)
-{
-    const char *prefixes = std::getenv("ROCM_DMABUF_TEST_OTHER_UCX");
-    if (prefixes == nullptr) {
-        GTEST_SKIP() << "ROCM_DMABUF_TEST_OTHER_UCX is not set";
-    }
-    std::istringstream list(prefixes);
-    for (std::string prefix; list >> prefix;) {
-        const std::string listing =
-            job()
-                .preload_plugin()
-                .env("LD_LIBRARY_PATH", prefix + "/lib")
-                .env("LD_BIND_NOW", "1")
-                .logs("disabled: it was built for UCX 1\\." +
-                          std::to_string(ucx_minor()) +
-                          " but loaded into UCX 1\\.[0-9]+",
-                      1)
-                .output_of({prefix + "/bin/ucx_info", "-d"})
-                .value_or("");
-        EXPECT_EQ(count_lines(listing, "Memory domain: self"), 1);
-        EXPECT_EQ(count_lines(listing, "Memory domain: rocm_dmabuf"), 0);
-    }
-}
-
 void transfer_inside_the_node(rank &self, route expected)
 {
     link both(self);
@@ -166,6 +143,14 @@ TEST(beside_ucx, serves_all_gpu_memory_in_either_load_order)
         transfer_inside_the_node(self, route::ipc);
         EXPECT_EQ(find_component("rocm_cpy"), nullptr);
         EXPECT_EQ(find_component("rocm_ipc"), nullptr);
+    });
+}
+
+TEST(beside_ucx, serves_a_program_that_loads_the_module_itself)
+{
+    job().without_plugin().ranks(2).run([](rank &self) {
+        ASSERT_NE(dlopen(PLUGIN_FILE, RTLD_NOW), nullptr) << dlerror();
+        transfer_inside_the_node(self, route::ipc);
     });
 }
 

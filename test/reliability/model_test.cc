@@ -384,6 +384,8 @@ void run_model(job settings, site where)
         .may_log(messages_of_injected_faults)
         .may_log(messages_of_a_lost_peer)
         .may_log(messages_of_a_dead_key)
+        // UCP repeats the status of a transfer whose export was made to fail.
+        .may_log("error during flush: Input/output error")
         .may_log("freed while registered|has not let go|falls back|the range "
                  "spans several")
         .timeout(static_cast<int>(soak_duration().count()) + 300)

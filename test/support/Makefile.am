@@ -23,6 +23,7 @@ libsupport_la_SOURCES = \
 	memory.h \
 	messages.cc \
 	messages.h \
+	other_ucx.h \
 	probes.cc \
 	probes.h \
 	rank.cc \

@@ -32,12 +32,13 @@ std::string choose_library()
 
 } // namespace
 
-// Global, as in a program that is linked with UCX.
 ucx_library::ucx_library()
-    : libucp(shared_library::open({choose_library()}, RTLD_LAZY | RTLD_GLOBAL)),
-      file(path_holding(libucp.find("ucp_init_version"))),
-      version(uct::abi::version_of(libucp).text())
 {
+    // Global, as in a program that is linked with UCX.
+    const shared_library libucp =
+        shared_library::open({choose_library()}, RTLD_LAZY | RTLD_GLOBAL);
+    version = uct::abi::version_of(libucp).text();
+    file = path_holding(libucp.find("ucp_init_version"));
 }
 
 void ucx_library::bind()

@@ -61,7 +61,6 @@ public:
 
     ucx_owner<ucp_context_h> start(const ucp_config_t *config) const;
 
-    shared_library libucp;
     std::string file;
     std::string version;
 

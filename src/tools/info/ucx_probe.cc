@@ -79,8 +79,9 @@ void send_settings(const ucx_library &ucx, const send_result &send)
     send_global_setting(ucx, "MODULES", send);
     // The plugin decides in the same way.
     try {
-        uct::ucx = uct::abi::binding(ucx.libucp);
-        uct::abi::ucx_layout = uct::abi::observe_layout(ucx.libucp, uct::ucx);
+        const shared_library scope = shared_library::global();
+        uct::ucx = uct::abi::binding(scope);
+        uct::abi::ucx_layout = uct::abi::observe_layout(scope, uct::ucx);
     } catch (const error &failure) {
         send("refusal", failure.what());
         return;

@@ -1,0 +1,127 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "config.h"
+
+// One file of the plugin, preloaded into programs of every kind.
+
+#include "clients/programs.h"
+#include "support/job.h"
+#include "support/other_ucx.h"
+
+#include <gtest/gtest.h>
+
+#include <set>
+#include <sstream>
+
+namespace rocm_dmabuf::test {
+namespace {
+
+class preload : public testing::Test {
+protected:
+    void SetUp() override
+    {
+        if (sanitized) {
+            GTEST_SKIP() << "a sanitized plugin brings its runtime along";
+        }
+    }
+};
+
+/// The libraries, threads and signal handling of a program without UCX.
+std::set<std::string> traits_of_cat(job settings)
+{
+    std::istringstream lines(
+        settings.output_of({"cat", "/proc/self/status", "/proc/self/maps"})
+            .value_or(""));
+    std::set<std::string> traits;
+    for (std::string line; std::getline(lines, line);) {
+        if (count_lines(line, "^(Threads|SigCgt|SigBlk|SigIgn):") != 0) {
+            traits.insert(line);
+        } else if (count_lines(line, "\\.so") != 0 &&
+                   // Before glibc 2.34, these are parts of the C library.
+                   count_lines(line, "/lib(dl|pthread)[.-]") == 0) {
+            const std::string name = line.substr(line.rfind('/') + 1);
+            traits.insert(name.substr(0, name.find(".so")));
+        }
+    }
+    return traits;
+}
+
+TEST_F(preload, brings_no_library_handler_or_thread)
+{
+    std::set<std::string> expected = traits_of_cat(job().without_plugin());
+    EXPECT_EQ(expected.count("Threads:\t1"), 1U);
+    expected.insert("libuct_rocmdmabuf");
+    EXPECT_EQ(traits_of_cat(job().preload_plugin()), expected);
+}
+
+TEST_F(preload, lets_sleep_die_of_a_hangup)
+{
+    const auto inherited = std::signal(SIGHUP, SIG_DFL);
+    job()
+        .preload_plugin()
+        .logs("^status 129$", 1)
+        .output_of(
+            {"sh", "-c",
+             "sleep 20 & until grep -q '(sleep) S' /proc/$!/stat; do :; done; "
+             "kill -HUP $!; wait $!; echo status $?"});
+    std::signal(SIGHUP, inherited);
+}
+
+TEST_F(preload, wakes_when_ucx_comes_through_dlopen)
+{
+    job()
+        .without_plugin()
+        .env("WHEEL_CLIENT", test_program(".libs/wheel_client.so"))
+        .logs("PASSED.* 1 test", 1)
+        .output_of({test_program("load_locally"),
+                    "--gtest_filter=wheel.is_served_by_a_preloaded_plugin"});
+}
+
+TEST_F(preload, serves_every_other_ucx)
+{
+    if (other_ucx_prefixes().empty()) {
+        GTEST_SKIP() << "ROCM_DMABUF_TEST_OTHER_UCX is not set";
+    }
+    for (const std::string &prefix : other_ucx_prefixes()) {
+        job demo = job().preload_plugin().logs("^Verified: ", 1);
+        demo.env("LD_LIBRARY_PATH", prefix + "/lib").env("LD_BIND_NOW", "1");
+        job(demo).logs("^Path: rocm_ipc", 1).output_of({demo_program});
+        demo.over_nic()
+            .logs("^Path: .*through dma-buf", 1)
+            .output_of({demo_program});
+    }
+}
+
+job with_shim(const std::string &name)
+{
+    return job().without_plugin().env(
+        "LD_PRELOAD", test_program(".libs/" + name + ".so ") + plugin_file);
+}
+
+TEST_F(preload, serves_an_unknown_version_whose_layout_it_knows)
+{
+    with_shim("future_ucx")
+        .may_log("UCP API version is incompatible")
+        .logs("^Path: rocm_ipc", 1)
+        .logs("^Verified: ", 1)
+        .output_of({demo_program});
+}
+
+TEST_F(preload, declines_a_known_version_whose_layout_is_another)
+{
+    with_shim("odd_ucx")
+        .logs("rocm_dmabuf: ", 1)
+        .logs("disabled: it cannot serve the UCX of .*/libuct.*: its mkey_pack "
+              "has an unknown layout",
+              1)
+        .logs("Memory domain: self", 1)
+        .logs("Memory domain: rocm_dmabuf", 0)
+        .output_of({ucx_program("ucx_info"), "-d"});
+    with_shim("odd_ucx")
+        .logs("\"code\": \"version-mismatch\"", 1)
+        .may_log("rocm_dmabuf: disabled")
+        .output_of({"sh", "-c", "\"$0\" --json; [ $? = 2 ]",
+                    BUILD_DIR "/src/tools/info/rocm-dmabuf-info"});
+}
+
+} // namespace
+} // namespace rocm_dmabuf::test

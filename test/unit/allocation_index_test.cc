@@ -1,0 +1,100 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "config.h"
+
+#include "rocm/allocation_index.h"
+
+#include <gtest/gtest.h>
+
+#include <thread>
+
+namespace rocm_dmabuf::test {
+namespace {
+
+class allocation_index : public testing::Test {
+protected:
+    uint64_t add(uintptr_t base, size_t size, uint64_t id)
+    {
+        return index.insert({base, size, id}, displaced).id;
+    }
+
+    uint64_t id_at(uintptr_t address) const
+    {
+        return index.find(address).value_or(rocm::allocation{}).id;
+    }
+
+    rocm::allocation_index index;
+    std::vector<rocm::allocation> displaced;
+};
+
+TEST_F(allocation_index, tells_neighbours_in_one_page_apart)
+{
+    add(0x1000, 0x100, 1);
+    add(0x1100, 0x100, 2);
+    EXPECT_EQ(id_at(0xfff), 0U);
+    EXPECT_EQ(id_at(0x1000), 1U);
+    EXPECT_EQ(id_at(0x10ff), 1U);
+    EXPECT_EQ(id_at(0x1100), 2U);
+    EXPECT_EQ(id_at(0x1200), 0U);
+}
+
+TEST_F(allocation_index, keeps_a_known_range_and_displaces_overlapping_ones)
+{
+    add(0x1000, 0x1000, 1);
+    add(0x2000, 0x1000, 2);
+    add(0x3000, 0x1000, 3);
+    EXPECT_EQ(add(0x1000, 0x1000, 4), 1U);
+    EXPECT_TRUE(displaced.empty());
+    EXPECT_EQ(add(0x1800, 0x1800, 5), 5U);
+    ASSERT_EQ(displaced.size(), 2U);
+    EXPECT_EQ(displaced[0].id, 1U);
+    EXPECT_EQ(displaced[1].id, 2U);
+    EXPECT_EQ(id_at(0x1000), 0U);
+    EXPECT_EQ(id_at(0x3000), 3U);
+}
+
+TEST_F(allocation_index, forgets_an_earlier_answer_when_the_address_is_reused)
+{
+    add(0x1000, 0x1000, 1);
+    EXPECT_EQ(id_at(0x1800), 1U);
+    EXPECT_EQ(index.remove(0x1fff, 1).size(), 1U);
+    EXPECT_EQ(id_at(0x1800), 0U);
+    add(0x1000, 0x1000, 2);
+    EXPECT_EQ(id_at(0x1800), 2U);
+}
+
+TEST_F(allocation_index, marks_an_allocation_but_not_its_successor)
+{
+    add(0x1000, 0x1000, 1);
+    const rocm::allocation first = index.all().at(0);
+    EXPECT_TRUE(index.set_mark(first, rocm::mark_watched, true));
+    EXPECT_EQ(index.all().at(0).marks, rocm::mark_watched);
+    index.remove(0x1000, 1);
+    add(0x1000, 0x1000, 2);
+    EXPECT_FALSE(index.set_mark(first, rocm::mark_watched, true));
+    EXPECT_EQ(index.all().at(0).marks, 0);
+}
+
+TEST_F(allocation_index, never_gives_a_reading_thread_an_older_answer)
+{
+    constexpr uint64_t last = 500;
+    std::vector<std::thread> readers(3);
+    for (std::thread &reader : readers) {
+        reader = std::thread([&] {
+            for (uint64_t newest = 0; newest != last;) {
+                const uint64_t seen = id_at(0x1000);
+                EXPECT_GE(seen, newest);
+                newest = seen;
+                std::this_thread::yield();
+            }
+        });
+    }
+    for (uint64_t id = 1; id <= last; ++id) {
+        add(0x1000, id, id);
+    }
+    for (std::thread &reader : readers) {
+        reader.join();
+    }
+}
+
+} // namespace
+} // namespace rocm_dmabuf::test
