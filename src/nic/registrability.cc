@@ -16,6 +16,7 @@ const char *const staging = "staging through host memory";
 // UCP settles on a protocol before it registers, and crashes if the memory
 // has meanwhile become unregistrable. So an export is tried in advance, until
 // one succeeds, and the answer never goes back from yes to no.
+// https://github.com/openucx/ucx/blob/v1.22.0/src/ucp/proto/proto_common.c#L520
 bool has_path(router &nics, const rocm::allocation &memory)
 {
     const bool suits = suits_peermem(memory);
@@ -35,6 +36,7 @@ const char *const register_each_mapping =
 // would register in the GPU memory's place; later ones put nothing there. On an
 // interop mapping of a buffer that KFD did not allocate, amd_acquire() crashes
 // the kernel.
+// https://github.com/ROCm/ROCR-Runtime/blob/rocm-6.2.0/src/core/runtime/runtime.cpp#L2964
 bool suits_peermem(const rocm::allocation &memory)
 {
     return memory.kind == rocm::memory_kind::pool ||
@@ -81,6 +83,7 @@ bool is_registrable(router &nics, const rocm::coverage &range)
     } else if (has_path(nics, range.first)) {
         // UCP's registration cache may hold a staged range over this buffer,
         // and would hand that out, with no NIC key, for anything inside it.
+        // https://github.com/openucx/ucx/blob/v1.22.0/src/ucp/core/ucp_mm.inl#L58
         if (nics.memory.set_mark(range.first, mark_staged, false)) {
             nics.shared.ucx.evict(range.first);
         }

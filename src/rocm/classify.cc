@@ -30,6 +30,7 @@ hsa_amd_pointer_info_t pointer_info(const api &hsa, uintptr_t address)
 }
 
 // ROCr counts the byte just past a mapping as inside it, hence the + 1.
+// https://github.com/ROCm/ROCR-Runtime/blob/rocm-6.2.0/src/core/runtime/runtime.cpp#L3363
 bool is_mapped(const runtime &rocm, uintptr_t page)
 {
     hsa_access_permission_t access{};
@@ -64,6 +65,7 @@ bool answers_in_full(const api &hsa, uintptr_t mapped_page)
 /// Finds the extent of a VMM mapping that was made before the hooks were in
 /// place. ROCr 6 tells only the reservation, and ROCr 7 only the size, and not
 /// even that of an import, but both retain a handle at its first byte alone.
+/// https://github.com/ROCm/ROCR-Runtime/blob/rocm-6.2.0/src/core/runtime/runtime.cpp#L3481
 class mapping_finder {
 public:
     explicit mapping_finder(const runtime &rocm) : rocm_(rocm) {}

@@ -28,6 +28,7 @@ bool env_is_one(const char *name)
 // ROCr must not look for the owner of such memory. For an imported VMM handle,
 // 1.21 crashes. For a mapping from a hidden GPU, it splits a copy into it over
 // zero engines, which never completes.
+// https://github.com/ROCm/rocm-systems/pull/11449
 bool has_unseen_owner(const allocation &memory)
 {
     return memory.owner == nullptr && memory.kind != memory_kind::peer;
@@ -243,6 +244,7 @@ const gpu *copier::common_accessor(const place &to, const place &from)
 
 // ROCr picks the engine from the pair of agents, whichever way the bytes go,
 // and runs the copy on the source agent if that is a GPU.
+// https://github.com/ROCm/ROCR-Runtime/blob/rocm-6.2.0/src/core/runtime/amd_gpu_agent.cpp#L933
 std::optional<copy_command> copier::plan(const place &to, const place &from,
                                          size_t length)
 {

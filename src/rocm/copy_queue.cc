@@ -13,6 +13,7 @@ namespace {
 
 // From 1 MiB, ROCr copies within a GPU by kernel, not by copy engine, and a
 // command's fixed cost has long ceased to matter.
+// https://github.com/ROCm/ROCR-Runtime/blob/rocm-6.2.0/src/core/runtime/amd_gpu_agent.cpp#L2266
 constexpr size_t largest_merged = (1 << 20) - 1;
 constexpr std::chrono::microseconds helper_period{200};
 

@@ -49,6 +49,7 @@ std::vector<area> read_unnamed_and_driver_areas()
 // ROCr 6.1 and 6.3 back a VMM reservation with ordinary, writable pages, so
 // only ROCr can tell it from the heap. The kernel merges such areas with
 // ROCr's pinned host memory, which is therefore stepped over.
+// https://github.com/ROCm/ROCR-Runtime/blob/rocm-6.2.0/src/core/runtime/runtime.cpp#L2964
 bool known_to_rocr(const runtime &rocm, const area &candidate)
 {
     for (uintptr_t address = candidate.start; address < candidate.end;) {

@@ -53,6 +53,7 @@ hsa_status_t export_by_address(const api &hsa, const allocation &memory,
 // that ROCr keeps of an interop mapping that once lay there. Today's releases
 // map a handle from its start and refuse such an export, but a later one may
 // honour the offset, and must be asked where a part of a buffer lies.
+// https://github.com/ROCm/ROCR-Runtime/blob/rocm-6.2.0/src/core/runtime/runtime.cpp#L844
 hsa_status_t export_mapping(const api &hsa, const allocation &memory,
                             dmabuf &exported)
 {
@@ -98,6 +99,7 @@ dmabuf export_dmabuf(tracker &known, const allocation &memory)
     }
     if (!exported.fd.valid()) {
         // ROCr would crash, as it would for an attachment.
+        // https://github.com/ROCm/ROCR-Runtime/blob/rocm-6.2.0/src/core/runtime/runtime.cpp#L2917
         if (memory.kind == memory_kind::interop) {
             throw none_kept(memory, "an interop mapping or an IPC attachment");
         }

@@ -203,6 +203,7 @@ hsa_status_t on_access_change(Args... args) noexcept
 
 // The mapping is recorded from the arguments: ROCr 1.21 crashes when asked
 // about an imported one.
+// https://github.com/ROCm/rocm-systems/pull/11449
 hsa_status_t on_map(void *address, size_t size, size_t offset,
                     hsa_amd_vmem_alloc_handle_t handle, uint64_t flags) noexcept
 {

@@ -27,6 +27,7 @@ lock_addresses &addresses()
 // ROCr unlocks by address alone, and cannot once two locks of different lengths
 // share one. Any address in the first page locks the same pages, so each lock
 // gets an odd one that neither the application nor our other locks use.
+// https://github.com/ROCm/ROCR-Runtime/blob/rocm-6.2.0/src/core/runtime/amd_memory_region.cpp#L752
 host_pin::host_pin(uintptr_t page)
 {
     lock_addresses &all = addresses();

@@ -69,6 +69,7 @@ allocation tracker::remember(allocation added)
     // The callback comes once ROCr has agreed to a free, and while the address
     // is still taken. ROCr refuses it for what only looks like pool memory, as
     // where an interop mapping once was, and would crash if that were exported.
+    // https://github.com/ROCm/ROCR-Runtime/blob/rocm-6.2.0/src/core/runtime/runtime.cpp#L375
     if (added.kind == memory_kind::pool) {
         const hsa_status_t status =
             rocm_.hsa.hsa_amd_register_deallocation_callback(
@@ -200,6 +201,7 @@ void tracker::rediscover(uintptr_t address)
 void tracker::ipc_attached(uintptr_t address)
 {
     // Outside its legacy mode, ROCr takes an attachment for an interop mapping.
+    // https://github.com/ROCm/ROCR-Runtime/blob/rocm-6.2.0/src/core/runtime/runtime.cpp#L1310
     if (std::optional<allocation> found = ask_rocr(address)) {
         found->kind = memory_kind::attached;
         announce(remember(*found));

@@ -68,6 +68,7 @@ void answer_dmabuf(copy_domain &domain, const rocm::coverage &range,
 
 // Any range that starts in GPU memory gets an answer, even a bad one: UCP
 // takes an error to mean host memory, and would read it with the CPU.
+// https://github.com/openucx/ucx/blob/v1.22.0/src/ucp/core/ucp_context.c#L2966
 ucs_status_t answer(copy_domain &domain, uintptr_t address, size_t length,
                     abi::mem_attr &attr)
 {

@@ -19,6 +19,7 @@ constexpr double vram_bandwidth = 200e9;
 // UCP takes a staging pipeline to run at the speed of its slowest stage, as if
 // the stages did not share the PCIe links and host memory, and so prefers it to
 // a registration that it cannot cache. This rate keeps zero-copy ahead.
+// https://github.com/openucx/ucx/blob/v1.22.0/src/ucp/rndv/rndv_ppln.c#L53
 constexpr double contended_bandwidth = 4e9;
 // UCP stages through short operations of about this size.
 constexpr double bcopy_size = 8192;
@@ -69,6 +70,7 @@ copy_interface::copy_interface(abi::md *domain, uct_worker_h worker,
       cpu_limits_{settings.d2h_thresh, settings.h2d_thresh}
 {
     // UCP's staging protocols take UCS_ERR_NO_RESOURCE for a failure.
+    // https://github.com/openucx/ucx/blob/v1.22.0/src/ucp/rndv/rndv_mtype.inl#L162
     waiting_ =
         settings.enable_async_zcopy != 0 ? waiting::queues : waiting::blocks;
     share::fill_random(&address_, sizeof(address_));

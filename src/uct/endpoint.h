@@ -18,6 +18,7 @@ struct endpoint : uct_ep {
     ucs_status_t broken = UCS_OK;
     bool handler_due = false;
     /// UCP stages through it, and sends the data on whatever the status.
+    /// https://github.com/openucx/ucx/blob/v1.22.0/src/ucp/rndv/rndv_mtype.inl#L130
     bool ignores_failures = false;
     /// The last operation found the peer alive, but not answering.
     bool stalled = false;

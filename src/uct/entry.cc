@@ -101,7 +101,9 @@ void meet(const ucx_copy &copy, bool may_load)
                    : has_our_component(bound))) {
         refusal = "it serves the UCX of " + *rival +
                   " already, and not also the second copy of UCX in " +
-                  copy.path() + "; have the process use one UCX";
+                  copy.path() +
+                  "; that one cannot move GPU memory through the plugin, so "
+                  "have the process use one UCX";
     }
     if (!refusal.empty()) {
         LOG_THROUGH(log, UCS_LOG_LEVEL_WARN, "disabled: %s", refusal.c_str());

@@ -121,6 +121,7 @@ ucs_status_t mkey_pack(abi::md * /*md*/, uct_mem_h memh, void *address,
 // mapped now. A stale key must not be sent there, though: the peer would then
 // serve the request from whatever has taken the memory's place. Nor must the
 // key of a peer that has stopped, which would stay on the slow lane for good.
+// https://github.com/openucx/ucx/blob/v1.22.0/src/ucp/core/ucp_rkey.c#L1022
 bool is_usable(const share::remote_key &key)
 {
     if (key.shareable == 0) {

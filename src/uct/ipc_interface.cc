@@ -19,10 +19,12 @@ constexpr double submit_time = 0.5e-6;
 // PCIe twice and competes with other nodes' traffic. It leaves out lanes of
 // less than a quarter of the best one's bandwidth, so this figure, which is of
 // the order of all of a GPU's links together, keeps NICs up to 400 Gb/s out.
+// https://github.com/openucx/ucx/blob/v1.22.0/src/ucp/proto/proto_multi.c#L392
 constexpr double bandwidth_beside_nics = 200e9;
 
 // UCX's own rocm_ipc accepts any peer whose device address is the bare system
 // id. Ours differs from that and from every other version's.
+// https://github.com/openucx/ucx/blob/v1.22.0/src/uct/rocm/ipc/rocm_ipc_iface.c#L92
 uint64_t device_address()
 {
     return ucx.ucs_get_system_id() ^

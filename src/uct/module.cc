@@ -81,6 +81,7 @@ void add(registration &added, const char *name, const char *transport_name,
     list_settings(transport.config);
     list_settings(component.md_config);
     // UCP asks only the first detector and the first dma-buf provider.
+    // https://github.com/openucx/ucx/blob/v1.22.0/src/ucp/core/ucp_context.c#L2074
     ucs_list_add_head(ucx.uct_components_list, &component.list);
 }
 

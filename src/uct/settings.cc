@@ -49,6 +49,7 @@ struct raw_module_settings {
 
 // If UCX saw a bad value it would leave the whole domain out, and then take
 // GPU memory for host memory.
+// https://github.com/openucx/ucx/blob/v1.22.0/src/ucp/core/ucp_context.c#L1600
 int parse_dmabuf(const char *text, void *value, const void *argument)
 {
     if (on_settings_read != nullptr) {

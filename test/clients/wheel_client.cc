@@ -84,12 +84,10 @@ bool starts_with_plugin(const char *libucp)
     return text.find("rocm_dmabuf") != std::string::npos;
 }
 
-// Two copies of UCM cannot both rewrite libc's code.
 job beside_stock_ucx()
 {
     return job()
         .preload_plugin()
-        .quick_start()
         .ranks(2)
         .env("UCX_TLS", "all")
         .env("UCX_NET_DEVICES", "lo");

@@ -19,6 +19,7 @@ int reserved_output = -1;
 
 /// UCX's FUSE thread may hold a lock of UCM's at the moment of a fork, and the
 /// child then hangs in ucp_init. The C library would undo a setenv this early.
+/// https://github.com/openucx/ucx/blob/v1.22.0/src/ucs/vfs/fuse/vfs_fuse.c#L550
 void restart_without_fuse_thread(char **arguments, char **environment)
 {
     constexpr std::string_view setting = "UCX_VFS_ENABLE=n";

@@ -146,6 +146,7 @@ void probe(const send_result &send)
 }
 
 /// UCX hides why it could not load a module, so ask the dynamic loader.
+/// https://github.com/openucx/ucx/blob/v1.22.0/src/ucs/sys/module.c#L265
 std::string try_loading(const std::string &plugin_file)
 {
     return run_in_child([&](const send_result &) {

@@ -3,6 +3,7 @@
 
 // Where no NIC does an atomic operation, UCP sends it to the target, whose CPU
 // applies it. That faults on most GPU memory, or hits host pages behind it.
+// https://github.com/openucx/ucx/blob/v1.22.0/src/ucp/rma/amo_sw.c#L161
 
 #include "rocm/classify.h"
 #include "rocm/copier.h"

@@ -13,6 +13,7 @@ namespace {
 // where GPU memory is. It is told no more than "unknown", which makes UCP ask
 // mem_query each time: our index is as fast, and the answer can then depend on
 // the range and never goes stale.
+// https://github.com/openucx/ucx/blob/v1.22.0/src/ucp/core/ucp_context.h#L727
 ucm_event_t event_for(uintptr_t base, size_t size)
 {
     return abi::event_of_unknown_memory(rocm::pointer_to(base), size);

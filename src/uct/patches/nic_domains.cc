@@ -52,6 +52,7 @@ void close(abi::md *domain) noexcept
 
 // UCX believes in peermem wherever /dev/kfd exists, and in dma-buf wherever
 // the NIC accepts one.
+// https://github.com/openucx/ucx/blob/v1.22.0/src/uct/ib/base/ib_md.c#L1395
 ucs_status_t query(abi::md *domain, abi::md_attr *attr) noexcept
 {
     const routed_ops &ops = routed(domain);
@@ -90,6 +91,7 @@ public:
         params.dmabuf_fd = place.fd;
         params.dmabuf_offset = place.offset;
         // UCX has one status for every refusal, but leaves the cause in errno.
+        // https://github.com/openucx/ucx/blob/v1.22.0/src/uct/ib/base/ib_md.c#L481
         errno = EIO;
         if (attempt(params)) {
             return std::nullopt;
@@ -220,6 +222,7 @@ std::array<wrapped_component, 2> components{{{"ib"}, {"gga"}}};
 // Among equal NICs, UCP takes the first ones, at both ends and whatever they
 // can register. If GPU memory then needs a lane from another, the two ends
 // disagree about their lanes, and UCP aborts.
+// https://github.com/openucx/ucx/blob/v1.22.0/src/ucp/wireup/wireup.c#L2081
 template <size_t Index>
 ucs_status_t query_md_resources(abi::component *component,
                                 uct_md_resource_desc_t **list,

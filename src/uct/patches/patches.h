@@ -17,6 +17,7 @@ void hook_rocr(rocm::api &hsa, rocm::tracker &memory, hook_method method);
 void raise_memory_events(rocm::tracker &memory);
 
 /// Makes a component of UCX's own ROCm module report no memory domain.
+/// https://github.com/openucx/ucx/blob/v1.22.0/src/uct/rocm/base/rocm_base.c#L372
 void supersede_component(const char *name);
 
 /// Keeps that module's hooks in ROCr, which would repeat our events, from
