@@ -56,17 +56,19 @@ double bandwidth_of(properties &link)
 
 } // namespace
 
+std::optional<unsigned> topology::known_number_of(gpu_location location) const
+{
+    for (const auto &[number, candidate] : nodes_) {
+        if (candidate.location == location) {
+            return number;
+        }
+    }
+    return std::nullopt;
+}
+
 std::optional<unsigned> topology::number_of(gpu_location location)
 {
-    const auto search = [&]() -> std::optional<unsigned> {
-        for (const auto &[number, candidate] : nodes_) {
-            if (candidate.location == location) {
-                return number;
-            }
-        }
-        return std::nullopt;
-    };
-    if (const std::optional<unsigned> known = search()) {
+    if (const std::optional<unsigned> known = known_number_of(location)) {
         return known;
     }
     for (unsigned number = 0; access(node_folder(number).c_str(), F_OK) == 0;
@@ -85,7 +87,7 @@ std::optional<unsigned> topology::number_of(gpu_location location)
                 values["domain"] << 32 | values["location_id"];
         }
     }
-    return search();
+    return known_number_of(location);
 }
 
 const std::vector<topology::link> &topology::links_from(unsigned number)

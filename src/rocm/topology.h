@@ -31,11 +31,13 @@ private:
         std::vector<link> links;              ///< empty until needed
     };
 
+    std::optional<unsigned> known_number_of(gpu_location location) const
+        REQUIRES(mutex_);
     std::optional<unsigned> number_of(gpu_location location) REQUIRES(mutex_);
     const std::vector<link> &links_from(unsigned number) REQUIRES(mutex_);
     std::optional<double> best_bandwidth(gpu_location from, bool to_gpu);
 
-    ranked_mutex mutex_;
+    ranked_mutex mutex_{lock_rank::topology};
     std::map<unsigned, node> nodes_ GUARDED_BY(mutex_);
 };
 

@@ -24,9 +24,9 @@ libabi_la_SOURCES = \
 	abi/version.h
 
 libuct_rocmdmabuf_la_SOURCES = \
-	copy_domain.cc \
-	copy_interface.cc \
-	copy_interface.h \
+	copy/copy_domain.cc \
+	copy/copy_interface.cc \
+	copy/copy_interface.h \
 	domain.cc \
 	domain.h \
 	endpoint.h \
@@ -39,10 +39,10 @@ libuct_rocmdmabuf_la_SOURCES = \
 	interface.h \
 	interface_ops.cc \
 	interface_progress.cc \
-	ipc_domain.cc \
-	ipc_domain.h \
-	ipc_interface.cc \
-	ipc_interface.h \
+	ipc/ipc_domain.cc \
+	ipc/ipc_domain.h \
+	ipc/ipc_interface.cc \
+	ipc/ipc_interface.h \
 	module.cc \
 	module.h \
 	operation_log.h \

@@ -29,7 +29,8 @@ enum class lock_rank {
     vmm, ///< vmm_lock
     host_region,
     index, ///< a writer takes every reader's
-    leaf,  ///< no other is taken under one of these
+    topology,
+    leaf, ///< no other is taken under one of these
 };
 
 #ifdef ROCM_DMABUF_CHECK_LOCK_ORDER

@@ -88,10 +88,13 @@ layout observed_in(const std::string &folder)
     layout seen;
     const pid_t child = fork();
     if (child == 0) {
-        [&]() noexcept {
+        try {
             const auto libuct = shared_library::open({folder + "/libuct.so.0"});
             seen = uct::abi::observe_layout(libuct, uct::abi::binding(libuct));
-        }();
+        } catch (const std::exception &failure) {
+            std::fprintf(stderr, "%s\n", failure.what());
+            _exit(1);
+        }
         _exit(write(writer.get(), &seen, sizeof(seen)) < 0 ? 1 : 0);
     }
     writer.reset();

@@ -73,7 +73,7 @@ const allocator rocm_allocator{UCS_MEMORY_TYPE_ROCM,
 
 // A preloaded module is in other programs too. Nothing shows the allocator's
 // layout, so here the version has to be trusted.
-[[gnu::constructor]] void on_load() noexcept
+void offer_allocator()
 {
     const shared_library program = shared_library::global();
     const allocator **allocators = nullptr;
@@ -92,6 +92,15 @@ const allocator rocm_allocator{UCS_MEMORY_TYPE_ROCM,
     const allocator *&slot = allocators[UCS_MEMORY_TYPE_ROCM];
     if (slot == nullptr) {
         slot = &rocm_allocator;
+    }
+}
+
+[[gnu::constructor]] void on_load() noexcept
+{
+    try {
+        offer_allocator();
+    } catch (const std::exception &failure) {
+        complain(failure.what());
     }
 }
 

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
-#include "uct/ipc_interface.h"
+#include "uct/ipc/ipc_interface.h"
 
 #include "util/counters.h"
 

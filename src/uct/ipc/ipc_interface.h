@@ -2,7 +2,7 @@
 #pragma once
 
 #include "uct/interface.h"
-#include "uct/ipc_domain.h"
+#include "uct/ipc/ipc_domain.h"
 
 namespace rocm_dmabuf::uct {
 

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
-#include "uct/copy_interface.h"
+#include "uct/copy/copy_interface.h"
 
 #include "uct/patches/patches.h"
 

@@ -5,7 +5,7 @@
 
 #include "nic/registrability.h"
 #include "uct/abi/adapters.h"
-#include "uct/copy_interface.h"
+#include "uct/copy/copy_interface.h"
 #include "uct/domain.h"
 #include "uct/plugin.h"
 #include "uct/status.h"

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
-#include "uct/ipc_domain.h"
+#include "uct/ipc/ipc_domain.h"
 
 #include "uct/abi/adapters.h"
 #include "uct/domain.h"
-#include "uct/ipc_interface.h"
+#include "uct/ipc/ipc_interface.h"
 #include "uct/plugin.h"
 #include "uct/status.h"
 #include "util/fork.h"
