@@ -20,6 +20,6 @@ build-suites:
 check-suites: $(suites:%=check-suite-%)
 
 check-suite-%:
-	$(MAKE) -C $* check
+	$(MAKE) -C $* check $(if $(filter views,$(SKIP_SUITES)),views=)
 
 .PHONY: build-suites check-suites

@@ -3,8 +3,6 @@
 
 #include "uct/pending_queue.h"
 
-#include "uct/abi/lists.h"
-
 namespace rocm_dmabuf::uct {
 namespace {
 
@@ -44,13 +42,13 @@ pending_queue::pending_queue()
 void pending_queue::recall()
 {
     constexpr std::chrono::milliseconds period{10};
-    if (ucs_list_is_empty(&aside_) != 0 ||
+    if (abi::is_empty(aside_) ||
         std::chrono::steady_clock::now() < next_recall_) {
         return;
     }
     next_recall_ = std::chrono::steady_clock::now() + period;
     // They are older than their endpoints' other requests, so they go first.
-    while (ucs_list_is_empty(&aside_) == 0) {
+    while (!abi::is_empty(aside_)) {
         auto &newest = *reinterpret_cast<waiter *>(aside_.prev);
         newest.owner->stalled = false;
         ucs_list_del(&newest.list);

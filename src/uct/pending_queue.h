@@ -1,9 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
+#include "uct/abi/lists.h"
 #include "uct/endpoint.h"
-
-#include <ucs/datastruct/list.h>
 
 #include <chrono>
 
@@ -18,9 +17,9 @@ public:
     pending_queue(const pending_queue &) = delete;
     pending_queue &operator=(const pending_queue &) = delete;
 
-    bool empty() { return !has_due() && ucs_list_is_empty(&aside_) != 0; }
+    bool empty() const { return !has_due() && abi::is_empty(aside_); }
     /// Whether `run_oldest` has anything to do.
-    bool has_due() { return ucs_list_is_empty(&requests_) == 0; }
+    bool has_due() const { return !abi::is_empty(requests_); }
     /// Gives the requests that stepped aside another turn, if it is time.
     void recall();
 

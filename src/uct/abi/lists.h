@@ -8,6 +8,12 @@
 
 namespace rocm_dmabuf::uct::abi {
 
+/// In a build with AddressSanitizer, ucs_list_is_empty() calls into libucs.
+inline bool is_empty(const ucs_list_link_t &head)
+{
+    return head.next == &head;
+}
+
 /// Visits the members of one of UCX's lists, which link through `list`.
 /// The visitor may unlink the member that it is given.
 template <typename Member, typename Visitor>
