@@ -15,21 +15,53 @@
 
 namespace rocm_dmabuf {
 
-/// The loaded file that holds an address; null if there is none.
-inline const link_map *file_holding(const void *address)
+struct loaded_file {
+    /// Null if this stands for no file.
+    const void *headers = nullptr;
+    /// Empty for the program itself.
+    const char *path = "";
+    /// How many of the files now loaded came before it.
+    size_t position = 0;
+
+    explicit operator bool() const { return headers != nullptr; }
+    bool operator==(const loaded_file &other) const
+    {
+        return headers == other.headers;
+    }
+    bool operator!=(const loaded_file &other) const
+    {
+        return !(*this == other);
+    }
+};
+
+/// Not through dladdr, which also reads the file's whole table of symbols.
+inline loaded_file file_holding(const void *address)
 {
-    Dl_info info{};
-    void *file = nullptr;
-    return dladdr1(address, &info, &file, RTLD_DL_LINKMAP) != 0
-               ? static_cast<const link_map *>(file)
-               : nullptr;
+    using search = std::pair<uintptr_t, loaded_file>;
+    search found{reinterpret_cast<uintptr_t>(address), {}};
+    dl_iterate_phdr(
+        [](dl_phdr_info *file, size_t, void *argument) {
+            auto &[wanted, holder] = *static_cast<search *>(argument);
+            for (size_t i = 0; i < file->dlpi_phnum; ++i) {
+                const auto &segment = file->dlpi_phdr[i];
+                const uintptr_t start = file->dlpi_addr + segment.p_vaddr;
+                if (segment.p_type == PT_LOAD &&
+                    wanted - start < segment.p_memsz) {
+                    holder.headers = file->dlpi_phdr;
+                    holder.path = file->dlpi_name;
+                    return 1;
+                }
+            }
+            ++holder.position;
+            return 0;
+        },
+        &found);
+    return found.second;
 }
 
-/// Its path. Empty for the program itself.
 inline std::string path_holding(const void *address)
 {
-    const link_map *file = file_holding(address);
-    return file != nullptr ? file->l_name : "";
+    return file_holding(address).path;
 }
 
 /// The size of the exported variable at an address; 0 if there is none.
@@ -94,8 +126,8 @@ public:
 
     static std::optional<shared_library> holding(const void *address)
     {
-        const link_map *file = file_holding(address);
-        return file != nullptr ? loaded(file->l_name) : std::nullopt;
+        const loaded_file file = file_holding(address);
+        return file ? loaded(file.path) : std::nullopt;
     }
 
     /// Finds what ordinary linking would.

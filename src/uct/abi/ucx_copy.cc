@@ -14,14 +14,6 @@ const void *mark_of_libuct(const shared_library &scope)
     return scope.find("uct_md_query_single_md_resource");
 }
 
-bool was_loaded_before(const link_map *file, const link_map *other)
-{
-    while (other != nullptr && other != file) {
-        other = other->l_prev;
-    }
-    return other != nullptr;
-}
-
 } // namespace
 
 std::optional<ucx_copy> ucx_copy::in(const std::optional<shared_library> &scope)
@@ -63,7 +55,7 @@ std::optional<ucx_copy> ucx_copy::called_from(const void *code)
     std::optional<ucx_copy> shared = global();
     std::optional<ucx_copy> own = in(shared_library::holding(code));
     if (shared &&
-        (!own || was_loaded_before(shared->file_, file_holding(code)))) {
+        (!own || shared->file_.position <= file_holding(code).position)) {
         return shared;
     }
     if (own) {

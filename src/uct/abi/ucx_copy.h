@@ -18,7 +18,7 @@ public:
     /// The copy whose libucs holds that code.
     static std::optional<ucx_copy> around_libucs(const void *code);
 
-    std::string path() const { return file_->l_name; }
+    std::string path() const { return file_.path; }
     bool operator==(const ucx_copy &other) const
     {
         return file_ == other.file_;
@@ -36,7 +36,7 @@ public:
                                   unsigned *count) const;
 
 private:
-    ucx_copy(const link_map *file, shared_library libuct)
+    ucx_copy(const loaded_file &file, shared_library libuct)
         : file_(file), libuct_(std::move(libuct))
     {
     }
@@ -46,7 +46,7 @@ private:
     static std::vector<ucx_copy> all();
     bool is_global() const;
 
-    const link_map *file_;
+    loaded_file file_;
     shared_library libuct_;
 };
 
