@@ -124,16 +124,13 @@ void try_to_meet(const std::optional<ucx_copy> &copy, bool may_load) noexcept
     }
 }
 
-// For a program that loads the module itself, after UCX. A preloaded module
-// runs this before UCX's own constructors, when UCX has no components yet.
+// For a module that comes after UCX, where no call would reach it: one that a
+// program opens or links, or that a bundle's libucp depends on.
 [[gnu::constructor]] void on_load() noexcept
 {
-    const auto *components = static_cast<const ucs_list_link_t *>(
-        shared_library::global().find("uct_components_list"));
     const void *hook = shared_library::global().find("uct_query_components");
-    if (components != nullptr && components->next != components &&
-        file_holding(hook) != file_holding(&meeting)) {
-        try_to_meet(ucx_copy::global(), false);
+    if (file_holding(hook) != file_holding(&meeting)) {
+        try_to_meet(ucx_copy::loaded_before(&meeting), false);
     }
 }
 

@@ -5,6 +5,7 @@
 
 #include "clients/programs.h"
 #include "support/job.h"
+#include "support/other_ucx.h"
 
 #include <gtest/gtest.h>
 
@@ -56,8 +57,14 @@ protected:
         std::string name = test_program("a bundle.XXXXXX");
         ASSERT_NE(mkdtemp(name.data()), nullptr);
         folder_ = name;
+        make_from(UCX_LIBDIR);
+    }
+
+    void make_from(const std::string &libdir) const
+    {
+        fs::remove_all(folder_);
         job().without_plugin().output_of(
-            {SOURCE_DIR "/test/clients/make-bundle", UCX_LIBDIR,
+            {SOURCE_DIR "/test/clients/make-bundle", libdir,
              test_program(".libs/wheel_client.so"), folder_});
     }
 
@@ -171,6 +178,19 @@ TEST_F(bundle, shares_a_process_with_another_ucx)
     run_client("keeps_the_plugin_when_a_second_ucx_starts");
     install(0, "^Installed ");
     run_client("uses_its_own_plugin_after_another_ucx_has_started");
+}
+
+TEST_F(bundle, is_served_in_every_other_version)
+{
+    if (other_ucx_prefixes().empty()) {
+        GTEST_SKIP() << "ROCM_DMABUF_TEST_OTHER_UCX is not set";
+    }
+    for (const std::string &prefix : other_ucx_prefixes()) {
+        SCOPED_TRACE(prefix);
+        make_from(prefix + "/lib");
+        install(0, "^Installed ");
+        run_client("stays_inside_the_node");
+    }
 }
 
 } // namespace

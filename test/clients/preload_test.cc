@@ -91,6 +91,18 @@ TEST_F(preload, serves_every_other_ucx)
     }
 }
 
+// The order of a program that is linked with -luct before the plugin.
+TEST_F(preload, wakes_from_behind_ucx)
+{
+    job()
+        .without_plugin()
+        .env("LD_PRELOAD",
+             std::string(UCX_LIBDIR "/libuct.so.0 ") + plugin_file)
+        .logs("^Path: rocm_ipc", 1)
+        .logs("^Verified: ", 1)
+        .output_of({demo_program});
+}
+
 job with_shim(const std::string &name)
 {
     return job().without_plugin().env(

@@ -48,6 +48,20 @@ bool ucx_copy::is_global() const
     return file_holding(mark_of_libuct(shared_library::global())) == file_;
 }
 
+std::optional<ucx_copy> ucx_copy::loaded_before(const void *code)
+{
+    const shared_library scope = shared_library::global();
+    const void *in_libucp = scope.find("ucp_init_version");
+    for (const void *mark : {mark_of_libuct(scope), in_libucp}) {
+        const loaded_file file = file_holding(mark);
+        if (file && file.position < file_holding(code).position) {
+            // Opening libuct runs those of its constructors that are still due.
+            return global();
+        }
+    }
+    return std::nullopt;
+}
+
 // The loader binds a library to the global copy if there is one by then, even
 // if it depends on another.
 std::optional<ucx_copy> ucx_copy::called_from(const void *code)

@@ -11,8 +11,9 @@ namespace rocm_dmabuf::uct::abi {
 /// long as this object lives.
 class ucx_copy {
 public:
-    /// The copy that ordinary linking finds.
-    static std::optional<ucx_copy> global();
+    /// The copy that ordinary linking finds, if any of it was loaded before
+    /// the code at that address.
+    static std::optional<ucx_copy> loaded_before(const void *code);
     /// The copy that the code at that address would call without us.
     static std::optional<ucx_copy> called_from(const void *code);
     /// The copy whose libucs holds that code.
@@ -44,6 +45,7 @@ private:
     static std::optional<ucx_copy>
     in(const std::optional<shared_library> &scope);
     static std::vector<ucx_copy> all();
+    static std::optional<ucx_copy> global();
     bool is_global() const;
 
     loaded_file file_;
