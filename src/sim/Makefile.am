@@ -7,8 +7,10 @@ AM_CXXFLAGS = $(WARN_CXXFLAGS) -fPIC -pthread
 # The library is loaded into programs of every kind, so it must bring in neither
 # a sanitizer's runtime nor a libstdc++ that is older than ROCr's. Its open()
 # and realpath() would clash with the inline ones of _FORTIFY_SOURCE.
-override CXXFLAGS += -fno-sanitize=all -Wp,-U_FORTIFY_SOURCE
-override LDFLAGS += -fno-sanitize=all
+sanitizer_flags = -fsanitize% -fno-sanitize%
+override CXXFLAGS := $(filter-out $(sanitizer_flags),$(CXXFLAGS)) \
+	-Wp,-U_FORTIFY_SOURCE
+override LDFLAGS := $(filter-out $(sanitizer_flags),$(LDFLAGS))
 SELF_CONTAINED_LINK = $(CXX) $(AM_CXXFLAGS) $(CXXFLAGS) \
 	$(LDFLAGS) -static-libstdc++ -static-libgcc -o $@
 
