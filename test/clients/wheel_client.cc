@@ -41,7 +41,9 @@ TEST(wheel, crosses_the_nic)
 
 TEST(wheel, stays_inside_the_node)
 {
-    transfer(job().without_plugin(), route::ipc);
+    // The bundle's UCX may be older than this client's headers.
+    transfer(job().without_plugin().may_log("UCP API version is incompatible"),
+             route::ipc);
 }
 
 TEST(wheel, has_no_plugin)
