@@ -254,6 +254,7 @@ private:
                     const std::function<void()> &meanwhile = nullptr)
     {
         std::vector<std::thread> running;
+        running.reserve(threads);
         for (unsigned thread = 0; thread < threads; ++thread) {
             running.emplace_back(work, std::ref(actors_[thread]), thread);
         }

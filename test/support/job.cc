@@ -360,7 +360,7 @@ std::optional<std::string> job::launch(const strings &command)
         execute(whole, environment, ends[1]);
     }
     close(ends[1]);
-    const std::string output = collect(reader.get(), child, timeout_);
+    std::string output = collect(reader.get(), child, timeout_);
     int status = 0;
     EXPECT_EQ(waitpid(child, &status, 0), child);
 
