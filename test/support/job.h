@@ -73,7 +73,12 @@ public:
     /// Has UCP send even small tagged messages without a copy, if it can.
     job &zero_copy();
     /// Spares each rank the 0.4 s that UCX pauses for while it patches libc.
-    job &quick_start() { return env("UCX_MEM_MMAP_HOOK_MODE", "reloc"); }
+    /// The other mode needs UCM's allocator, so beside a sanitizer's it would
+    /// leave UCP without its registration cache.
+    job &quick_start()
+    {
+        return sanitized ? *this : env("UCX_MEM_MMAP_HOOK_MODE", "reloc");
+    }
     job &without_plugin();
     /// Loads it through LD_PRELOAD even if UCX has a plugin path.
     job &preload_plugin();
