@@ -189,7 +189,7 @@ TEST_F(bundle, is_served_in_every_other_version)
         SCOPED_TRACE(prefix);
         make_from(prefix + "/lib");
         install(0, "^Installed ");
-        run_client("stays_inside_the_node");
+        run_client("of_an_older_ucx_stays_inside_the_node");
     }
 }
 

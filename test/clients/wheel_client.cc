@@ -41,7 +41,12 @@ TEST(wheel, crosses_the_nic)
 
 TEST(wheel, stays_inside_the_node)
 {
-    // The bundle's UCX may be older than this client's headers.
+    transfer(job().without_plugin(), route::ipc);
+}
+
+// Such a UCX warns that it is older than this client's headers.
+TEST(wheel, of_an_older_ucx_stays_inside_the_node)
+{
     transfer(job().without_plugin().may_log("UCP API version is incompatible"),
              route::ipc);
 }
