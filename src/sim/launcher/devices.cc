@@ -30,6 +30,12 @@ std::string hexadecimal(uint32_t value, int digits)
     return text;
 }
 
+long host_cpus()
+{
+    static const long cpus = sysconf(_SC_NPROCESSORS_CONF);
+    return cpus;
+}
+
 /// Every CPU, as a sysfs mask: groups of 32 bits with commas between.
 std::string cpu_mask(long cpus)
 {
@@ -43,7 +49,7 @@ std::string cpu_mask(long cpus)
 }
 
 void write_function(const file_tree &tree, const std::string &directory,
-                    const pci_identity &identity)
+                    const pci_identity &identity, int numa_node)
 {
     constexpr int id_digits = 4;
     constexpr int class_digits = 6;
@@ -53,16 +59,17 @@ void write_function(const file_tree &tree, const std::string &directory,
                    "0x" + hexadecimal(identity.device, id_digits));
     tree.attribute(directory + "/class",
                    "0x" + hexadecimal(identity.class_code, class_digits));
-    tree.attribute(directory + "/numa_node", "0");
+    tree.attribute(directory + "/numa_node", std::to_string(numa_node));
     tree.link("/sys/bus/pci/devices" + directory.substr(directory.rfind('/')),
               directory);
 }
 
 void write_endpoint(const file_tree &tree, const std::string &directory,
-                    const pci_identity &identity, const std::string &driver)
+                    const pci_identity &identity, const std::string &driver,
+                    int numa_node)
 {
-    static const long cpus = sysconf(_SC_NPROCESSORS_CONF);
-    write_function(tree, directory, identity);
+    const long cpus = host_cpus();
+    write_function(tree, directory, identity, numa_node);
     for (const char *kind : {"/current", "/max"}) {
         tree.attribute(directory + kind + "_link_speed", "32.0 GT/s PCIe");
         tree.attribute(directory + kind + "_link_width", "16");
@@ -77,7 +84,8 @@ void write_endpoint(const file_tree &tree, const std::string &directory,
         directory.find('/', std::string_view("/sys/devices/").size());
     for (size_t end = directory.rfind('/'); end > root_complex_end;
          end = directory.rfind('/', end - 1)) {
-        write_function(tree, directory.substr(0, end), bridge_identity);
+        write_function(tree, directory.substr(0, end), bridge_identity,
+                       numa_node);
     }
 }
 
@@ -98,7 +106,8 @@ void write_gpu(const file_tree &tree, const description &hardware, int agent)
     const std::string device = gpu_directory(hardware.gpu_of(agent), 0);
     write_endpoint(tree, device,
                    {amd_vendor_id, gpu_device_id(hardware), accelerator_class},
-                   "amdgpu");
+                   "amdgpu",
+                   hardware.numa_node_of_switch(hardware.gpu_of(agent)));
     const uint64_t vram = hardware.vram_bytes * hardware.partitions;
     tree.attribute(device + "/mem_info_vram_total", std::to_string(vram));
     // The library makes the text of these two when they are opened.
@@ -108,22 +117,44 @@ void write_gpu(const file_tree &tree, const description &hardware, int agent)
     tree.device_node("/dev/dri/" + render_node_name(agent));
 }
 
-void write_nic(const file_tree &tree, int nic, const std::string &driver)
+std::string rate_of(const link_speed &speed)
 {
+    const char *generation = speed.gigabits == 100   ? "EDR"
+                             : speed.gigabits == 200 ? "HDR"
+                                                     : "NDR";
+    return std::to_string(speed.gigabits) + " Gb/sec (4X " + generation + ')';
+}
+
+void write_nic(const file_tree &tree, const options &given, int nic)
+{
+    const nic_description &described = given.hardware.nics[nic];
     const std::string device = nic_directory(nic);
-    write_endpoint(tree, device, nic_identity, driver);
+    write_endpoint(tree, device, nic_identity, given.nic_drivers[nic],
+                   given.hardware.numa_node_of_switch(nic));
 
     const std::string adapter =
         write_class_member(tree, device, "infiniband", nic_name(nic));
     tree.attribute(adapter + "/node_type", "1: CA");
-    tree.attribute(adapter + "/ports/1/state", "4: ACTIVE");
+    tree.attribute(adapter + "/ports/1/state",
+                   described.link_up ? "4: ACTIVE" : "1: DOWN");
     tree.attribute(adapter + "/ports/1/link_layer", "InfiniBand");
-    tree.attribute(adapter + "/ports/1/rate", "100 Gb/sec (4X EDR)");
+    tree.attribute(adapter + "/ports/1/rate", rate_of(described.speed));
 
     const std::string verbs = write_class_member(
         tree, device, "infiniband_verbs", nic_node_name(nic));
     tree.attribute(verbs + "/ibdev", nic_name(nic));
     tree.device_node("/dev/infiniband/" + nic_node_name(nic));
+}
+
+void write_two_numa_nodes(const file_tree &tree)
+{
+    const std::string nodes = "/sys/devices/system/node";
+    tree.attribute(nodes + "/online", "0-1");
+    tree.attribute(nodes + "/possible", "0-1");
+    tree.attribute(nodes + "/node0/distance", "10 32");
+    tree.attribute(nodes + "/node0/cpumap", cpu_mask(host_cpus()));
+    tree.attribute(nodes + "/node1/distance", "32 10");
+    tree.attribute(nodes + "/node1/cpumap", "0");
 }
 
 } // namespace
@@ -152,7 +183,10 @@ void write_devices(const file_tree &tree, const options &given)
         write_gpu(tree, hardware, agent);
     }
     for (int nic = 0; nic < hardware.nic_count; ++nic) {
-        write_nic(tree, nic, given.nic_drivers[nic]);
+        write_nic(tree, given, nic);
+    }
+    if (hardware.numa_nodes > 1) {
+        write_two_numa_nodes(tree);
     }
     if (hardware.gpus > 0) {
         tree.device_node("/dev/kfd");

@@ -14,6 +14,8 @@ GPUs:
   --gpus=N                   physical GPUs (2); with 0 there is no /dev/kfd
   --partitions=N             agents on each GPU, as in CPX mode (1)
   --cpus=N                   CPU agents (1)
+  --numa-nodes=1|2           with 2, the later half of the GPUs and NICs is on
+                             the second node
   --vram=SIZE                memory of each GPU agent, sparse (16G)
   --bar=large|small|guard    guard is reported as large, but CPU access faults
   --link=xgmi|pcie           link between GPUs
@@ -24,6 +26,12 @@ GPUs:
 
 NICs (a list has a value for each NIC, and its last value repeats):
   --nics=N                   NICs, named sim0, sim1, ... (1)
+  --nic-api=verbs|mlx5|devx[,...]
+                             mlx5 adds ConnectX's direct verbs, and devx its
+                             firmware commands too
+  --nic-speed=100|200|400[,...]
+                             Gb/s that the port reports
+  --nic-link=up|down[,...]   state of the port
   --nic-dmabuf=yes|no[,...]  whether ibv_reg_dmabuf_mr works
   --peermem=no|yes[,...]     whether ibv_reg_mr works on GPU memory
   --nic-driver=NAME[,...]    kernel driver (mlx5_core); all but mlx5 pin

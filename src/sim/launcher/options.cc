@@ -32,6 +32,12 @@ constexpr choice<const char *> peermem_places[] = {{"mm", "/sys/kernel/mm"},
                                                    {"kernel", "/sys/kernel"},
                                                    {"sys", "/sys"},
                                                    {"none", ""}};
+constexpr choice<nic_api> nic_apis[] = {{"verbs", nic_api::verbs},
+                                        {"mlx5", nic_api::mlx5},
+                                        {"devx", nic_api::devx}};
+constexpr choice<link_speed> speeds[] = {
+    {"100", {100, 32}}, {"200", {200, 64}}, {"400", {400, 128}}};
+constexpr choice<bool> up_or_down[] = {{"up", true}, {"down", false}};
 constexpr choice<runtime_model> models[] = {
     {"none", runtime_model::none},
     {"rocm7", runtime_model::rocm7},
@@ -155,6 +161,8 @@ bool apply_gpu_option(const option &given, description &hardware)
         hardware.partitions = given.number(1, max_partitions);
     } else if (name == "--cpus") {
         hardware.cpus = given.number(1, max_cpus);
+    } else if (name == "--numa-nodes") {
+        hardware.numa_nodes = given.number(1, max_numa_nodes);
     } else if (name == "--vram") {
         hardware.vram_bytes = given.size();
     } else if (name == "--bar") {
@@ -183,12 +191,13 @@ std::string file_name(const option &given, string_view name)
     return std::string(name);
 }
 
+template <typename type, typename list>
 void set_on_each_nic(const option &given, description &hardware,
-                     bool nic_description::*ability)
+                     type nic_description::*property, const list &choices)
 {
     const auto values = given.per_nic();
     for (size_t nic = 0; nic < values.size(); ++nic) {
-        hardware.nics[nic].*ability = given.one_of(yes_or_no, values[nic]);
+        hardware.nics[nic].*property = given.one_of(choices, values[nic]);
     }
 }
 
@@ -198,9 +207,20 @@ bool apply_nic_option(const option &given, options &result)
     if (name == "--nics") {
         result.hardware.nic_count = given.number(0, max_nics);
     } else if (name == "--nic-dmabuf") {
-        set_on_each_nic(given, result.hardware, &nic_description::dmabuf);
+        set_on_each_nic(given, result.hardware, &nic_description::dmabuf,
+                        yes_or_no);
     } else if (name == "--peermem") {
-        set_on_each_nic(given, result.hardware, &nic_description::peermem);
+        set_on_each_nic(given, result.hardware, &nic_description::peermem,
+                        yes_or_no);
+    } else if (name == "--nic-api") {
+        set_on_each_nic(given, result.hardware, &nic_description::api,
+                        nic_apis);
+    } else if (name == "--nic-speed") {
+        set_on_each_nic(given, result.hardware, &nic_description::speed,
+                        speeds);
+    } else if (name == "--nic-link") {
+        set_on_each_nic(given, result.hardware, &nic_description::link_up,
+                        up_or_down);
     } else if (name == "--nic-driver") {
         result.nic_drivers.clear();
         for (const string_view driver : given.per_nic()) {

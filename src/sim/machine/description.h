@@ -2,6 +2,7 @@
 // The hardware and kernel that the launcher was asked for.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -12,6 +13,7 @@ constexpr int max_cpus = 128;
 constexpr int max_gpus = 32;
 constexpr int max_partitions = 8;
 constexpr int max_nics = 32;
+constexpr int max_numa_nodes = 2;
 /// ROCr opens no render node beyond this many.
 constexpr int max_gpu_agents = 128;
 constexpr int first_render_minor = 128;
@@ -26,7 +28,22 @@ enum class bar_size {
 
 enum class runtime_model { none, rocm7, rocm7_patched };
 
+enum class nic_api {
+    verbs, ///< Plain libibverbs.
+    mlx5,  ///< Also ConnectX's direct verbs.
+    devx,  ///< Also its firmware commands.
+};
+
+struct link_speed {
+    uint32_t gigabits;
+    /// Of one of the four lanes, as in ibv_port_attr::active_speed.
+    uint8_t verbs_code;
+};
+
 struct nic_description {
+    nic_api api = nic_api::verbs;
+    link_speed speed{100, 32};
+    bool link_up = true;
     bool dmabuf = true;
     bool peermem = false;
     /// Its driver cannot follow a buffer that moves.
@@ -58,6 +75,7 @@ struct description {
     static constexpr size_t max_fault_text = 8192;
 
     int cpus = 1;
+    int numa_nodes = 1;
     int gpus = 2;
     int partitions = 1;
     uint64_t vram_bytes = uint64_t{16} << 30;
@@ -88,6 +106,12 @@ struct description {
 
     int gpu_agents() const { return gpus * partitions; }
     int gpu_of(int agent) const { return agent / partitions; }
+
+    /// The switches are dealt to the nodes in runs of equal length.
+    int numa_node_of_switch(int index) const
+    {
+        return index * numa_nodes / std::max(gpus, nic_count);
+    }
 
     bool same_hive(int agent, int other) const
     {

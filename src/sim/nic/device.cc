@@ -189,14 +189,15 @@ int ibv_query_port(ibv_context *context, uint8_t port,
                    _compat_ibv_port_attr *result)
 {
     constexpr uint8_t link_up = 5;
+    constexpr uint8_t polling = 2;
     constexpr uint8_t four_lanes = 2;
-    constexpr uint8_t edr_speed = 32;
     if (const int error = check_entry(__func__, port, 0); error != 0) {
         return fail_with_code(error);
     }
     auto *attributes = reinterpret_cast<ibv_port_attr *>(result);
-    attributes->state = IBV_PORT_ACTIVE;
-    attributes->phys_state = link_up;
+    const nic_description &nic = hardware().nics[nic_of(context)];
+    attributes->state = nic.link_up ? IBV_PORT_ACTIVE : IBV_PORT_DOWN;
+    attributes->phys_state = nic.link_up ? link_up : polling;
     attributes->link_layer = IBV_LINK_LAYER_INFINIBAND;
     attributes->max_mtu = IBV_MTU_4096;
     attributes->active_mtu = IBV_MTU_4096;
@@ -206,17 +207,18 @@ int ibv_query_port(ibv_context *context, uint8_t port,
     attributes->lid = lid_of(nic_of(context));
     attributes->sm_lid = lid_of(0);
     attributes->active_width = four_lanes;
-    attributes->active_speed = edr_speed;
+    attributes->active_speed = nic.speed.verbs_code;
     return 0;
 }
 
-int ibv_query_port_speed(ibv_context *, uint32_t port, uint64_t *speed)
+int ibv_query_port_speed(ibv_context *context, uint32_t port, uint64_t *speed)
 {
-    constexpr uint64_t hundreds_of_megabits = 1000;
+    constexpr uint64_t units_per_gigabit = 10;
     if (const int error = check_entry(__func__, port, 0); error != 0) {
         return fail_with_code(error);
     }
-    *speed = hundreds_of_megabits;
+    *speed =
+        hardware().nics[nic_of(context)].speed.gigabits * units_per_gigabit;
     return 0;
 }
 

@@ -21,8 +21,8 @@ enum class source {
     kernel,
     /// From --root if the file is there, or else from the machine.
     machine,
-    /// As `machine` if the machine has that device, or else from the host.
-    pci,
+    /// As `machine` if the machine has that folder, or else from the host.
+    overlay,
     /// Made when it is opened.
     generated,
 };
@@ -82,9 +82,10 @@ constexpr rule rules[] = {
     {"/sys/kernel/mm/memory_peers", extent::tree, source::machine},
     {"/sys/memory_peers", extent::tree, source::machine},
     {"/sys/module/amdgpu", extent::tree, source::machine},
-    {"/sys/bus/pci/devices/", extent::prefix, source::pci},
-    {"/sys/bus/pci/drivers/", extent::prefix, source::pci},
-    {"/sys/devices/pci", extent::prefix, source::pci},
+    {"/sys/bus/pci/devices/", extent::prefix, source::overlay},
+    {"/sys/bus/pci/drivers/", extent::prefix, source::overlay},
+    {"/sys/devices/pci", extent::prefix, source::overlay},
+    {"/sys/devices/system/node", extent::tree, source::overlay},
     {"/proc/self/fdinfo/", extent::prefix, source::generated},
     {"/proc/self/maps", extent::exact, source::generated},
 };
@@ -195,7 +196,7 @@ void simulated_path::redirect(std::string_view absolute)
     case source::kernel:
         place_below(root.empty() ? tree : root);
         break;
-    case source::pci:
+    case source::overlay:
         if (!exists_below(
                 tree,
                 absolute.substr(0, absolute.find('/', match->path.size())))) {
