@@ -70,6 +70,8 @@ static_assert(__GLIBC_PREREQ(2, 34));]])],
     [AS_IF([test -n "$DRM_PREFIX"], [SIMULATOR=yes],
            [SIMULATOR="no: it needs libdrm"])],
     [SIMULATOR="no: it needs glibc 2.34 or later"])
+AS_IF([test -r "$VERBS_PREFIX/include/infiniband/mlx5dv.h"], [],
+      [SIMULATOR="no: it needs infiniband/mlx5dv.h of rdma-core"])
 AS_IF([test "$enable_portable" = yes], [SIMULATOR="no: the build is portable"])
 AC_SUBST([SIMULATOR])
 AM_CONDITIONAL([HAVE_SIMULATOR], [test "$SIMULATOR" = yes])

@@ -125,14 +125,24 @@ librocm_dmabuf_sim_so_SOURCES = \
 	gpu/proc_maps.h \
 	gpu/queue.h \
 	gpu/sdma.cc \
+	nic/completion.cc \
+	nic/completion.h \
 	nic/completion_queue.cc \
 	nic/containers.h \
 	nic/device.cc \
+	nic/doorbells.cc \
+	nic/doorbells.h \
 	nic/fabric.cc \
 	nic/fabric.h \
+	nic/mapped_sends.cc \
+	nic/mapped_sends.h \
 	nic/objects.h \
 	nic/posting.cc \
 	nic/queue_pair.cc \
+	nic/queues.cc \
+	nic/queues.h \
+	nic/receives.cc \
+	nic/receives.h \
 	nic/registration.cc \
 	nic/scatter_list.cc \
 	nic/scatter_list.h \
@@ -140,6 +150,15 @@ librocm_dmabuf_sim_so_SOURCES = \
 	nic/send_timer.h \
 	nic/transport.cc \
 	nic/transport.h \
+	mlx5/capabilities.cc \
+	mlx5/command.h \
+	mlx5/devx.cc \
+	mlx5/devx.h \
+	mlx5/devx_events.cc \
+	mlx5/devx_keys.cc \
+	mlx5/devx_queue_pairs.cc \
+	mlx5/devx_queues.cc \
+	mlx5/direct_verbs.cc \
 	rocr/api_table.cc \
 	rocr/api_table.h \
 	rocr/rocm7_model.cc \

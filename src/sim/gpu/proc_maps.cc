@@ -17,10 +17,11 @@
 namespace rocm_dmabuf::sim {
 namespace {
 
-int read_real_maps(std::string &text)
+int read_real_maps(std::string &text, const std::string &process = "self")
 {
+    const std::string path = "/proc/" + process + "/maps";
     const unique_fd file(
-        syscall(SYS_openat, AT_FDCWD, "/proc/self/maps", O_RDONLY | O_CLOEXEC));
+        syscall(SYS_openat, AT_FDCWD, path.c_str(), O_RDONLY | O_CLOEXEC));
     if (!file.valid()) {
         return errno;
     }
@@ -34,9 +35,25 @@ int read_real_maps(std::string &text)
     }
 }
 
-struct buffer_line {
-    uint64_t start;
-    uint64_t end;
+struct mapped_range {
+    uint64_t start = 0;
+    uint64_t end = 0;
+    std::string_view permissions;
+};
+
+mapped_range parse_range(std::string_view line)
+{
+    constexpr int hexadecimal = 16;
+    mapped_range result;
+    const char *last = line.data() + line.size();
+    const char *dash =
+        std::from_chars(line.data(), last, result.start, hexadecimal).ptr;
+    std::from_chars(dash + 1, last, result.end, hexadecimal);
+    result.permissions = line.substr(line.find(' ') + 1);
+    return result;
+}
+
+struct buffer_line : mapped_range {
     size_t path_position;
     int agent;
 };
@@ -44,7 +61,6 @@ struct buffer_line {
 std::optional<buffer_line> parse_line(std::string_view line,
                                       const std::string &buffer_directory)
 {
-    constexpr int hexadecimal = 16;
     const size_t position = line.find(buffer_directory);
     if (position == std::string_view::npos) {
         return std::nullopt;
@@ -53,12 +69,8 @@ std::optional<buffer_line> parse_line(std::string_view line,
     if (!key.has_value()) {
         return std::nullopt;
     }
-    buffer_line result{0, 0, position, static_cast<int>(key->agent)};
-    const char *last = line.data() + line.size();
-    const char *dash =
-        std::from_chars(line.data(), last, result.start, hexadecimal).ptr;
-    std::from_chars(dash + 1, last, result.end, hexadecimal);
-    return result;
+    return buffer_line{parse_range(line), position,
+                       static_cast<int>(key->agent)};
 }
 
 std::string disguise(const std::string &real)
@@ -98,6 +110,32 @@ bool cpu_maps_buffer(uint64_t address, uint64_t size)
         const auto mapped = parse_line(line, directory);
         if (mapped.has_value() && mapped->start < address + size &&
             address < mapped->end) {
+            return true;
+        }
+    }
+    return false;
+}
+
+bool has_host_pages(pid_t process, uint64_t address, uint64_t size,
+                    bool writing)
+{
+    std::string text;
+    with_free_descriptors(
+        [&] { return read_real_maps(text, std::to_string(process)); });
+    const std::string directory = this_machine().buffer_directory();
+    uint64_t reached = address;
+    for (const std::string_view line : split(text, '\n')) {
+        const auto range = line.empty() ? mapped_range() : parse_range(line);
+        if (range.end <= reached) {
+            continue;
+        }
+        if (range.start > reached ||
+            !starts_with(range.permissions, writing ? "rw" : "r") ||
+            parse_line(line, directory).has_value()) {
+            return false;
+        }
+        reached = range.end;
+        if (reached - address >= size) {
             return true;
         }
     }

@@ -22,6 +22,8 @@ constexpr uint32_t accelerator_class = 0x120000;
 constexpr pci_identity bridge_identity{0x1000, 0xc030, 0x060400};
 // No real NIC has these ids, so UCX applies no vendor's special handling.
 constexpr pci_identity nic_identity{0x1b36, 0x51b0, 0x020700};
+// UCX offers its mlx5 transports only on a device that it knows.
+constexpr pci_identity connectx7_identity{0x15b3, 0x1021, 0x020700};
 
 std::string hexadecimal(uint32_t value, int digits)
 {
@@ -129,8 +131,10 @@ void write_nic(const file_tree &tree, const options &given, int nic)
 {
     const nic_description &described = given.hardware.nics[nic];
     const std::string device = nic_directory(nic);
-    write_endpoint(tree, device, nic_identity, given.nic_drivers[nic],
-                   given.hardware.numa_node_of_switch(nic));
+    write_endpoint(
+        tree, device,
+        described.api == nic_api::verbs ? nic_identity : connectx7_identity,
+        given.nic_drivers[nic], given.hardware.numa_node_of_switch(nic));
 
     const std::string adapter =
         write_class_member(tree, device, "infiniband", nic_name(nic));

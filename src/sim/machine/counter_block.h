@@ -42,6 +42,13 @@ enum class nic_counter {
     dmabuf_bytes,
     peermem_bytes,
     host_bytes,
+    on_demand_registrations,
+    rc_bytes,
+    ud_bytes,
+    dc_bytes,
+    indirect_bytes,
+    scattered_bytes,
+    atomics,
     end
 };
 

@@ -39,6 +39,23 @@ constexpr std::pair<const char *, nic_counter> plain_nic_counters[] = {
     {"bytes.host", nic_counter::host_bytes},
 };
 
+constexpr std::pair<const char *, nic_counter> connectx_counters[] = {
+    {"mlx5.on_demand_registrations", nic_counter::on_demand_registrations},
+    {"mlx5.rc_bytes", nic_counter::rc_bytes},
+    {"mlx5.ud_bytes", nic_counter::ud_bytes},
+    {"mlx5.dc_bytes", nic_counter::dc_bytes},
+    {"mlx5.indirect_bytes", nic_counter::indirect_bytes},
+    {"mlx5.scattered_bytes", nic_counter::scattered_bytes},
+    {"mlx5.atomics", nic_counter::atomics},
+};
+
+bool has_connectx(const description &hardware)
+{
+    return std::any_of(
+        hardware.nics.begin(), hardware.nics.begin() + hardware.nic_count,
+        [](const nic_description &nic) { return nic.api != nic_api::verbs; });
+}
+
 } // namespace
 
 counter_catalog::counter_catalog(const machine &owner) : machine_(owner)
@@ -49,6 +66,11 @@ counter_catalog::counter_catalog(const machine &owner) : machine_(owner)
     add_gpu_counters();
     for (const auto &[name, which] : plain_nic_counters) {
         add_nic_counter(name, which);
+    }
+    if (has_connectx(machine_.hardware())) {
+        for (const auto &[name, which] : connectx_counters) {
+            add_nic_counter(name, which);
+        }
     }
     add_nic_counter("registrations.live", nic_counter::live_registrations,
                     total::live_processes);

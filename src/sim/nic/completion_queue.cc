@@ -2,8 +2,10 @@
 // libibverbs: completion queues and their event channels.
 #include "config.h"
 
+#include "sim/nic/completion.h"
+#include "sim/nic/doorbells.h"
 #include "sim/nic/objects.h"
-#include "sim/nic/transport.h"
+#include "sim/nic/queues.h"
 #include "sim/process/faults.h"
 
 #include <fcntl.h>
@@ -36,6 +38,35 @@ void yield_now_and_then()
 
 } // namespace
 
+ibv_cq *sim::create_cq(ibv_context *context, uint32_t depth, void *user_data,
+                       ibv_comp_channel *handle)
+{
+    auto *channel = static_cast<simulated_channel *>(handle);
+    auto cq = std::make_unique<simulated_cq>();
+    {
+        const locked_fabric shared;
+        completion_queue *queue = claim_completion_queue(*shared, depth);
+        if (queue == nullptr) {
+            return fail_with_null(ENOMEM);
+        }
+        if (channel != nullptr) {
+            queue->events = {channel->write_end.get(), queue->id};
+        }
+        cq->handle = queue->id;
+    }
+    cq->context = context;
+    cq->channel = channel;
+    cq->cq_context = user_data;
+    cq->cqe = depth;
+    cq->entry_bytes = sizeof(mlx5_cqe64);
+    ibv_cq *made = ibv_cq_ex_to_cq(cq.release());
+    if (channel != nullptr) {
+        const std::lock_guard lock(channel->mutex);
+        channel->queues[made->handle] = made;
+    }
+    return made;
+}
+
 int sim::poll_cq(ibv_cq *cq, int limit, ibv_wc *entries)
 {
     if (const int error = enter_function("ibv_poll_cq"); error != 0) {
@@ -43,7 +74,7 @@ int sim::poll_cq(ibv_cq *cq, int limit, ibv_wc *entries)
     }
     completion_queue *queue =
         unlocked_fabric().completion_queues.find_own(cq->handle);
-    if (queue == nullptr) {
+    if (queue == nullptr || queue->mapped.ring.exists()) {
         return fail_with_minus_one(EINVAL);
     }
     if (queue->entries.empty()) {
@@ -117,28 +148,7 @@ ibv_cq *ibv_create_cq(ibv_context *context, int depth, void *user_data,
     if (depth < 1 || depth > static_cast<int>(max_completions)) {
         return fail_with_null(EINVAL);
     }
-    auto *channel = static_cast<simulated_channel *>(handle);
-    auto cq = std::make_unique<ibv_cq>();
-    {
-        const locked_fabric shared;
-        completion_queue *queue = shared->completion_queues.claim();
-        if (queue == nullptr) {
-            return fail_with_null(ENOMEM);
-        }
-        queue->channel_fd = channel != nullptr ? channel->write_end.get() : -1;
-        queue->armed = completion_queue::trigger::none;
-        queue->entries.reset(depth);
-        cq->handle = queue->id;
-    }
-    cq->context = context;
-    cq->channel = channel;
-    cq->cq_context = user_data;
-    cq->cqe = depth;
-    if (channel != nullptr) {
-        const std::lock_guard lock(channel->mutex);
-        channel->queues[cq->handle] = cq.get();
-    }
-    return cq.release();
+    return create_cq(context, depth, user_data, handle);
 }
 
 int ibv_destroy_cq(ibv_cq *cq)
@@ -151,8 +161,9 @@ int ibv_destroy_cq(ibv_cq *cq)
         const std::lock_guard lock(channel->mutex);
         channel->queues.erase(cq->handle);
     }
+    per_process<doorbells>().forget_completion_queue(cq->handle);
     locked_fabric()->completion_queues.release(cq->handle);
-    delete cq;
+    delete &simulated(cq);
     return 0;
 }
 
@@ -162,7 +173,7 @@ int ibv_get_cq_event(ibv_comp_channel *handle, ibv_cq **cq, void **user_data)
         return fail_with_minus_one(error);
     }
     auto *channel = static_cast<simulated_channel *>(handle);
-    uint32_t id = 0;
+    uint64_t id = 0;
     while (read(channel->fd, &id, sizeof(id)) == sizeof(id)) {
         const std::lock_guard lock(channel->mutex);
         const auto found = channel->queues.find(id);

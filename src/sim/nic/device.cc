@@ -9,6 +9,8 @@
 #include <endian.h>
 #include <sys/eventfd.h>
 
+#include <cstring>
+
 #undef ibv_query_port
 
 using namespace rocm_dmabuf;
@@ -56,7 +58,58 @@ int check_entry(const char *function, uint32_t port, int index)
     return port == port_number && index == 0 ? 0 : EINVAL;
 }
 
+int query_connectx(ibv_context *context, const ibv_query_device_ex_input *,
+                   ibv_device_attr_ex *result, size_t size)
+{
+    ibv_device_attr_ex attributes{};
+    if (const int error = ibv_query_device(context, &attributes.orig_attr);
+        error != 0) {
+        return error;
+    }
+    ibv_odp_caps &paging = attributes.odp_caps;
+    paging.general_caps = IBV_ODP_SUPPORT | IBV_ODP_SUPPORT_IMPLICIT;
+    paging.per_transport_caps.ud_odp_caps = IBV_ODP_SUPPORT_SEND;
+    paging.per_transport_caps.rc_odp_caps =
+        IBV_ODP_SUPPORT_SEND | IBV_ODP_SUPPORT_RECV | IBV_ODP_SUPPORT_WRITE |
+        IBV_ODP_SUPPORT_READ | IBV_ODP_SUPPORT_ATOMIC |
+        IBV_ODP_SUPPORT_SRQ_RECV;
+    // The caller's headers may be older or newer than ours.
+    memset(result, 0, size);
+    memcpy(result, &attributes, std::min(size, sizeof(attributes)));
+    return 0;
+}
+
 } // namespace
+
+ibv_context *sim::open_context(ibv_device *device)
+{
+    if (const int error = join_fabric(); error != 0) {
+        return fail_with_null(error);
+    }
+    unique_fd events(eventfd(0, EFD_SEMAPHORE | EFD_CLOEXEC));
+    if (!events.valid()) {
+        return nullptr;
+    }
+    auto *extended = new simulated_context{};
+    extended->sz = sizeof(verbs_context);
+    extended->async_events = std::move(events);
+    ibv_context &context = extended->context;
+    context.abi_compat = __VERBS_ABI_IS_EXTENDED;
+    context.device = device;
+    context.cmd_fd = -1;
+    context.async_fd = extended->async_events.get();
+    context.num_comp_vectors = 1;
+    context.ops.poll_cq = poll_cq;
+    context.ops.req_notify_cq = request_notification;
+    context.ops.post_send = post_send;
+    context.ops.post_recv = post_receive;
+    context.ops.post_srq_recv = post_shared_receive;
+    if (is_connectx(nic_of(&context))) {
+        extended->query_device_ex = query_connectx;
+        extended->advise_mr = advise_region;
+    }
+    return &context;
+}
 
 extern "C" {
 
@@ -115,32 +168,10 @@ ibv_fork_status ibv_is_fork_initialized()
 
 ibv_context *ibv_open_device(ibv_device *device)
 {
-    int error = enter_function(__func__);
-    if (error == 0) {
-        error = join_fabric();
-    }
-    if (error != 0) {
+    if (const int error = enter_function(__func__); error != 0) {
         return fail_with_null(error);
     }
-    unique_fd events(eventfd(0, EFD_SEMAPHORE | EFD_CLOEXEC));
-    if (!events.valid()) {
-        return nullptr;
-    }
-    auto *extended = new simulated_context{};
-    extended->sz = sizeof(verbs_context);
-    extended->async_events = std::move(events);
-    ibv_context &context = extended->context;
-    context.abi_compat = __VERBS_ABI_IS_EXTENDED;
-    context.device = device;
-    context.cmd_fd = -1;
-    context.async_fd = extended->async_events.get();
-    context.num_comp_vectors = 1;
-    context.ops.poll_cq = poll_cq;
-    context.ops.req_notify_cq = request_notification;
-    context.ops.post_send = post_send;
-    context.ops.post_recv = post_receive;
-    context.ops.post_srq_recv = post_shared_receive;
-    return &context;
+    return open_context(device);
 }
 
 int ibv_close_device(ibv_context *context)
@@ -277,7 +308,10 @@ ibv_pd *ibv_alloc_pd(ibv_context *context)
         return fail_with_null(error);
     }
     const uint32_t id = ++locked_fabric()->last_protection_domain;
-    return new simulated_pd{{context, id}, 0};
+    auto *pd = new simulated_pd{{context, id}, 0};
+    const std::lock_guard lock(context_of(context).mutex);
+    context_of(context).domains[id] = pd;
+    return pd;
 }
 
 int ibv_dealloc_pd(ibv_pd *pd)
@@ -288,6 +322,9 @@ int ibv_dealloc_pd(ibv_pd *pd)
     if (users_of(pd) != 0) {
         return fail_with_code(EBUSY);
     }
+    simulated_context &context = context_of(pd->context);
+    const std::lock_guard lock(context.mutex);
+    context.domains.erase(pd->handle);
     delete static_cast<simulated_pd *>(pd);
     return 0;
 }
@@ -299,7 +336,7 @@ ibv_ah *ibv_create_ah(ibv_pd *pd, ibv_ah_attr *attributes)
         return fail_with_null(error);
     }
     ++users_of(pd);
-    return new simulated_ah{{pd->context, pd, 0}, attributes->dlid};
+    return new simulated_ah{{pd->context, pd, 0}, attributes->dlid, {}};
 }
 
 int ibv_destroy_ah(ibv_ah *ah)

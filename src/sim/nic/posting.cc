@@ -49,7 +49,7 @@ int describe_send(const simulated_qp &qp, const ibv_send_wr &work,
                   send_request &request)
 {
     const ibv_qp_cap &limits = qp.initial.cap;
-    if (!supports(qp.qp_type, work.opcode) ||
+    if (qp.qp_type == IBV_QPT_DRIVER || !supports(qp.qp_type, work.opcode) ||
         static_cast<uint32_t>(work.num_sge) > limits.max_send_sge) {
         return EINVAL;
     }
@@ -57,17 +57,20 @@ int describe_send(const simulated_qp &qp, const ibv_send_wr &work,
     for (int i = 0; i < work.num_sge; ++i) {
         length += work.sg_list[i].length;
     }
-    request.is_inline = is_inline(work);
-    if (length > (request.is_inline ? limits.max_inline_data : UINT32_MAX)) {
+    const bool inlined = is_inline(work);
+    if (length > (inlined ? limits.max_inline_data : UINT32_MAX)) {
         return ENOMEM;
     }
     request.work = work;
     request.length = length;
     if (qp.qp_type == IBV_QPT_UD) {
-        request.destination_lid =
-            static_cast<const simulated_ah *>(work.wr.ud.ah)->lid;
+        request.destination = {
+            static_cast<const simulated_ah *>(work.wr.ud.ah)->lid,
+            work.wr.ud.remote_qpn, work.wr.ud.remote_qkey};
     }
-    if (request.is_inline) {
+    if (inlined) {
+        request.inline_bytes = length;
+        request.work.num_sge = 0;
         gather(work, request.data.data());
     } else {
         std::copy_n(work.sg_list, work.num_sge, request.sges.data());
@@ -83,7 +86,8 @@ int post_one_send(const simulated_qp &qp, const ibv_send_wr &work)
     }
     const locked_fabric shared;
     queue_pair *pair = shared->queue_pairs.find_own(qp.qp_num);
-    if (pair == nullptr || pair->state < IBV_QPS_RTS) {
+    if (pair == nullptr || pair->state < IBV_QPS_RTS ||
+        pair->mapped_sends.exists()) {
         return EINVAL;
     }
     if (pair->sends.full()) {
@@ -102,14 +106,14 @@ int post_receives(fabric &shared, uint32_t queue_id, ibv_recv_wr *&work)
 {
     receive_queue *queue = shared.receive_queues.find_own(queue_id);
     for (; work != nullptr; work = work->next) {
-        if (queue == nullptr ||
+        if (queue == nullptr || queue->mapped.ring.exists() ||
             static_cast<uint32_t>(work->num_sge) > max_receive_sge) {
             return EINVAL;
         }
         if (queue->requests.full()) {
             return ENOMEM;
         }
-        receive_request request{work->wr_id, work->num_sge, {}};
+        receive_request request{work->wr_id, work->num_sge, 0, {}};
         std::copy_n(work->sg_list, work->num_sge, request.sges.data());
         queue->requests.push(request);
     }

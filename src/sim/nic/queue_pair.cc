@@ -2,27 +2,18 @@
 // libibverbs: RC and UD queue pairs, and shared receive queues.
 #include "config.h"
 
+#include "sim/nic/doorbells.h"
 #include "sim/nic/objects.h"
-#include "sim/nic/transport.h"
+#include "sim/nic/queues.h"
 #include "sim/process/faults.h"
 
 #include <sched.h>
 #include <sys/eventfd.h>
 
+using namespace rocm_dmabuf;
 using namespace rocm_dmabuf::sim;
 
 namespace {
-
-receive_queue *claim_receive_queue(fabric &shared, const ibv_pd &pd,
-                                   uint32_t depth)
-{
-    receive_queue *queue = shared.receive_queues.claim();
-    if (queue != nullptr) {
-        queue->protection_domain = pd.handle;
-        queue->requests.reset(depth);
-    }
-    return queue;
-}
 
 bool within_limits(const ibv_qp_init_attr &wanted)
 {
@@ -36,66 +27,67 @@ bool within_limits(const ibv_qp_init_attr &wanted)
 }
 
 /// Returns its number, or 0 if the fabric has no room.
-uint32_t claim_queue_pair(const ibv_pd &pd, const ibv_qp_init_attr &wanted)
+uint32_t claim_with_receives(queue_pair_settings settings,
+                             const ibv_qp_init_attr &wanted)
 {
     const locked_fabric shared;
-    queue_pair *pair = shared->queue_pairs.claim();
-    if (pair == nullptr) {
-        return 0;
-    }
     const receive_queue *receives =
-        wanted.srq != nullptr
+        settings.shares_receives
             ? shared->receive_queues.find_own(wanted.srq->handle)
-            : claim_receive_queue(*shared, pd, wanted.cap.max_recv_wr);
+            : claim_receive_queue(*shared, settings.protection_domain,
+                                  wanted.cap.max_recv_wr);
     if (receives == nullptr) {
-        shared->queue_pairs.release(pair->id);
         return 0;
     }
-    pair->type = wanted.qp_type;
-    pair->state = IBV_QPS_RESET;
-    pair->lid = lid_of(nic_of(pd.context));
-    pair->peer_lid = 0;
-    pair->peer = 0;
-    pair->protection_domain = pd.handle;
-    pair->send_completions = wanted.send_cq->handle;
-    pair->receive_completions = wanted.recv_cq->handle;
-    pair->receives = receives->id;
-    pair->qkey = 0;
-    pair->access = 0;
-    pair->shares_receives = wanted.srq != nullptr;
-    pair->signals_all = wanted.sq_sig_all != 0;
-    pair->sends.reset(wanted.cap.max_send_wr);
-    return pair->id;
+    settings.receives = receives->id;
+    const queue_pair *pair =
+        claim_queue_pair(*shared, settings, wanted.cap.max_send_wr);
+    if (pair == nullptr && !settings.shares_receives) {
+        shared->receive_queues.release(settings.receives);
+    }
+    return pair != nullptr ? pair->id : 0;
 }
 
-/// What ibv_modify_qp(3) demands for each step towards sending.
-int required_attributes(ibv_qp_type type, ibv_qp_state target)
+/// What ibv_modify_qp(3), or for DC the mlx5 driver, demands for each step
+/// towards sending.
+int required_attributes(service type, ibv_qp_state target)
 {
-    const bool connected = type == IBV_QPT_RC;
-    switch (target) {
-    case IBV_QPS_INIT:
-        return IBV_QP_PKEY_INDEX | IBV_QP_PORT |
-               (connected ? IBV_QP_ACCESS_FLAGS : IBV_QP_QKEY);
-    case IBV_QPS_RTR:
-        return connected ? IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
-                               IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC |
-                               IBV_QP_MIN_RNR_TIMER
-                         : 0;
+    constexpr int port = IBV_QP_PKEY_INDEX | IBV_QP_PORT;
+    constexpr int responder =
+        IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_MIN_RNR_TIMER;
+    constexpr int requester = IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC |
+                              IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
+                              IBV_QP_TIMEOUT;
+    const auto by_step = [target](int init, int receive, int send) {
+        return target == IBV_QPS_INIT  ? init
+               : target == IBV_QPS_RTR ? receive
+                                       : send;
+    };
+    switch (type) {
+    case service::reliable:
+        return by_step(port | IBV_QP_ACCESS_FLAGS,
+                       responder | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
+                           IBV_QP_MAX_DEST_RD_ATOMIC,
+                       requester);
+    case service::datagram:
+        return by_step(port | IBV_QP_QKEY, 0, IBV_QP_SQ_PSN);
+    case service::dc_initiator:
+        return by_step(port, IBV_QP_PATH_MTU, requester);
     default:
-        return IBV_QP_SQ_PSN |
-               (connected ? IBV_QP_MAX_QP_RD_ATOMIC | IBV_QP_RETRY_CNT |
-                                IBV_QP_RNR_RETRY | IBV_QP_TIMEOUT
-                          : 0);
+        return by_step(port | IBV_QP_ACCESS_FLAGS, responder, 0);
     }
 }
 
 bool valid_transition(const queue_pair &pair, ibv_qp_state target, int mask)
 {
-    if (target == IBV_QPS_ERR || target == pair.state) {
+    if (target == IBV_QPS_ERR || target == pair.state ||
+        (target == IBV_QPS_RESET && is_connectx(nic_at(pair.lid)))) {
         return true;
     }
     const int required = required_attributes(pair.type, target);
-    return target == pair.state + 1 && target <= IBV_QPS_RTS &&
+    const int last =
+        pair.type == service::dc_target ? IBV_QPS_RTR : IBV_QPS_RTS;
+    return target == pair.state + 1 && target <= last &&
            (mask & required) == required;
 }
 
@@ -115,7 +107,7 @@ int modify(simulated_qp &qp, const ibv_qp_attr &attributes, int mask)
         pair->peer = attributes.dest_qp_num;
     }
     if ((mask & IBV_QP_QKEY) != 0) {
-        pair->qkey = attributes.qkey;
+        pair->key = attributes.qkey;
     }
     if ((mask & IBV_QP_ACCESS_FLAGS) != 0) {
         pair->access = attributes.qp_access_flags;
@@ -125,11 +117,7 @@ int modify(simulated_qp &qp, const ibv_qp_attr &attributes, int mask)
         pair->peer_lid = attributes.ah_attr.dlid;
     }
     qp.state = target;
-    pair->state = target;
-    if (target == IBV_QPS_ERR) {
-        fail_queue_pair(*shared, *pair);
-    }
-    retry_stalled_sends(*shared);
+    enter_state(*shared, *pair, target);
     return 0;
 }
 
@@ -175,6 +163,62 @@ int refuse_ece(const char *function)
 
 } // namespace
 
+queue_pair_settings sim::usual_settings(const ibv_pd &pd, service type,
+                                        const ibv_qp_init_attr &wanted)
+{
+    const int nic = nic_of(pd.context);
+    queue_pair_settings settings;
+    settings.type = type;
+    settings.lid = lid_of(nic);
+    settings.protection_domain = pd.handle;
+    settings.shares_receives = wanted.srq != nullptr;
+    settings.signals_all = wanted.sq_sig_all != 0;
+    settings.extended_atomics = is_connectx(nic);
+    if (is_connectx(nic) && type != service::datagram) {
+        settings.receive_scatter = max_scatter_bytes;
+        settings.response_scatter =
+            settings.signals_all ? max_scatter_bytes : 0;
+    }
+    return settings;
+}
+
+ibv_qp *sim::create_qp(ibv_pd *pd, const ibv_qp_init_attr &wanted,
+                       queue_pair_settings settings)
+{
+    if (!within_limits(wanted) || wanted.send_cq == nullptr ||
+        wanted.recv_cq == nullptr) {
+        return fail_with_null(EINVAL);
+    }
+    settings.send_completions = wanted.send_cq->handle;
+    settings.receive_completions = wanted.recv_cq->handle;
+    const uint32_t number = claim_with_receives(settings, wanted);
+    if (number == 0) {
+        return fail_with_null(ENOMEM);
+    }
+    auto *qp = new simulated_qp{};
+    qp->context = pd->context;
+    qp->qp_context = wanted.qp_context;
+    qp->pd = pd;
+    qp->srq = wanted.srq;
+    qp->send_cq = wanted.send_cq;
+    qp->recv_cq = wanted.recv_cq;
+    qp->qp_num = number;
+    qp->qp_type = wanted.qp_type;
+    qp->initial = wanted;
+    ++users_of(pd);
+    return qp;
+}
+
+void sim::note_state(simulated_qp &qp, ibv_qp_state state)
+{
+    qp.state = state;
+    if (state != IBV_QPS_ERR) {
+        qp.drain_reported = false;
+    } else if (qp.srq != nullptr && !std::exchange(qp.drain_reported, true)) {
+        report_drained(qp);
+    }
+}
+
 extern "C" {
 
 ibv_srq *ibv_create_srq(ibv_pd *pd, ibv_srq_init_attr *wanted)
@@ -186,10 +230,10 @@ ibv_srq *ibv_create_srq(ibv_pd *pd, ibv_srq_init_attr *wanted)
         wanted->attr.max_sge > max_receive_sge) {
         return fail_with_null(EINVAL);
     }
-    auto srq = std::make_unique<ibv_srq>();
+    auto srq = std::make_unique<simulated_srq>();
     const locked_fabric shared;
     const receive_queue *queue =
-        claim_receive_queue(*shared, *pd, wanted->attr.max_wr);
+        claim_receive_queue(*shared, pd->handle, wanted->attr.max_wr);
     if (queue == nullptr) {
         return fail_with_null(ENOMEM);
     }
@@ -197,6 +241,7 @@ ibv_srq *ibv_create_srq(ibv_pd *pd, ibv_srq_init_attr *wanted)
     srq->srq_context = wanted->srq_context;
     srq->pd = pd;
     srq->handle = queue->id;
+    srq->size = wanted->attr;
     ++users_of(pd);
     return srq.release();
 }
@@ -208,7 +253,7 @@ int ibv_destroy_srq(ibv_srq *srq)
     }
     locked_fabric()->receive_queues.release(srq->handle);
     --users_of(srq->pd);
-    delete srq;
+    delete static_cast<simulated_srq *>(srq);
     return 0;
 }
 
@@ -220,26 +265,9 @@ ibv_qp *ibv_create_qp(ibv_pd *pd, ibv_qp_init_attr *wanted)
     if (wanted->qp_type != IBV_QPT_RC && wanted->qp_type != IBV_QPT_UD) {
         return fail_with_null(EOPNOTSUPP);
     }
-    if (!within_limits(*wanted) || wanted->send_cq == nullptr ||
-        wanted->recv_cq == nullptr) {
-        return fail_with_null(EINVAL);
-    }
-    const uint32_t number = claim_queue_pair(*pd, *wanted);
-    if (number == 0) {
-        return fail_with_null(ENOMEM);
-    }
-    auto *qp = new simulated_qp{};
-    qp->context = pd->context;
-    qp->qp_context = wanted->qp_context;
-    qp->pd = pd;
-    qp->srq = wanted->srq;
-    qp->send_cq = wanted->send_cq;
-    qp->recv_cq = wanted->recv_cq;
-    qp->qp_num = number;
-    qp->qp_type = wanted->qp_type;
-    qp->initial = *wanted;
-    ++users_of(pd);
-    return qp;
+    const service type =
+        wanted->qp_type == IBV_QPT_RC ? service::reliable : service::datagram;
+    return create_qp(pd, *wanted, usual_settings(*pd, type, *wanted));
 }
 
 int ibv_modify_qp(ibv_qp *handle, ibv_qp_attr *attributes, int mask)
@@ -252,10 +280,7 @@ int ibv_modify_qp(ibv_qp *handle, ibv_qp_attr *attributes, int mask)
     if (error != 0) {
         return fail_with_code(error);
     }
-    if (qp.state == IBV_QPS_ERR && qp.srq != nullptr &&
-        !std::exchange(qp.drain_reported, true)) {
-        report_drained(qp);
-    }
+    note_state(qp, qp.state);
     return 0;
 }
 
@@ -278,7 +303,7 @@ int ibv_query_qp(ibv_qp *handle, ibv_qp_attr *attributes, int,
     attributes->cap = qp.initial.cap;
     attributes->ah_attr = qp.path;
     attributes->dest_qp_num = pair->peer;
-    attributes->qkey = pair->qkey;
+    attributes->qkey = pair->key;
     attributes->qp_access_flags = pair->access;
     attributes->port_num = port_number;
     return 0;
@@ -291,6 +316,7 @@ int ibv_destroy_qp(ibv_qp *handle)
     }
     const std::unique_ptr<simulated_qp> qp(static_cast<simulated_qp *>(handle));
     withdraw_events(*qp);
+    per_process<doorbells>().forget_queue_pair(qp->qp_num);
     --users_of(qp->pd);
     const locked_fabric shared;
     drop_completions(*shared, *qp->send_cq, qp->qp_num);

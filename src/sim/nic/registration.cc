@@ -5,6 +5,7 @@
 #include "sim/gpu/hold.h"
 #include "sim/gpu/peer_memory.h"
 #include "sim/nic/objects.h"
+#include "sim/nic/scatter_list.h"
 #include "sim/process/faults.h"
 
 #include <sys/mman.h>
@@ -80,7 +81,7 @@ public:
     int back_by_address(uint64_t address)
     {
         if ((access_ & IBV_ACCESS_ON_DEMAND) != 0) {
-            return EOPNOTSUPP;
+            return back_on_demand(address);
         }
         if (!valid_request(address, address_access) || !valid_length()) {
             return EINVAL;
@@ -125,6 +126,9 @@ public:
         ++users_of(pd_);
         count(counter_index(path_.registrations, nic_));
         count(counter_index(nic_counter::live_registrations, nic_));
+        if ((access_ & IBV_ACCESS_ON_DEMAND) != 0) {
+            count(counter_index(nic_counter::on_demand_registrations, nic_));
+        }
         return new simulated_mr{
             {pd_->context, pd_, address, length_, key, key, key},
             memory_,
@@ -150,6 +154,21 @@ private:
     bool valid_length() const
     {
         return length_ != 0 && length_ <= hardware().nic_max_mr;
+    }
+
+    /// Nothing is looked up before an access, and no peer-memory client is
+    /// asked. So this works on any address, and a GPU's fails only in use.
+    int back_on_demand(uint64_t address)
+    {
+        if (!is_connectx(nic_)) {
+            return EOPNOTSUPP;
+        }
+        const bool implicit = address == 0 && length_ == SIZE_MAX;
+        backing_ = address;
+        return valid_request(address, address_access | IBV_ACCESS_ON_DEMAND) &&
+                       (implicit ? iova_ == 0 : valid_length())
+                   ? 0
+                   : EINVAL;
     }
 
     /// Faults the pages in as pinning would, and fails where it would.
@@ -194,6 +213,33 @@ ibv_mr *register_address(std::string_view function, ibv_pd *pd, void *address,
 }
 
 } // namespace
+
+int rocm_dmabuf::sim::advise_region(ibv_pd *pd, ibv_advise_mr_advice advice,
+                                    uint32_t flags, ibv_sge *sges,
+                                    uint32_t count)
+{
+    if (const int error = enter_function("ibv_advise_mr"); error != 0) {
+        return fail_with_code(error);
+    }
+    const uint32_t access = advice == IBV_ADVISE_MR_ADVICE_PREFETCH_WRITE
+                                ? IBV_ACCESS_LOCAL_WRITE
+                                : 0;
+    const locked_fabric shared;
+    for (const ibv_sge *sge = sges; sge != sges + count; ++sge) {
+        const memory_region *region = shared->regions.find_own(sge->lkey);
+        if (region == nullptr || region->protection_domain != pd->handle ||
+            (region->access & IBV_ACCESS_ON_DEMAND) == 0) {
+            return fail_with_code(EINVAL);
+        }
+        // Without the flag nobody waits to hear of a fault.
+        if ((flags & IBV_ADVISE_MR_FLAG_FLUSH) != 0 &&
+            !scatter_list(this_process(), pd->handle)
+                 .add(*shared, sge->lkey, sge->addr, sge->length, access)) {
+            return fail_with_code(EFAULT);
+        }
+    }
+    return 0;
+}
 
 extern "C" {
 

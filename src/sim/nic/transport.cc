@@ -3,51 +3,16 @@
 
 #include "sim/nic/transport.h"
 
-#include "sim/nic/scatter_list.h"
-#include "util/unique_fd.h"
+#include "sim/nic/completion.h"
+#include "sim/nic/receives.h"
 
-#include <fcntl.h>
-
-#include <cerrno>
-#include <optional>
+#include <endian.h>
 
 namespace rocm_dmabuf::sim {
 namespace {
 
 /// Empty if the request has to be tried again.
 using outcome = std::optional<ibv_wc_status>;
-
-ibv_wc completion(const queue_pair &pair, uint64_t id, ibv_wc_status status,
-                  ibv_wc_opcode opcode, uint32_t bytes)
-{
-    ibv_wc entry{};
-    entry.qp_num = pair.id;
-    entry.wr_id = id;
-    entry.status = status;
-    entry.opcode = opcode;
-    entry.byte_len = bytes;
-    return entry;
-}
-
-void complete(fabric &shared, uint32_t queue_id, const ibv_wc &entry,
-              bool solicited = false)
-{
-    using trigger = completion_queue::trigger;
-    completion_queue *queue = shared.completion_queues.find(queue_id);
-    if (queue == nullptr) {
-        return;
-    }
-    if (queue->entries.full()) {
-        fatal("a completion queue of process %d has overrun",
-              this_machine().process(queue->owner).pid);
-    }
-    queue->entries.push(entry);
-    const bool urgent = solicited || entry.status != IBV_WC_SUCCESS;
-    if (queue->armed == trigger::any ||
-        (queue->armed == trigger::solicited && urgent)) {
-        raise_completion_event(*queue);
-    }
-}
 
 ibv_wc_opcode completed_as(ibv_wr_opcode opcode)
 {
@@ -70,31 +35,65 @@ bool alive(const queue_pair &pair)
     return pair.owner == this_process() || this_machine().alive(pair.owner);
 }
 
+bool is_signalled(const queue_pair &pair, const send_request &request)
+{
+    return pair.signals_all ||
+           (request.work.send_flags & IBV_SEND_SIGNALED) != 0;
+}
+
+uint64_t atomic_result(const send_request &request, uint64_t before)
+{
+    const auto &operands = request.work.wr.atomic;
+    const atomic_masks &masks = request.masks;
+    if (request.work.opcode == IBV_WR_ATOMIC_CMP_AND_SWP) {
+        const bool equal =
+            ((before ^ operands.compare_add) & masks.compare) == 0;
+        return equal ? (before & ~masks.swap) | (operands.swap & masks.swap)
+                     : before;
+    }
+    const uint64_t inner = ~masks.boundaries;
+    return ((before & inner) + (operands.compare_add & inner)) ^
+           ((before ^ operands.compare_add) & masks.boundaries);
+}
+
 /// One attempt at one request.
 class transfer {
 public:
-    transfer(fabric &shared, const queue_pair &pair, send_request &request)
+    transfer(fabric &shared, const queue_pair &pair, send_request &request,
+             completion &result)
         : shared_(shared), pair_(pair), request_(request), work_(request.work),
-          kind_(completed_as(work_.opcode)),
-          local_(request.is_inline
-                     ? scatter_list(request.data.data(), request.length)
-                     : scatter_list(pair.owner, pair.protection_domain))
+          kind_(result.entry.opcode), result_(result),
+          local_(work_.num_sge == 0 ? this_process() : pair.owner,
+                 pair.protection_domain)
     {
     }
 
     outcome run()
     {
-        const bool datagram = pair_.type == IBV_QPT_UD;
+        if (request_.verdict.has_value()) {
+            return request_.verdict;
+        }
+        const bool datagram = pair_.type == service::datagram;
         if (request_.length > (datagram ? mtu_bytes : max_message_bytes)) {
             return IBV_WC_LOC_LEN_ERR;
         }
         const bool outbound =
             kind_ == IBV_WC_SEND || kind_ == IBV_WC_RDMA_WRITE;
-        if (!request_.is_inline &&
-            !local_.add(shared_, request_.sges.data(), work_.num_sge, 0,
-                        request_.length,
+        if (request_.inline_bytes != 0) {
+            local_.add_unregistered(
+                reinterpret_cast<uint64_t>(request_.data.data()),
+                request_.inline_bytes);
+        }
+        if (!local_.add(shared_, request_.sges.data() + request_.first_sge(),
+                        work_.num_sge, 0,
+                        request_.length - request_.inline_bytes,
                         outbound ? 0 : IBV_ACCESS_LOCAL_WRITE)) {
             return IBV_WC_LOC_PROT_ERR;
+        }
+        if (!outbound && is_signalled(pair_, request_) &&
+            request_.length <= scatter_limit(shared_, pair_.send_completions,
+                                             pair_.response_scatter)) {
+            local_ = result_.scatter(request_.length);
         }
         return datagram ? send_datagram() : run_connected();
     }
@@ -102,20 +101,28 @@ public:
 private:
     const queue_pair *find_peer(uint32_t number, uint16_t lid) const
     {
+        const service wanted = pair_.type == service::dc_initiator
+                                   ? service::dc_target
+                                   : pair_.type;
         const queue_pair *peer = shared_.queue_pairs.find(number);
         const bool answers = peer != nullptr && peer->lid == lid &&
-                             peer->type == pair_.type &&
+                             peer->type == wanted &&
                              peer->state != IBV_QPS_ERR && alive(*peer);
         return answers ? peer : nullptr;
+    }
+
+    const queue_pair *find_destination() const
+    {
+        const auto &destination = request_.destination;
+        const queue_pair *peer = find_peer(destination.number, destination.lid);
+        return peer != nullptr && peer->key == destination.key ? peer : nullptr;
     }
 
     /// One that cannot be delivered is dropped without a word.
     outcome send_datagram() const
     {
-        const queue_pair *peer =
-            find_peer(work_.wr.ud.remote_qpn, request_.destination_lid);
-        if (peer != nullptr && peer->state >= IBV_QPS_RTR &&
-            peer->qkey == work_.wr.ud.remote_qkey) {
+        const queue_pair *peer = find_destination();
+        if (peer != nullptr && peer->state >= IBV_QPS_RTR) {
             deliver(*peer, sizeof(ibv_grh));
         }
         return IBV_WC_SUCCESS;
@@ -123,11 +130,14 @@ private:
 
     outcome run_connected() const
     {
-        const queue_pair *peer = find_peer(pair_.peer, pair_.peer_lid);
+        const bool dynamic = pair_.type == service::dc_initiator;
+        const queue_pair *peer = dynamic
+                                     ? find_destination()
+                                     : find_peer(pair_.peer, pair_.peer_lid);
         if (peer != nullptr && peer->state < IBV_QPS_RTR) {
             return std::nullopt;
         }
-        if (peer == nullptr || peer->peer != pair_.id) {
+        if (peer == nullptr || (!dynamic && peer->peer != pair_.id)) {
             return IBV_WC_RETRY_EXC_ERR;
         }
         const outcome status = run_operation(*peer);
@@ -152,8 +162,9 @@ private:
         }
     }
 
-    ibv_wc_status scatter(const receive_queue &queue,
-                          const receive_request &receive, uint32_t skip) const
+    ibv_wc_status place(const queue_pair &peer, const receive_queue &queue,
+                        const receive_request &receive, uint32_t skip,
+                        completion &arrival) const
     {
         scatter_list target(queue.owner, queue.protection_domain);
         if (!target.add(shared_, receive.sges.data(), receive.sge_count, skip,
@@ -163,32 +174,42 @@ private:
         if (target.size() < request_.length) {
             return IBV_WC_LOC_LEN_ERR;
         }
+        const uint32_t limit = scatter_limit(shared_, peer.receive_completions,
+                                             peer.receive_scatter);
+        // A DC target needs the small entry's room for the sender's address.
+        const bool has_room =
+            peer.type != service::dc_target || limit == max_scatter_bytes;
+        if (has_room && request_.length <= limit) {
+            target = arrival.scatter(request_.length);
+        }
         return target.copy_from(local_) ? IBV_WC_SUCCESS : IBV_WC_LOC_PROT_ERR;
     }
 
     outcome deliver(const queue_pair &peer, uint32_t header_bytes) const
     {
         receive_queue *queue = shared_.receive_queues.find(peer.receives);
-        if (queue == nullptr || queue->requests.empty()) {
+        const auto receive =
+            queue != nullptr ? first_receive(*queue) : std::nullopt;
+        if (!receive.has_value()) {
             return std::nullopt;
         }
-        const receive_request &receive = queue->requests.front();
-        const ibv_wc_status status = scatter(*queue, receive, header_bytes);
+        completion arrival(peer, receive->id, IBV_WC_RECV,
+                           header_bytes + request_.length);
+        const ibv_wc_status status =
+            place(peer, *queue, *receive, header_bytes, arrival);
         // The receiver carries out a stalled send, and may outlive the sender.
         if (status != IBV_WC_SUCCESS && !alive(pair_)) {
             return IBV_WC_RETRY_EXC_ERR;
         }
-        ibv_wc entry = completion(peer, receive.id, status, IBV_WC_RECV,
-                                  header_bytes + request_.length);
-        entry.src_qp = pair_.id;
-        entry.slid = pair_.lid;
+        arrival.entry.src_qp = pair_.id;
+        arrival.entry.slid = pair_.lid;
         if (work_.opcode == IBV_WR_SEND_WITH_IMM) {
-            entry.wc_flags = IBV_WC_WITH_IMM;
-            entry.imm_data = work_.imm_data;
+            arrival.entry.wc_flags = IBV_WC_WITH_IMM;
+            arrival.entry.imm_data = work_.imm_data;
         }
-        queue->requests.pop();
-        complete(shared_, peer.receive_completions, entry,
-                 (work_.send_flags & IBV_SEND_SOLICITED) != 0);
+        arrival.solicited = (work_.send_flags & IBV_SEND_SOLICITED) != 0;
+        pop_receive(*queue, *receive);
+        arrival.report(shared_, status);
         if (status == IBV_WC_SUCCESS) {
             return status;
         }
@@ -214,25 +235,29 @@ private:
     ibv_wc_status update_remote(const queue_pair &peer) const
     {
         const auto &operation = work_.wr.atomic;
-        uint64_t before = 0;
-        if (operation.remote_addr % sizeof(before) != 0 ||
-            local_.size() != sizeof(before)) {
+        const size_t bytes = request_.masks.bytes;
+        if (operation.remote_addr % bytes != 0 || local_.size() != bytes ||
+            (request_.masks.extended && !peer.extended_atomics)) {
             return IBV_WC_REM_INV_REQ_ERR;
         }
-        const scatter_list old_value(&before, sizeof(before));
+        uint64_t before = 0;
+        const scatter_list old_value(&before, bytes);
         scatter_list remote(peer.owner, peer.protection_domain);
         if ((peer.access & IBV_ACCESS_REMOTE_ATOMIC) == 0 ||
-            !remote.add(shared_, operation.rkey, operation.remote_addr,
-                        sizeof(before), IBV_ACCESS_REMOTE_ATOMIC) ||
+            !remote.add(shared_, operation.rkey, operation.remote_addr, bytes,
+                        IBV_ACCESS_REMOTE_ATOMIC) ||
             !old_value.copy_from(remote)) {
             return IBV_WC_REM_ACCESS_ERR;
         }
-        uint64_t after = before + operation.compare_add;
-        if (kind_ == IBV_WC_COMP_SWAP) {
-            after = before == operation.compare_add ? operation.swap : before;
-        }
-        if (after != before && !remote.copy_from({&after, sizeof(after)})) {
+        uint64_t after = atomic_result(request_, before);
+        if (after != before && !remote.copy_from({&after, bytes})) {
             return IBV_WC_REM_ACCESS_ERR;
+        }
+        // ConnectX gives only 8 bytes in memory the host's byte order.
+        if (bytes == sizeof(uint32_t)) {
+            before = htobe32(before);
+        } else if (result_.scattered_bytes != 0) {
+            before = htobe64(before);
         }
         return local_.copy_from(old_value) ? IBV_WC_SUCCESS
                                            : IBV_WC_LOC_PROT_ERR;
@@ -243,41 +268,45 @@ private:
     const send_request &request_;
     const ibv_send_wr &work_;
     ibv_wc_opcode kind_;
+    completion &result_;
     scatter_list local_;
 };
 
-void finish_first_send(fabric &shared, queue_pair &pair, ibv_wc_status status)
+completion completion_of_first_send(queue_pair &pair)
 {
     const send_request &request = pair.sends.front();
-    const bool reported = status != IBV_WC_SUCCESS || pair.signals_all ||
-                          (request.work.send_flags & IBV_SEND_SIGNALED) != 0;
-    const ibv_wc entry =
-        completion(pair, request.work.wr_id, status,
-                   completed_as(request.work.opcode), request.length);
+    return {pair, request.work.wr_id, completed_as(request.work.opcode),
+            request.length};
+}
+
+void count_mapped_send(const queue_pair &pair, const ibv_wc &entry)
+{
+    const int nic = nic_at(pair.lid);
+    const nic_counter bytes =
+        pair.type == service::reliable   ? nic_counter::rc_bytes
+        : pair.type == service::datagram ? nic_counter::ud_bytes
+                                         : nic_counter::dc_bytes;
+    count(counter_index(bytes, nic), entry.byte_len);
+    if (entry.opcode == IBV_WC_FETCH_ADD || entry.opcode == IBV_WC_COMP_SWAP) {
+        count(counter_index(nic_counter::atomics, nic));
+    }
+}
+
+void finish_first_send(fabric &shared, queue_pair &pair, completion result,
+                       ibv_wc_status status)
+{
+    const bool reported =
+        status != IBV_WC_SUCCESS || is_signalled(pair, pair.sends.front());
     pair.sends.pop();
+    if (status == IBV_WC_SUCCESS && pair.mapped_sends.exists()) {
+        count_mapped_send(pair, result.entry);
+    }
     if (reported) {
-        complete(shared, pair.send_completions, entry);
+        result.report(shared, status);
     }
 }
 
 } // namespace
-
-void raise_completion_event(completion_queue &queue)
-{
-    queue.armed = completion_queue::trigger::none;
-    const std::string path =
-        "/proc/" + std::to_string(this_machine().process(queue.owner).pid) +
-        "/fd/" + std::to_string(queue.channel_fd);
-    with_free_descriptors([&] {
-        // Opening it for reading too rules out SIGPIPE.
-        const unique_fd pipe(
-            open(path.c_str(), O_RDWR | O_NONBLOCK | O_CLOEXEC));
-        return pipe.valid() &&
-                       write(pipe.get(), &queue.id, sizeof(queue.id)) > 0
-                   ? 0
-                   : errno;
-    });
-}
 
 void run_sends(fabric &shared, queue_pair &pair)
 {
@@ -286,12 +315,13 @@ void run_sends(fabric &shared, queue_pair &pair)
         if (hardware().late_completion && clock::now() < request.due) {
             return;
         }
-        const outcome status = transfer(shared, pair, request).run();
+        completion result = completion_of_first_send(pair);
+        const outcome status = transfer(shared, pair, request, result).run();
         if (!status.has_value()) {
             shared.stalled = true;
             return;
         }
-        finish_first_send(shared, pair, *status);
+        finish_first_send(shared, pair, result, *status);
         if (*status != IBV_WC_SUCCESS) {
             pair.state = IBV_QPS_ERR;
         }
@@ -307,7 +337,9 @@ void retry_stalled_sends(fabric &shared)
         return;
     }
     for (queue_pair &pair : shared.queue_pairs) {
-        if (pair.owner == 0 || pair.sends.empty() || !alive(pair)) {
+        // A mapped queue is retried by the thread that watches its doorbell.
+        if (pair.owner == 0 || pair.sends.empty() ||
+            pair.mapped_sends.exists() || !alive(pair)) {
             continue;
         }
         if (pair.owner == this_process() ||
@@ -323,16 +355,17 @@ void fail_queue_pair(fabric &shared, queue_pair &pair)
 {
     pair.state = IBV_QPS_ERR;
     while (!pair.sends.empty()) {
-        finish_first_send(shared, pair, IBV_WC_WR_FLUSH_ERR);
+        finish_first_send(shared, pair, completion_of_first_send(pair),
+                          IBV_WC_WR_FLUSH_ERR);
     }
-    receive_queue *queue = pair.shares_receives
-                               ? nullptr
-                               : shared.receive_queues.find(pair.receives);
-    while (queue != nullptr && !queue->requests.empty()) {
-        const uint64_t id = queue->requests.front().id;
-        queue->requests.pop();
-        complete(shared, pair.receive_completions,
-                 completion(pair, id, IBV_WC_WR_FLUSH_ERR, IBV_WC_RECV, 0));
+    if (pair.shares_receives) {
+        raise_event(pair.owner, std::exchange(pair.drained, {}));
+    } else if (auto *queue = shared.receive_queues.find(pair.receives)) {
+        while (const auto receive = first_receive(*queue)) {
+            pop_receive(*queue, *receive);
+            completion(pair, receive->id, IBV_WC_RECV, 0)
+                .report(shared, IBV_WC_WR_FLUSH_ERR);
+        }
     }
 }
 

@@ -15,7 +15,4 @@ void retry_stalled_sends(fabric &shared);
 /// Enters the error state and flushes both queues.
 void fail_queue_pair(fabric &shared, queue_pair &pair);
 
-/// Disarms the queue and sends its owner an event.
-void raise_completion_event(completion_queue &queue);
-
 } // namespace rocm_dmabuf::sim
