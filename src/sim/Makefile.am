@@ -163,6 +163,7 @@ librocm_dmabuf_sim_so_SOURCES = \
 	rocr/api_table.h \
 	rocr/rocm7_model.cc \
 	rocr/rocm7_model.h \
+	preload/aligned_new.cc \
 	preload/control.cc \
 	preload/kernel.cc \
 	preload/lookup.cc \

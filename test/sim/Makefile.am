@@ -7,6 +7,7 @@ endif
 endif
 
 test_sim_SOURCES = \
+	connectx_test.cc \
 	gem.h \
 	gpu.h \
 	gpu_test.cc \

@@ -58,6 +58,10 @@ TEST(sim_launcher, names_a_bad_option_and_runs_nothing)
                                "--kfd-version=2.1",
                                "--peermem=yes,maybe",
                                "--nic-driver=../x",
+                               "--nic-api=efa",
+                               "--nic-speed=100,300",
+                               "--nic-link=",
+                               "--numa-nodes=3",
                                "--machine=vax",
                                "--amdgpu=new",
                                "--host-bridge=yes",
@@ -86,6 +90,18 @@ TEST(sim_launcher, lets_options_override_earlier_ones_and_the_preset)
     EXPECT_EQ(output_of({"--kernel-release=9.9", "--machine=neither"},
                         "uname -r; ls /boot"),
               "9.9\nconfig-9.9\n");
+}
+
+TEST(sim_launcher, shows_each_nics_speed_state_and_numa_node)
+{
+    EXPECT_EQ(output_of({"--nics=2", "--numa-nodes=2", "--nic-speed=100,800",
+                         "--nic-link=up,down"},
+                        "for nic in /sys/class/infiniband/*; do cat "
+                        "$nic/ports/1/rate $nic/ports/1/state "
+                        "$nic/device/numa_node; done; cat "
+                        "/sys/bus/pci/devices/0000:c[12]:00.0/numa_node"),
+              "100 Gb/sec (4X EDR)\n4: ACTIVE\n0\n"
+              "800 Gb/sec (4X XDR)\n1: DOWN\n1\n0\n1\n");
 }
 
 TEST(sim_launcher, forwards_signals)

@@ -31,6 +31,7 @@ inline int error_of(ibv_mr *region)
 class nic {
 public:
     explicit nic(int index = 0) : context(open(index), ibv_close_device) {}
+    explicit nic(owned<ibv_context> opened) : context(std::move(opened)) {}
 
     owned<ibv_context> context;
     owned<ibv_pd> pd{ibv_alloc_pd(context.get()), ibv_dealloc_pd};

@@ -123,7 +123,8 @@ std::string rate_of(const link_speed &speed)
 {
     const char *generation = speed.gigabits == 100   ? "EDR"
                              : speed.gigabits == 200 ? "HDR"
-                                                     : "NDR";
+                             : speed.gigabits == 400 ? "NDR"
+                                                     : "XDR";
     return std::to_string(speed.gigabits) + " Gb/sec (4X " + generation + ')';
 }
 

@@ -29,7 +29,7 @@ NICs (a list has a value for each NIC, and its last value repeats):
   --nic-api=verbs|mlx5|devx[,...]
                              mlx5 adds ConnectX's direct verbs, and devx its
                              firmware commands too
-  --nic-speed=100|200|400[,...]
+  --nic-speed=100|200|400|800[,...]
                              Gb/s that the port reports
   --nic-link=up|down[,...]   state of the port
   --nic-dmabuf=yes|no[,...]  whether ibv_reg_dmabuf_mr works

@@ -35,8 +35,10 @@ constexpr choice<const char *> peermem_places[] = {{"mm", "/sys/kernel/mm"},
 constexpr choice<nic_api> nic_apis[] = {{"verbs", nic_api::verbs},
                                         {"mlx5", nic_api::mlx5},
                                         {"devx", nic_api::devx}};
-constexpr choice<link_speed> speeds[] = {
-    {"100", {100, 32}}, {"200", {200, 64}}, {"400", {400, 128}}};
+constexpr choice<link_speed> speeds[] = {{"100", {100, 32}},
+                                         {"200", {200, 64}},
+                                         {"400", {400, 128}},
+                                         {"800", {800, 256}}};
 constexpr choice<bool> up_or_down[] = {{"up", true}, {"down", false}};
 constexpr choice<runtime_model> models[] = {
     {"none", runtime_model::none},

@@ -36,8 +36,8 @@ enum class nic_api {
 
 struct link_speed {
     uint32_t gigabits;
-    /// Of one of the four lanes, as in ibv_port_attr::active_speed.
-    uint8_t verbs_code;
+    /// Of one of the four lanes, as in ibv_port_attr::active_speed_ex.
+    uint32_t verbs_code;
 };
 
 struct nic_description {

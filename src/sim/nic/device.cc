@@ -79,6 +79,21 @@ int query_connectx(ibv_context *context, const ibv_query_device_ex_input *,
     return 0;
 }
 
+int query_port(ibv_context *context, uint8_t port, ibv_port_attr *result,
+               size_t size)
+{
+    // Where active_speed_ex is, which older headers lack.
+    constexpr size_t wide_speed = 52;
+    const uint32_t code = hardware().nics[nic_of(context)].speed.verbs_code;
+    memset(result, 0, size);
+    if (size >= wide_speed + sizeof(code)) {
+        memcpy(reinterpret_cast<char *>(result) + wide_speed, &code,
+               sizeof(code));
+    }
+    return ibv_query_port(context, port,
+                          reinterpret_cast<_compat_ibv_port_attr *>(result));
+}
+
 } // namespace
 
 ibv_context *sim::open_context(ibv_device *device)
@@ -104,6 +119,7 @@ ibv_context *sim::open_context(ibv_device *device)
     context.ops.post_send = post_send;
     context.ops.post_recv = post_receive;
     context.ops.post_srq_recv = post_shared_receive;
+    extended->query_port = query_port;
     if (is_connectx(nic_of(&context))) {
         extended->query_device_ex = query_connectx;
         extended->advise_mr = advise_region;
@@ -238,7 +254,9 @@ int ibv_query_port(ibv_context *context, uint8_t port,
     attributes->lid = lid_of(nic_of(context));
     attributes->sm_lid = lid_of(0);
     attributes->active_width = four_lanes;
-    attributes->active_speed = nic.speed.verbs_code;
+    // As in the kernel's ib_uverbs_query_port(), this one stops at NDR.
+    constexpr uint32_t ndr = 128;
+    attributes->active_speed = std::min(nic.speed.verbs_code, ndr);
     return 0;
 }
 
