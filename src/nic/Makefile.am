@@ -7,6 +7,8 @@ noinst_LTLIBRARIES = libnic.la
 libnic_la_SOURCES = \
 	directory.cc \
 	directory.h \
+	proximity.cc \
+	proximity.h \
 	registrability.cc \
 	registrability.h \
 	registration.cc \

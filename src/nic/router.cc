@@ -12,16 +12,16 @@ bool router::lacks_path(const std::string &name)
     return shared.survey.decide(name, mode_).chosen == path::route::staging;
 }
 
-void router::add(routed_nic &added, bool claims_dmabuf, bool claims_peermem)
+void router::add(routed_nic &added)
 {
     const lock_guard lock(mutex_);
-    if (claims_dmabuf || claims_peermem) {
+    if (added.claims_dmabuf || added.claims_peermem) {
         added.path = shared.survey.decide(added.name, mode_);
     } else {
         added.path = {};
         added.path.reason = "UCX_IB_GPU_DIRECT_RDMA=no";
     }
-    if (added.path.uses_dmabuf() && !claims_dmabuf) {
+    if (added.path.uses_dmabuf() && !added.claims_dmabuf) {
         added.path = shared.survey.decide(added.name, path::mode::no);
         added.path.reason = "this UCX was built without dma-buf support";
         if (added.path.chosen == path::route::staging) {

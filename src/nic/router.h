@@ -8,6 +8,9 @@ namespace rocm_dmabuf::nic {
 
 struct routed_nic {
     std::string name;
+    /// What UCX says that it can register.
+    bool claims_dmabuf = false;
+    bool claims_peermem = false;
     path::decision path;
     /// UCP would otherwise offer this NIC our dma-bufs.
     bool hide_dmabuf = false;
@@ -27,9 +30,8 @@ public:
     /// Whether GPU memory would have to be staged for that NIC.
     bool lacks_path(const std::string &name);
 
-    /// Chooses the path of a NIC that UCX has just opened, given what UCX
-    /// claims for it.
-    void add(routed_nic &added, bool claims_dmabuf, bool claims_peermem);
+    /// Chooses the path of a NIC that UCX has just opened.
+    void add(routed_nic &added);
     void remove(const routed_nic &removed);
 
     /// Whether some NIC reaches GPU memory without staging.

@@ -14,6 +14,7 @@ libpath_la_SOURCES = \
 	line_reader.cc line_reader.h \
 	memory_use.cc memory_use.h \
 	nic.cc nic.h \
+	pci.cc pci.h \
 	probe_domain.cc probe_domain.h \
 	survey.cc survey.h \
 	verbs_table.cc verbs_table.h \

@@ -102,6 +102,12 @@ pci_address physical_address(uint32_t domain, uint32_t location_id)
     return address;
 }
 
+const char *hip_mask()
+{
+    const char *mask = std::getenv("HIP_VISIBLE_DEVICES");
+    return mask != nullptr ? mask : std::getenv("CUDA_VISIBLE_DEVICES");
+}
+
 } // namespace
 
 std::string pci_address::name() const
@@ -248,12 +254,16 @@ bool runtime::may_access(hsa_agent_t agent, const gpu &owner) const
            access != HSA_AMD_MEMORY_POOL_ACCESS_NEVER_ALLOWED;
 }
 
+bool runtime::has_one_gpu() const
+{
+    const char *mask = hip_mask();
+    return gpus.size() == 1 || (mask != nullptr && *mask != '\0' &&
+                                std::strchr(mask, ',') == nullptr);
+}
+
 const gpu &runtime::default_gpu() const
 {
-    const char *mask = std::getenv("HIP_VISIBLE_DEVICES");
-    if (mask == nullptr) {
-        mask = std::getenv("CUDA_VISIBLE_DEVICES");
-    }
+    const char *mask = hip_mask();
     if (mask == nullptr) {
         return gpus.front();
     }

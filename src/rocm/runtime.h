@@ -72,6 +72,8 @@ public:
 
     /// The GPU that HIP calls device 0.
     const gpu &default_gpu() const;
+    /// Whether HIP has no other.
+    bool has_one_gpu() const;
 
 private:
     void discover();

@@ -99,6 +99,21 @@ bool tracker::is_unwatched(uintptr_t base) const
     return known && (known->marks & mark_watched) == 0;
 }
 
+const gpu *tracker::gpu_in_use() const
+{
+    if (rocm_.has_one_gpu()) {
+        return &rocm_.default_gpu();
+    }
+    const gpu *found = nullptr;
+    for (const allocation &each : all()) {
+        if (found != nullptr && each.owner != found) {
+            return nullptr;
+        }
+        found = each.owner;
+    }
+    return found;
+}
+
 void tracker::recheck(const allocation &suspect) noexcept
 {
     try {

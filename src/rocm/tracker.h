@@ -53,6 +53,9 @@ public:
     /// Every allocation under a range that `cover` has described.
     std::vector<allocation> members(const coverage &range);
     std::vector<allocation> all() const { return index_.all(); }
+    /// The one GPU that the process can use, or else the one that holds all
+    /// its memory. Null if there is no such GPU.
+    const gpu *gpu_in_use() const;
     /// For an entry that ROCr has just refused to act on. Asks ROCr what is
     /// there, and replaces the entry if that is something else.
     void recheck(const allocation &suspect) noexcept;

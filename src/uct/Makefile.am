@@ -47,19 +47,26 @@ libuct_rocmdmabuf_la_SOURCES = \
 	module.h \
 	operation_log.h \
 	patches/atomics.cc \
+	patches/imports.cc \
+	patches/imports.h \
 	patches/in_tree_module.cc \
 	patches/memory_events.cc \
 	patches/nic_domains.cc \
 	patches/nic_handles.cc \
 	patches/nic_handles.h \
+	patches/nic_ratings.cc \
 	patches/patches.h \
 	patches/rocr_hooks.cc \
+	patches/ucp.cc \
+	patches/wire_up.cc \
 	plugin.cc \
 	plugin.h \
 	settings.cc \
 	settings.h \
 	status.cc \
-	status.h
+	status.h \
+	system_devices.cc \
+	system_devices.h
 libuct_rocmdmabuf_la_LIBADD = libabi.la libpending.la ../nic/libnic.la \
 	../share/libshare.la ../path/libpath.la ../rocm/librocm.la
 libuct_rocmdmabuf_la_LDFLAGS = $(module_ldflags)

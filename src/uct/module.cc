@@ -19,6 +19,8 @@ struct registration {
     abi::tl transport;
 };
 
+constexpr const char *in_tree_name = "rocm_cpy";
+
 const module_settings *settings;
 registration copy;
 registration ipc;
@@ -36,7 +38,16 @@ ucs_status_t query_md_resources(abi::component *component,
             *count = 0;
             return UCS_OK;
         }
-        return ucx.uct_md_query_single_md_resource(component, list, count);
+        const ucs_status_t status =
+            ucx.uct_md_query_single_md_resource(component, list, count);
+        // UCP finds the domain of that setting by its name alone.
+        // https://github.com/openucx/ucx/blob/v1.22.0/src/ucp/core/ucp_worker.c#L1300
+        if (status == UCS_OK && component == &copy.component &&
+            read_ucp_settings().measures_from_rocm) {
+            std::snprintf((*list)->md_name, sizeof((*list)->md_name), "%s",
+                          in_tree_name);
+        }
+        return status;
     });
 }
 
@@ -44,9 +55,13 @@ ucs_status_t query_md_resources(abi::component *component,
 ucs_status_t query_devices(abi::md *md, abi::tl_device **list,
                            unsigned *count) noexcept
 {
-    return ucx.uct_single_device_resource(
-        md, md->component == &ipc.component ? "rocm_ipc" : "rocm_cpy",
-        UCT_DEVICE_TYPE_ACC, UCS_SYS_DEVICE_ID_UNKNOWN, list, count);
+    return guarded("cannot list the devices", [&] {
+        const plugin &shared = plugin::get();
+        return ucx.uct_single_device_resource(
+            md, md->component == &ipc.component ? "rocm_ipc" : in_tree_name,
+            UCT_DEVICE_TYPE_ACC,
+            shared.devices.id_of(shared.memory.gpu_in_use()), list, count);
+    });
 }
 
 // Our settings go first, so that `ucx_info -c` reads them, and thereby unlists

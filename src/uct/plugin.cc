@@ -12,23 +12,11 @@
 namespace rocm_dmabuf::uct {
 namespace {
 
+// Not on the heap: its alignment needs aligned_alloc, which UCM misses when it
+// replaces malloc. A failed start would then free it into the wrong heap.
+// https://github.com/openucx/ucx/blob/v1.22.0/src/ucm/malloc/malloc_hook.c#L733
+alignas(plugin) std::array<std::byte, sizeof(plugin)> room;
 plugin *instance;
-
-ucs_sys_device_t register_device(const rocm::gpu &device)
-{
-    const ucs_sys_bus_id_t bus{static_cast<uint16_t>(device.pci.domain),
-                               device.pci.bus, device.pci.device,
-                               device.pci.function};
-    ucs_sys_device_t id = UCS_SYS_DEVICE_ID_UNKNOWN;
-    if (ucx.ucs_topo_find_device_by_bus_id(&bus, &id) != UCS_OK) {
-        return UCS_SYS_DEVICE_ID_UNKNOWN;
-    }
-    // A name of equal priority does not replace the first partition's.
-    constexpr unsigned name_priority = 10;
-    ucx.ucs_topo_sys_device_set_name(
-        id, ("GPU" + std::to_string(device.index)).c_str(), name_priority);
-    return id;
-}
 
 template <ucs_log_level_t Level>
 void log_line(const std::string &line)
@@ -48,14 +36,11 @@ nic::services nic_services()
 } // namespace
 
 plugin::plugin(const module_settings &settings)
-    : runtime(settings.rocr_library), memory(runtime),
+    : runtime(settings.rocr_library), devices(runtime), memory(runtime),
       held(memory, registrations), nics(runtime, nic_services()),
-      importer(runtime, links)
+      proximity(devices.all_gpus), importer(runtime, links),
+      prefers_nearest_nic(settings.nearest_nic)
 {
-    sys_devices_.reserve(runtime.gpus.size());
-    for (const rocm::gpu &each : runtime.gpus) {
-        sys_devices_.push_back(register_device(each));
-    }
 }
 
 void plugin::attach(const module_settings &settings)
@@ -75,7 +60,7 @@ plugin *plugin::activate(const module_settings &settings)
 {
     static const bool active = [&] {
         try {
-            instance = new plugin(settings);
+            instance = new (room.data()) plugin(settings);
             instance->attach(settings);
             return true;
         } catch (const error &failure) {
@@ -93,23 +78,6 @@ plugin *plugin::activate(const module_settings &settings)
 plugin &plugin::get()
 {
     return *instance;
-}
-
-const rocm::gpu &plugin::gpu_of(ucs_sys_device_t device) const
-{
-    const rocm::gpu &preferred = runtime.default_gpu();
-    if (device == UCS_SYS_DEVICE_ID_UNKNOWN ||
-        device == sys_device(&preferred)) {
-        return preferred;
-    }
-    for (const rocm::gpu &candidate : runtime.gpus) {
-        if (sys_device(&candidate) == device) {
-            return candidate;
-        }
-    }
-    throw error(error_kind::no_device, "system device " +
-                                           std::to_string(device) +
-                                           " is not a visible AMD GPU");
 }
 
 } // namespace rocm_dmabuf::uct

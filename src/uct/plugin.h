@@ -2,12 +2,14 @@
 #pragma once
 
 #include "nic/directory.h"
+#include "nic/proximity.h"
 #include "rocm/topology.h"
 #include "rocm/tracker.h"
 #include "share/importer.h"
 #include "uct/gpu_warning.h"
 #include "uct/held_memory.h"
 #include "uct/settings.h"
+#include "uct/system_devices.h"
 
 namespace rocm_dmabuf::uct {
 
@@ -22,31 +24,23 @@ public:
     static plugin &get();
 
     rocm::runtime runtime;
+    const system_devices devices;
     rocm::topology links;
     rocm::tracker memory;
     nic::registration_table registrations;
     held_memory held;
     nic::directory nics;
+    nic::proximity proximity;
     share::importer importer;
     gpu_warning unlinked_peer;
+    const bool prefers_nearest_nic;
 
     /// Whether this ROCr and driver can run our rocm_ipc.
     bool can_share() const { return runtime.exports_dmabuf; }
 
-    ucs_sys_device_t sys_device(const rocm::gpu *owner) const
-    {
-        return owner != nullptr ? sys_devices_[owner->index]
-                                : UCS_SYS_DEVICE_ID_UNKNOWN;
-    }
-
-    /// The default GPU for an unknown device; throws if it is not a GPU.
-    const rocm::gpu &gpu_of(ucs_sys_device_t device) const;
-
 private:
     explicit plugin(const module_settings &settings);
     void attach(const module_settings &settings);
-
-    std::vector<ucs_sys_device_t> sys_devices_;
 };
 
 } // namespace rocm_dmabuf::uct

@@ -45,6 +45,7 @@ struct raw_module_settings {
     int enable;
     unsigned hooks;
     char *rocr_library;
+    int nearest_nic;
 };
 
 // If UCX saw a bad value it would leave the whole domain out, and then take
@@ -127,7 +128,11 @@ ucs_config_global_list_entry_t &module_table()
          {"ROCR_LIBRARY", "",
           "The ROCr library that the application uses, if the plugin cannot\n"
           "find it by its usual name.",
-          offsetof(raw_module_settings, rocr_library), type().text}});
+          offsetof(raw_module_settings, rocr_library), type().text},
+         {"NEAREST_NIC", "y",
+          "Whether a GPU's transfers take the NICs that are nearest to it.\n"
+          "With no, UCP's own ratings choose.",
+          offsetof(raw_module_settings, nearest_nic), type().boolean}});
     static ucs_config_global_list_entry_t table{"ROCm dma-buf plugin",
                                                 "ROCM_DMABUF_",
                                                 fields,
@@ -213,9 +218,41 @@ module_settings read_module_settings()
                                         UCS_DEFAULT_ENV_PREFIX, 1) != UCS_OK) {
         return {};
     }
-    module_settings settings{
-        raw.enable != 0, static_cast<hook_method>(raw.hooks), raw.rocr_library};
+    module_settings settings{raw.enable != 0,
+                             static_cast<hook_method>(raw.hooks),
+                             raw.rocr_library, raw.nearest_nic != 0};
     ucx.ucs_config_parser_release_opts(&raw, module_table().table);
+    return settings;
+}
+
+// All are read as text, so that only UCP reports a bad value.
+ucp_settings read_ucp_settings()
+{
+    struct raw_settings {
+        char *distance_md;
+        char *all_to_all;
+        char *protocols;
+    } raw{};
+    abi::config_table fields{{"SELECT_DISTANCE_MD", "", "",
+                              offsetof(raw_settings, distance_md), type().text},
+                             {"CONNECT_ALL_TO_ALL", "n", "",
+                              offsetof(raw_settings, all_to_all), type().text},
+                             {"PROTO_ENABLE", "y", "",
+                              offsetof(raw_settings, protocols), type().text}};
+    ucs_config_global_list_entry_t table{"UCP",       nullptr, fields.fields(),
+                                         sizeof(raw), {},      0};
+    if (ucx.ucs_config_parser_fill_opts(&raw, &table, UCS_DEFAULT_ENV_PREFIX,
+                                        1) != UCS_OK) {
+        return {};
+    }
+    const auto is_on = [](const char *text) {
+        int value = 0;
+        ucx.ucs_config_sscanf_bool(text, &value, nullptr);
+        return value != 0;
+    };
+    ucp_settings settings{std::string_view(raw.distance_md) == "rocm_cpy",
+                          is_on(raw.all_to_all), is_on(raw.protocols)};
+    ucx.ucs_config_parser_release_opts(&raw, table.table);
     return settings;
 }
 

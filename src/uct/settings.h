@@ -15,6 +15,14 @@ struct module_settings {
     bool enable = true;
     hook_method hooks = hook_method::automatic;
     std::string rocr_library;
+    bool nearest_nic = true;
+};
+
+/// Settings of UCP, as the environment and ucx.conf have them.
+struct ucp_settings {
+    bool measures_from_rocm = false; ///< UCX_SELECT_DISTANCE_MD=rocm_cpy
+    bool connect_all_to_all = false;
+    bool newer_protocols = true; ///< UCX_PROTO_ENABLE
 };
 
 /// UCX_ROCM_COPY_*, for the memory domain.
@@ -55,6 +63,8 @@ ucs_config_global_list_entry_t ipc_table();
 
 /// UCX reports a bad value, and the defaults apply.
 module_settings read_module_settings();
+
+ucp_settings read_ucp_settings();
 
 /// Called whenever UCX reads or lists the domain's settings.
 extern void (*on_settings_read)();

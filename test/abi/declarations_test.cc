@@ -58,6 +58,7 @@ std::string constant_name(const std::string &ours)
         {"connected_field_", "UCT_EP_IS_CONNECTED_FIELD_"},
         {"dereg_field_", "UCT_MD_MEM_DEREG_FIELD_"},
         {"dereg_flag_", "UCT_MD_MEM_DEREG_FLAG_"},
+        {"device_class_", "UCS_TOPO_DEVICE_CLASS_"},
         {"ep_operation_", "UCT_EP_OP_"},
         {"md_flag_", "UCT_MD_FLAG_"},
         {"mem_attr_field_", "UCT_MD_MEM_ATTR_V2_FIELD_"},
@@ -172,6 +173,15 @@ public:
             EXPECT_LE(ucx.structs.at(name).size(),
                       uct::abi::table_room * sizeof(void *));
         }
+        EXPECT_EQ(seen.perf_attr_has_path,
+                  ucx.constants.count("UCT_PERF_ATTR_FIELD_PATH_BANDWIDTH") !=
+                      0);
+        if (seen.perf_attr_has_path) {
+            EXPECT_EQ(ucx.structs.at("uct_perf_attr_t")
+                          .member("path_bandwidth")
+                          .offset(),
+                      sizeof(uct::abi::perf_attr));
+        }
         EXPECT_EQ(seen.unknown_memory_type,
                   ucx.constants.at("UCS_MEMORY_TYPE_UNKNOWN"));
         EXPECT_EQ(uct::abi::config_field_size(seen),
@@ -197,6 +207,12 @@ private:
 
     bool is_newer(const std::string &constant) const
     {
+        if (constant == "device_class_acc") {
+            return ucx.functions.count("ucs_topo_sys_device_set_class") == 0;
+        }
+        if (constant == "perf_field_path_bandwidth") {
+            return !seen.perf_attr_has_path;
+        }
         if (constant == "reg_field_mem_type") {
             return ucx.structs.at("uct_md_mem_reg_params").size() <
                    sizeof(uct::abi::reg_params);

@@ -121,9 +121,9 @@ TEST(pci, distance_is_what_two_devices_share)
     const test::fake_root root;
     const auto device = [&](const std::string &path, const char *node) {
         root.write("/devices/" + path + "/numa_node", node);
-        return locate_pci(root.path() + "/devices/" + path);
+        return path::locate_pci(root.path() + "/devices/" + path);
     };
-    const pci_position gpu =
+    const path::pci_position gpu =
         device("pci0000:00/0000:00:01.0/0000:01:00.0/0000:03:00.0", "0\n");
     const auto distance_to = [&](const char *path, const char *node) {
         return name_of(distance_between(gpu, device(path, node)));
@@ -138,7 +138,7 @@ TEST(pci, distance_is_what_two_devices_share)
     EXPECT_STREQ(distance_to("virtual/infiniband/rxe0", ""), "unknown");
     EXPECT_EQ(device("pci0000:00/0000:00:02.0/mlx5_core.sf.2", "").address(),
               "0000:00:02.0");
-    EXPECT_EQ(locate_pci(root.path() + "/missing").address(), "");
+    EXPECT_EQ(path::locate_pci(root.path() + "/missing").address(), "");
 }
 
 TEST(run_in_child, keeps_results_and_messages_from_before_a_crash)

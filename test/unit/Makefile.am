@@ -16,6 +16,7 @@ test_unit_SOURCES = \
 	fake_runtime.h \
 	import_cache_test.cc \
 	pending_queue_test.cc \
+	proximity_test.cc \
 	registration_table_test.cc
 test_unit_LDADD = $(top_builddir)/src/uct/libpending.la \
 	$(top_builddir)/src/nic/libnic.la $(top_builddir)/src/share/libshare.la \

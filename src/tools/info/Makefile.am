@@ -17,7 +17,6 @@ libinfo_la_SOURCES = \
 	activation.cc activation.h \
 	child.cc child.h \
 	json_writer.cc json_writer.h \
-	pci.cc pci.h \
 	plugin_file.cc plugin_file.h \
 	print.h print_json.cc print_text.cc \
 	report.cc report.h \

@@ -43,8 +43,9 @@ std::unique_ptr<rocm::runtime> examine_gpus(report &found)
     found.rocr.exports_dmabuf = rocr->exports_dmabuf;
     for (const rocm::gpu &gpu : rocr->gpus) {
         const std::string address = gpu.pci.name();
-        found.gpus.push_back({gpu.index, gpu.name, gpu.uuid, address,
-                              locate_pci("/sys/bus/pci/devices/" + address)});
+        found.gpus.push_back(
+            {gpu.index, gpu.name, gpu.uuid, address,
+             path::locate_pci("/sys/bus/pci/devices/" + address)});
     }
     return rocr;
 }
@@ -81,7 +82,7 @@ nic_report examine_nic(const report &found, path::survey &survey,
 {
     nic_report nic;
     nic.device = device;
-    nic.position = locate_pci(device.sysfs_path + "/device");
+    nic.position = path::locate_pci(device.sysfs_path + "/device");
     nic.used_by_ucx = !found.ucx.ports_of(device.name).empty();
     nic.abilities = survey.abilities(device.name);
     nic.peermem = survey.peermem(device.name);

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
+#include "path/pci.h"
 #include "path/survey.h"
 #include "tools/info/activation.h"
-#include "tools/info/pci.h"
 #include "tools/info/self_test.h"
 
 #include <optional>
@@ -24,19 +24,19 @@ struct gpu_report {
     std::string name;
     std::string uuid;
     std::string pci_address;
-    pci_position position;
+    path::pci_position position;
 };
 
 /// One GPU as seen from one NIC.
 struct pair_report {
     unsigned gpu = 0;
-    pci_distance distance = pci_distance::unknown;
+    path::pci_distance distance = path::pci_distance::unknown;
     std::optional<transfer_result> test;
 };
 
 struct nic_report {
     path::nic device;
-    pci_position position;
+    path::pci_position position;
     bool used_by_ucx = false;
     path::nic_evidence abilities;
     path::finding peermem;

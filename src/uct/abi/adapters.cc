@@ -64,6 +64,23 @@ ucs_status_t set_estimate(perf_attr &attr, double overhead, double latency,
     return status;
 }
 
+bool asks_for_path(const perf_attr &attr)
+{
+    return ucx_layout.perf_attr_has_path &&
+           (attr.field_mask & perf_field_path_bandwidth) != 0;
+}
+
+void replace_bandwidth(perf_attr &attr, double bandwidth)
+{
+    if (asks_for_path(attr)) {
+        uct_ppn_bandwidth_t &path = path_bandwidth_of(attr);
+        path = {bandwidth * (path.dedicated + path.shared) /
+                    (attr.bandwidth.dedicated + attr.bandwidth.shared),
+                0};
+    }
+    attr.bandwidth = {bandwidth, 0};
+}
+
 ucm_event_t event_of_unknown_memory(void *address, size_t size)
 {
     const memory_event fields{address, size, ucx_layout.unknown_memory_type,

@@ -119,6 +119,13 @@ std::array<any_op, table_room> fitted(const iface_callbacks &callbacks);
 ucs_status_t set_estimate(perf_attr &attr, double overhead, double latency,
                           double bandwidth);
 
+/// Whether it asks for the bandwidth of one path through the device.
+bool asks_for_path(const perf_attr &attr);
+
+/// Changes an estimate to a bandwidth that no other process shares. One path
+/// keeps its part of it.
+void replace_bandwidth(perf_attr &attr, double bandwidth);
+
 /// An event about memory whose type UCP is to ask mem_query for.
 ucm_event_t event_of_unknown_memory(void *address, size_t size);
 

@@ -21,6 +21,7 @@ binding::binding(const shared_library &libuct) : logger(libuct)
     UCX_BIND(ucs_config_doc_nop);
     UCX_BIND(uct_iface_base_query_v2);
     UCX_BIND(uct_md_base_md_query);
+    UCX_BIND(ucs_topo_sys_device_set_class);
 }
 
 } // namespace rocm_dmabuf::uct::abi

@@ -51,9 +51,12 @@
     X(ucs_memtype_cache_global_instance)                                       \
     X(ucs_status_string)                                                       \
     X(ucs_string_buffer_appendf)                                               \
-    X(ucs_topo_find_device_by_bus_id)                                          \
+    X(ucs_topo_find_device_by_bdf_name)                                        \
+    X(ucs_topo_get_distance)                                                   \
+    X(ucs_topo_sys_device_bdf_name)                                            \
     X(ucs_topo_sys_device_set_name)                                            \
     X(ucs_vfs_obj_add_ro_file)                                                 \
+    X(uct_iface_open)                                                          \
     X(uct_md_query)                                                            \
     X(uct_worker_progress_register_safe)                                       \
     X(uct_worker_progress_unregister_safe)
@@ -70,7 +73,9 @@
     X(uct_base_rkey_compare)                                                   \
     X(uct_components_list)                                                     \
     X(uct_iface_config_table)                                                  \
+    X(uct_iface_estimate_perf)                                                 \
     X(uct_md_query_single_md_resource)                                         \
+    X(uct_md_query_v2)                                                         \
     X(uct_single_device_resource)
 
 // NOLINTNEXTLINE(bugprone-macro-parentheses): `name` is a declarator

@@ -199,6 +199,7 @@ struct iface_config {
 
 /// uct_ep_operation_t
 enum class ep_operation : unsigned {
+    am_zcopy = 2,
     put_short = 3,
     put_zcopy = 5,
     get_short = 6,
@@ -216,12 +217,19 @@ struct perf_attr {
     double send_pre_overhead;
     double send_post_overhead;
     double recv_overhead;
+    uct_ppn_bandwidth_t bandwidth;
 };
 inline constexpr uint64_t perf_field_operation = 1 << 0;
 inline constexpr uint64_t perf_field_local_memory_type = 1 << 1;
 inline constexpr uint64_t perf_field_remote_memory_type = 1 << 2;
 inline constexpr uint64_t perf_field_send_pre_overhead = 1 << 5;
 inline constexpr uint64_t perf_field_recv_overhead = 1 << 7;
+inline constexpr uint64_t perf_field_bandwidth = 1 << 8;
+/// From 1.19 on. The member follows `bandwidth`.
+inline constexpr uint64_t perf_field_path_bandwidth = 1 << 9;
+
+/// From 1.23 on.
+inline constexpr unsigned device_class_acc = 2;
 
 /// The head of uct_iface_is_reachable_params_t
 struct reachable_params {
@@ -334,6 +342,8 @@ struct private_symbols {
                                        const uct_iface_addr_t *) = nullptr;
     ucs_status_t (*uct_base_iface_estimate_perf)(uct_iface_h,
                                                  perf_attr *) = nullptr;
+    ucs_status_t (*uct_iface_estimate_perf)(uct_iface_h, perf_attr *) = nullptr;
+    ucs_status_t (*uct_md_query_v2)(md *, md_attr *) = nullptr;
     ucs_status_t (*ucm_reloc_modify)(reloc_patch *) = nullptr;
     void (*ucm_event_dispatch)(ucm_event_type_t, ucm_event_t *) = nullptr;
     void (*ucm_event_enter)() = nullptr;
@@ -343,6 +353,8 @@ struct private_symbols {
     void (*ucs_config_doc_nop)(ucs_string_buffer_t *, const void *) = nullptr;
     ucs_status_t (*uct_iface_base_query_v2)(uct_iface_h, void *) = nullptr;
     void (*uct_md_base_md_query)(md_attr *) = nullptr;
+    ucs_status_t (*ucs_topo_sys_device_set_class)(ucs_sys_device_t,
+                                                  unsigned) = nullptr;
 };
 
 } // namespace rocm_dmabuf::uct::abi

@@ -282,11 +282,12 @@ private:
         }
     }
 
-    void estimates() const
+    void estimates()
     {
         roomy<perf_attr> attr{};
-        attr.field_mask =
-            perf_field_send_pre_overhead | perf_field_recv_overhead;
+        attr.field_mask = perf_field_send_pre_overhead |
+                          perf_field_recv_overhead | perf_field_bandwidth |
+                          perf_field_path_bandwidth;
         uct_iface_t iface{};
         std::memcpy(&iface.ops, spies().data(), sizeof(iface.ops));
         expect_call(
@@ -295,10 +296,13 @@ private:
             [](const call &query) {
                 query.target<uct_iface_attr_t>(1) = {};
                 query.target<uct_iface_attr_t>(1).overhead = 1;
+                query.target<uct_iface_attr_t>(1).bandwidth.shared = 2;
                 return true;
             });
-        expect(attr.send_pre_overhead == 1 && attr.recv_overhead == 1,
+        expect(attr.send_pre_overhead == 1 && attr.recv_overhead == 1 &&
+                   attr.bandwidth.shared == 2,
                "uct_perf_attr_t");
+        seen_.perf_attr_has_path = path_bandwidth_of(attr).shared == 2;
     }
 
     // The last setting that every transport has is the last of its struct.

@@ -14,6 +14,7 @@ struct layout {
     bool rkey_unpack_takes_params = false;
     /// UCP then stages a range that mem_query calls unregistrable.
     bool mem_attr_has_flags = false;
+    bool perf_attr_has_path = false; ///< path_bandwidth
     bool parser_has_doc = false;
     unsigned unknown_memory_type = 0;
 
@@ -23,6 +24,12 @@ struct layout {
     size_t ep_is_connected = 0;
     std::optional<size_t> iface_query_v2;
 };
+
+/// Only with `perf_attr_has_path` does the member mean that.
+inline uct_ppn_bandwidth_t &path_bandwidth_of(perf_attr &attr)
+{
+    return *reinterpret_cast<uct_ppn_bandwidth_t *>(&attr + 1);
+}
 
 /// Watches UCX's own functions at work on stand-ins, and changes nothing in
 /// UCX. Throws if they show a layout that the plugin cannot fit.

@@ -7,6 +7,7 @@
 #include "uct/abi/adapters.h"
 #include "uct/copy/copy_interface.h"
 #include "uct/domain.h"
+#include "uct/patches/patches.h"
 #include "uct/plugin.h"
 #include "uct/status.h"
 #include "util/counters.h"
@@ -85,7 +86,7 @@ ucs_status_t answer(copy_domain &domain, uintptr_t address, size_t length,
         attr.mem_type = UCS_MEMORY_TYPE_ROCM;
     }
     if ((wanted & UCT_MD_MEM_ATTR_FIELD_SYS_DEV) != 0) {
-        attr.sys_dev = shared.sys_device(range->first.owner);
+        attr.sys_dev = shared.devices.id_of(range->first.owner);
     }
     if ((wanted & UCT_MD_MEM_ATTR_FIELD_BASE_ADDRESS) != 0) {
         attr.base_address = rocm::pointer_to(range->first.base);
@@ -132,7 +133,7 @@ ucs_status_t allocate(plugin &shared, size_t length, void *&address,
         throw error(error_kind::unsupported,
                     "GPU memory has no fixed addresses");
     }
-    const rocm::gpu &owner = shared.gpu_of(device);
+    const rocm::gpu &owner = shared.devices.gpu_of(device);
     auto handle = std::make_unique<copy_memh>();
     handle->owned = rocm::allocate(shared.runtime.hsa, owner.pool, length);
     // Our own calls bypass the hooks. The deallocation callback sees the free.
@@ -259,6 +260,7 @@ ucs_status_t md_open(abi::component *component, const char * /*name*/,
             shared,
             std::make_shared<nic::router>(shared.memory, shared.nics, mode),
             mode != path::mode::no && shared.runtime.exports_dmabuf});
+        patches::patch_ucp();
         shared.nics.domain_opened(made->nics);
         *opened = made.release();
         return UCS_OK;
@@ -272,9 +274,16 @@ void publish_counters(abi::md *md) noexcept
         ucx.ucs_string_buffer_appendf(text, "%" PRIu64 "\n",
                                       counter_values[index].load());
     };
+    // The counters keep their path if the domain takes the in-tree one's name.
+    const bool is_renamed = read_ucp_settings().measures_from_rocm;
     for (size_t i = 0; i < counter_names.size(); ++i) {
         ucx.ucs_vfs_obj_add_ro_file(md, read, nullptr, i, "counters/%s",
                                     counter_names[i]);
+        if (is_renamed) {
+            ucx.ucs_vfs_obj_add_ro_file(md->component, read, nullptr, i,
+                                        "memory_domain/%s/counters/%s",
+                                        md->component->name, counter_names[i]);
+        }
     }
 }
 

@@ -86,6 +86,9 @@ cost ipc_interface::estimate(const abi::perf_attr & /*operation*/)
         shared_.links.peer_bandwidth(shared_.runtime.default_gpu().location);
     const bool beside_nics =
         domain_.nics != nullptr && domain_.nics->any_direct();
+    if (beside_nics && shared_.proximity.has_choice()) {
+        return {submit_time, latency_, nic::rating_above_nics};
+    }
     return {submit_time, latency_,
             beside_nics ? std::max(link, bandwidth_beside_nics) : link};
 }

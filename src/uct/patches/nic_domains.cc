@@ -45,6 +45,7 @@ void close_original(abi::md *domain) noexcept
 void close(abi::md *domain) noexcept
 {
     const std::unique_ptr<routed_ops> ops(&routed(domain));
+    plugin::get().proximity.remove(ops->nic);
     ops->router->remove(ops->nic);
     ops->handles.reset();
     close_original(domain);
@@ -67,13 +68,21 @@ ucs_status_t query(abi::md *domain, abi::md_attr *attr) noexcept
     return status;
 }
 
+// UCX would ask for on-demand paging, which only host memory has.
+// https://github.com/openucx/ucx/blob/v1.22.0/src/uct/ib/base/ib_md.c#L624
+abi::reg_params without_paging(abi::reg_params params)
+{
+    params.flags = flags_of(params) & ~uint64_t{UCT_MD_MEM_FLAG_NONBLOCK};
+    return params;
+}
+
 /// Asks the NIC's own domain.
 class domain_request final : public nic::request {
 public:
     domain_request(abi::md *domain, uintptr_t address, size_t length,
                    const abi::reg_params &params)
         : request(address, length), domain_(domain),
-          params_(abi::copy_of(params))
+          params_(without_paging(abi::copy_of(params)))
     {
         if ((params.field_mask & abi::reg_field_dmabuf_fd) != 0 &&
             params.dmabuf_fd != UCT_DMABUF_FD_INVALID) {
@@ -203,10 +212,15 @@ ucs_status_t take_over(abi::md *domain, const char *name)
     ops->mkey_pack = mkey_pack;
     ops->router = router;
     ops->nic.name = name;
+    ops->nic.claims_dmabuf = (claims.cap.flags & UCT_MD_FLAG_REG_DMABUF) != 0;
+    ops->nic.claims_peermem = (claims.cap.reg_mem_types & rocm_memory) != 0;
     ops->handles.emplace(domain, claims, shared.memory, shared.registrations);
-    router->add(ops->nic, (claims.cap.flags & UCT_MD_FLAG_REG_DMABUF) != 0,
-                (claims.cap.reg_mem_types & rocm_memory) != 0);
+    router->add(ops->nic);
+    const nic::routed_nic &added = ops->nic;
     domain->ops = ops.release();
+    if (shared.prefers_nearest_nic) {
+        shared.proximity.add(added);
+    }
     return UCS_OK;
 }
 
@@ -275,6 +289,13 @@ void wrap()
 }
 
 } // namespace
+
+const nic::routed_nic *nic_behind(const abi::md *domain)
+{
+    return domain->ops->query == query
+               ? &static_cast<const routed_ops *>(domain->ops)->nic
+               : nullptr;
+}
 
 void route_nic_domains()
 {

@@ -4,6 +4,7 @@
 // Everything that reaches into UCX beyond registering a component.
 // docs/ucx-internals.md says why each is needed. None is ever undone.
 
+#include "nic/router.h"
 #include "rocm/tracker.h"
 #include "uct/settings.h"
 #include "util/shared_library.h"
@@ -31,6 +32,18 @@ void unlist_in_tree_settings();
 /// Passes the GPU registrations of UCX's RDMA domains through a router,
 /// and keeps them in the plugin's table.
 void route_nic_domains();
+
+/// Null unless that is an RDMA domain that has been passed to a router.
+const nic::routed_nic *nic_behind(const abi::md *domain);
+
+/// Applies the next two to a loaded UCP, where they are needed.
+void patch_ucp();
+
+/// Makes UCP rate its lanes so that GPU memory takes the nearest NIC.
+void rate_lanes(const shared_library &ucp);
+
+/// Shows UCP's wire-up what UCX claims for a NIC, even if it has no path.
+void restore_claims_for_wire_up(const shared_library &ucp);
 
 /// Makes the atomic operations that UCP does in software work on GPU memory,
 /// for the workers that have yet to set their handlers.

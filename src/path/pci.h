@@ -2,8 +2,9 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
-namespace rocm_dmabuf::info {
+namespace rocm_dmabuf::path {
 
 /// A place in the PCI tree.
 struct pci_position {
@@ -12,6 +13,15 @@ struct pci_position {
 
     /// "0000:c1:00.0"; empty if not on PCI.
     std::string address() const;
+
+    bool operator==(const pci_position &other) const
+    {
+        return path == other.path;
+    }
+    bool operator<(const pci_position &other) const
+    {
+        return address() < other.address();
+    }
 };
 
 /// What two devices share, nearest first.
@@ -25,4 +35,10 @@ pci_position locate_pci(const std::string &sysfs_device);
 
 pci_distance distance_between(const pci_position &a, const pci_position &b);
 
-} // namespace rocm_dmabuf::info
+/// How many folders the two paths share. It tells nested switches apart.
+int shared_depth(const pci_position &a, const pci_position &b);
+
+/// All of the node's, also those hidden from this process, by address.
+std::vector<pci_position> locate_amd_gpus();
+
+} // namespace rocm_dmabuf::path

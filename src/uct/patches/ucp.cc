@@ -1,0 +1,58 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "config.h"
+
+#include "uct/abi/binding.h"
+#include "uct/patches/patches.h"
+#include "uct/status.h"
+
+#include <mutex>
+
+namespace rocm_dmabuf::uct::patches {
+namespace {
+
+/// The one that is linked with the UCX that is served.
+std::optional<shared_library> loaded_libucp()
+{
+    for (const std::string &file : loaded_files("libucp")) {
+        const std::optional<shared_library> ucp = shared_library::loaded(file);
+        if (ucp && ucp->find("uct_iface_open") ==
+                       reinterpret_cast<void *>(ucx.uct_iface_open)) {
+            // A libucp that was unloaded would come back unpatched.
+            return shared_library::open({file}, RTLD_LAZY | RTLD_NOLOAD);
+        }
+    }
+    return std::nullopt;
+}
+
+void attempt(const char *loss, void (*patch)(const shared_library &),
+             const shared_library &ucp)
+{
+    guarded(
+        loss,
+        [&] {
+            patch(ucp);
+            return UCS_OK;
+        },
+        UCS_LOG_LEVEL_WARN);
+}
+
+} // namespace
+
+void patch_ucp()
+{
+    const std::optional<shared_library> ucp = loaded_libucp();
+    if (!ucp) {
+        return;
+    }
+    static std::once_flag rated;
+    std::call_once(rated, attempt, "GPUs will not prefer their nearest NICs",
+                   rate_lanes, *ucp);
+    if (read_ucp_settings().connect_all_to_all) {
+        static std::once_flag restored;
+        std::call_once(restored, attempt,
+                       "UCX_CONNECT_ALL_TO_ALL needs NICs that are alike",
+                       restore_claims_for_wire_up, *ucp);
+    }
+}
+
+} // namespace rocm_dmabuf::uct::patches

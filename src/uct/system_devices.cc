@@ -1,0 +1,75 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "config.h"
+
+#include "uct/system_devices.h"
+
+#include "uct/abi/binding.h"
+
+namespace rocm_dmabuf::uct {
+namespace {
+
+ucs_sys_device_t register_gpu(const std::string &address)
+{
+    ucs_sys_device_t id = UCS_SYS_DEVICE_ID_UNKNOWN;
+    if (ucx.ucs_topo_find_device_by_bdf_name(address.c_str(), &id) != UCS_OK) {
+        return UCS_SYS_DEVICE_ID_UNKNOWN;
+    }
+    if (ucx.ucs_topo_sys_device_set_class != nullptr) {
+        ucx.ucs_topo_sys_device_set_class(id, abi::device_class_acc);
+    }
+    return id;
+}
+
+} // namespace
+
+system_devices::system_devices(const rocm::runtime &rocm)
+    : all_gpus(path::locate_amd_gpus()), rocm_(rocm)
+{
+    // UCP remembers the distances in a remote key by the peer's number for the
+    // device. So a GPU must have one number, whichever others a process sees.
+    // https://github.com/openucx/ucx/blob/v1.22.0/src/ucp/core/ucp_rkey.h#L59
+    for (const path::pci_position &each : all_gpus) {
+        register_gpu(each.address());
+    }
+    for (const rocm::gpu &each : rocm.gpus) {
+        ids_.push_back(register_gpu(each.pci.name()));
+        if (ids_.back() != UCS_SYS_DEVICE_ID_UNKNOWN) {
+            // A name of equal priority does not replace the first partition's.
+            constexpr unsigned name_priority = 10;
+            ucx.ucs_topo_sys_device_set_name(
+                ids_.back(), ("GPU" + std::to_string(each.index)).c_str(),
+                name_priority);
+        }
+    }
+}
+
+const rocm::gpu *system_devices::find(ucs_sys_device_t id) const
+{
+    for (const rocm::gpu &each : rocm_.gpus) {
+        if (id != UCS_SYS_DEVICE_ID_UNKNOWN && id_of(&each) == id) {
+            return &each;
+        }
+    }
+    return nullptr;
+}
+
+const rocm::gpu &system_devices::gpu_of(ucs_sys_device_t id) const
+{
+    const rocm::gpu &preferred = rocm_.default_gpu();
+    if (id == UCS_SYS_DEVICE_ID_UNKNOWN || id == id_of(&preferred)) {
+        return preferred;
+    }
+    if (const rocm::gpu *found = find(id)) {
+        return *found;
+    }
+    throw error(error_kind::no_device, "system device " + std::to_string(id) +
+                                           " is not a visible AMD GPU");
+}
+
+std::string pci_address_of(ucs_sys_device_t id)
+{
+    std::array<char, UCS_SYS_BDF_NAME_MAX> text{};
+    return ucx.ucs_topo_sys_device_bdf_name(id, text.data(), text.size());
+}
+
+} // namespace rocm_dmabuf::uct

@@ -1,0 +1,38 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#pragma once
+
+#include "path/pci.h"
+#include "rocm/runtime.h"
+
+#include <ucs/sys/topo/base/topo.h>
+
+namespace rocm_dmabuf::uct {
+
+/// The node's GPUs in UCX's table of system devices.
+class system_devices {
+public:
+    explicit system_devices(const rocm::runtime &rocm);
+
+    /// With those that are hidden from this process.
+    const std::vector<path::pci_position> all_gpus;
+
+    ucs_sys_device_t id_of(const rocm::gpu *device) const
+    {
+        return device != nullptr ? ids_[device->index]
+                                 : UCS_SYS_DEVICE_ID_UNKNOWN;
+    }
+
+    /// Null unless that is a visible GPU.
+    const rocm::gpu *find(ucs_sys_device_t id) const;
+    /// The default GPU for an unknown device; throws if it is not a GPU.
+    const rocm::gpu &gpu_of(ucs_sys_device_t id) const;
+
+private:
+    const rocm::runtime &rocm_;
+    std::vector<ucs_sys_device_t> ids_;
+};
+
+/// As in "0000:81:00.0", or else text that is no address.
+std::string pci_address_of(ucs_sys_device_t id);
+
+} // namespace rocm_dmabuf::uct
