@@ -116,6 +116,7 @@ TEST_F(bundle, carries_gpu_memory_across_the_nic)
 {
     install(0, "^Installed ");
     run_client("crosses_the_nic");
+    run_client("takes_the_nearest_nic");
 }
 
 TEST_F(bundle, carries_gpu_memory_inside_the_node_after_a_move)

@@ -38,7 +38,9 @@ protected:
                        {"-n", std::to_string(ranks), program, "--gtest_brief=1",
                         testing::PrintToString(expected)});
         if (expected == route::dmabuf) {
-            ranks_of_mpi.over_nic().env("UCX_TLS", "rc,self,rocm_copy");
+            ranks_of_mpi.over_nic().env("UCX_TLS",
+                                        default_nic_transport().tls +
+                                            std::string(",self,rocm_copy"));
         }
         // With a small BAR, an MPI that reads a buffer by itself crashes.
         ranks_of_mpi.prefer({"--bar=small"})

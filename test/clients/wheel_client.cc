@@ -39,6 +39,22 @@ TEST(wheel, crosses_the_nic)
     transfer(job().without_plugin().over_nic(), route::dmabuf);
 }
 
+TEST(wheel, takes_the_nearest_nic)
+{
+    job()
+        .without_plugin()
+        .over_nic()
+        .machine({"--nics=2"})
+        .view(gpu_view::all)
+        .ranks(2)
+        .run([](rank &self) {
+            link both(self);
+            both.transfer_all(pool_memory(4 * MiB, 1), 0, 4 * MiB,
+                              route::dmabuf);
+            EXPECT_EQ(machine_counter("nic0.bytes.dmabuf"), 0U);
+        });
+}
+
 TEST(wheel, stays_inside_the_node)
 {
     transfer(job().without_plugin(), route::ipc);

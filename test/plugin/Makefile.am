@@ -3,8 +3,11 @@ include $(top_srcdir)/test/support/flags.am
 
 if HAVE_GTEST
 check_PROGRAMS = test_plugin
-TESTS = test_plugin
+TESTS = test_plugin $(views)
 endif
+
+views = on-rc_mlx5 on-dc_mlx5
+EXTRA_DIST = $(views)
 
 test_plugin_SOURCES = \
 	atomics_test.cc \
@@ -18,11 +21,14 @@ test_plugin_SOURCES = \
 	loading_test.cc \
 	loopback.h \
 	machines_test.cc \
+	nearest_test.cc \
 	nic_test.cc \
 	paths_test.cc \
 	query_test.cc \
 	revocation_test.cc \
 	staging_test.cc \
+	transports_test.cc \
+	unlike_nics_test.cc \
 	vmm_test.cc
 if HAVE_SIMULATOR
 test_plugin_SOURCES += foreign_test.cc

@@ -104,8 +104,13 @@ TEST_P(atomics, give_the_right_value_for_every_operation)
             take_every_step(both, vmm_memory(2 * MiB), width);
             take_every_step(both, host_memory(64 * KiB), width);
         }
-        // A real NIC may do them itself.
-        if (!on_hardware() || !std::get<bool>(GetParam())) {
+        if (std::get<bool>(GetParam()) &&
+            default_nic_transport().does_atomics()) {
+            EXPECT_EQ(machine_counter("nic.mlx5.atomics"),
+                      6 * std::size(every_step));
+            EXPECT_EQ(plugin_counter("gpu_atomics"), 0U);
+        } else if (!on_hardware() || !std::get<bool>(GetParam())) {
+            // A real NIC may do them itself too.
             EXPECT_EQ(plugin_counter("gpu_atomics"),
                       self.index() * 4 * std::size(every_step));
         }

@@ -175,12 +175,15 @@ TEST(evidence, is_not_gathered_without_a_nic)
     });
 }
 
+// GPU 2 is equally far from both.
 TEST(two_nics, each_get_their_own_path)
 {
-    nic_pair({"--nics=2", "--nic-dmabuf=yes,no", "--peermem=no,yes"})
+    nic_pair(
+        {"--gpus=3", "--nics=2", "--nic-dmabuf=yes,no", "--peermem=no,yes"})
+        .view(gpu_view::all)
         .run([](rank &self) {
             link both(self);
-            const pool_memory mine(8 * MiB);
+            const pool_memory mine(8 * MiB, 2);
             both.transfer(operation::tag, mine, 0, 8 * MiB, std::nullopt);
             const uint64_t first = machine_counter("nic0.bytes.dmabuf");
             const uint64_t second = machine_counter("nic1.bytes.peermem");

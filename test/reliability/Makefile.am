@@ -3,8 +3,11 @@ include $(top_srcdir)/test/support/flags.am
 
 if HAVE_GTEST
 check_PROGRAMS = test_reliability
-TESTS = test_reliability
+TESTS = test_reliability $(views)
 endif
+
+views = on-rc_mlx5 on-dc_mlx5
+EXTRA_DIST = $(views)
 
 test_reliability_SOURCES = \
 	fault_sweep_test.cc \

@@ -15,7 +15,7 @@ inline constexpr const char *messages_of_injected_faults =
     "address";
 
 inline constexpr const char *messages_of_a_dead_key =
-    "send completion with error|rqpn";
+    "send completion with error|(Local protection|Remote access).* on |rqpn";
 
 inline constexpr const char *messages_of_a_lost_peer =
     "the peer has exited|Connection reset|Endpoint timeout";

@@ -56,11 +56,18 @@ struct site {
                ucx_minor() >= 22;
     }
 
-    // A failed send would leave its receiver waiting; see docs/memory.md.
+    bool has_nic_atomics() const
+    {
+        return across_the_nic && default_nic_transport().does_atomics();
+    }
+
+    // What UCP cannot stage; see docs/memory.md and docs/safety.md.
     bool allows(traffic what, model_buffer::kind which) const
     {
-        return which != model_buffer::several_handles || !across_the_nic ||
-               what != traffic::iov;
+        const bool needs_registration =
+            (what == traffic::iov && across_the_nic) ||
+            (what == traffic::atomic && has_nic_atomics());
+        return which != model_buffer::several_handles || !needs_registration;
     }
 };
 
@@ -202,7 +209,10 @@ private:
                      buffers[slots[side.leads ? 0 : 1]], plan)) {
             ++results_.verified[what];
         } else {
-            EXPECT_TRUE(may_fail) << "traffic " << what << " failed";
+            EXPECT_TRUE(may_fail)
+                << "traffic " << what << " failed between kinds "
+                << buffers[slots[0]].nature() << " and "
+                << buffers[slots[1]].nature();
             ++results_.refused;
         }
     }
@@ -355,7 +365,9 @@ private:
                     results_.stale_uses.load(), results_.frees,
                     process_counter("faults.injected"));
         EXPECT_GT(process_counter("faults.injected"), 0U);
-        EXPECT_GT(plugin_counter("gpu_atomics"), 0U);
+        EXPECT_GT(where_.has_nic_atomics() ? machine_counter("nic.mlx5.atomics")
+                                           : plugin_counter("gpu_atomics"),
+                  0U);
         if (where_.across_the_nic) {
             EXPECT_GT(machine_counter("nic.bytes.dmabuf"), 0U);
             EXPECT_GT(plugin_counter("registrations_revoked"), 0U);

@@ -23,6 +23,10 @@ libsupport_la_SOURCES = \
 	memory.h \
 	messages.cc \
 	messages.h \
+	nic_load.cc \
+	nic_load.h \
+	nic_transport.cc \
+	nic_transport.h \
 	other_ucx.h \
 	probes.cc \
 	probes.h \

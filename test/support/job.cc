@@ -229,12 +229,15 @@ job &job::view(gpu_view seen)
     return *this;
 }
 
-job &job::over_nic()
+job &job::over_nic(const nic_transport &transport)
 {
     if (access(UCX_LIBDIR "/ucx/libuct_ib.so.0", F_OK) != 0) {
         skip_reason_ = "this UCX has no IB module";
     }
-    return env("UCX_TLS", "rc,rocm_copy");
+    if (transport.is_on_connectx()) {
+        machine({"--nic-api=" + std::string(transport.nic_api)});
+    }
+    return env("UCX_TLS", transport.tls + std::string(",rocm_copy"));
 }
 
 job &job::over_tcp()

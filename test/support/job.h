@@ -2,6 +2,7 @@
 #pragma once
 
 #include "support/messages.h"
+#include "support/nic_transport.h"
 #include "support/rank.h"
 
 #include <csignal>
@@ -67,7 +68,7 @@ public:
     job &ranks(int count);
     job &view(gpu_view seen);
     /// Only the NIC connects the ranks. Skipped if UCX has no IB module.
-    job &over_nic();
+    job &over_nic(const nic_transport &transport = default_nic_transport());
     /// Loopback TCP takes the place of shared memory beside rocm_ipc.
     job &over_tcp();
     /// Has UCP send even small tagged messages without a copy, if it can.

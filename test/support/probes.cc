@@ -167,6 +167,7 @@ route_meter::route_meter()
         dmabuf_ = machine_counter("nic.bytes.dmabuf");
         peermem_ = machine_counter("nic.bytes.peermem");
         engine_ = machine_counter("gpu.bytes.d2d");
+        transport_ = transport_bytes();
     }
 }
 
@@ -184,6 +185,13 @@ bool route_meter::devices_show(route expected, size_t length,
     const uint64_t engine = now.engine_ - engine_;
     figures << ", dma-buf " << dmabuf << ", peermem " << peermem
             << ", GPU to GPU " << engine;
+    if (transport_ && now.transport_ && expected != route::ipc) {
+        const uint64_t carried = *now.transport_ - *transport_;
+        figures << ", the NIC's transport " << carried;
+        if (carried < length) {
+            return false;
+        }
+    }
     if (expected == route::dmabuf_at_sender) {
         return dmabuf >= length;
     }

@@ -7,6 +7,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 
 namespace rocm_dmabuf::test {
@@ -65,6 +66,7 @@ private:
     uint64_t dmabuf_ = 0;
     uint64_t peermem_ = 0;
     uint64_t engine_ = 0;
+    std::optional<uint64_t> transport_;
 };
 
 } // namespace rocm_dmabuf::test

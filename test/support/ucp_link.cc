@@ -45,12 +45,15 @@ context::context(link_options options) : options_(options)
     require(ucp_init(&params, nullptr, &handle_), "ucp_init");
 }
 
-mapping::mapping(const context &owner, void *address, size_t length)
+mapping::mapping(const context &owner, void *address, size_t length,
+                 unsigned flags)
     : context_(owner.get()), address_(address)
 {
     ucp_mem_map_params_t params{};
-    params.field_mask =
-        UCP_MEM_MAP_PARAM_FIELD_ADDRESS | UCP_MEM_MAP_PARAM_FIELD_LENGTH;
+    params.field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS |
+                        UCP_MEM_MAP_PARAM_FIELD_LENGTH |
+                        UCP_MEM_MAP_PARAM_FIELD_FLAGS;
+    params.flags = flags;
     params.address = address;
     params.length = length;
     status_ = ucp_mem_map(context_, &params, &handle_);
@@ -319,16 +322,17 @@ void link::transfer(operation which, const memory &mine, size_t offset,
         mine.fill(offset, length, payload);
     }
     self.barrier();
-    const route_meter meter;
+    // A meter needs the plugin.
+    const auto meter = expected ? std::optional(route_meter()) : std::nullopt;
     self.barrier();
     move(which, mine.at(offset), length);
-    if (expected) {
+    if (expected && meter) {
         if (which == operation::get && stages_gets_) {
             expected = route::staging;
         }
-        EXPECT_TRUE(meter.shows(*expected, length));
-        self.send_value(self.other(), meter.ipc_bytes());
-        EXPECT_EQ(meter.ipc_bytes() +
+        EXPECT_TRUE(meter->shows(*expected, length));
+        self.send_value(self.other(), meter->ipc_bytes());
+        EXPECT_EQ(meter->ipc_bytes() +
                       self.receive_value<uint64_t>(self.other()),
                   expected == route::ipc ? length : 0);
     }

@@ -41,7 +41,8 @@ private:
 /// ucp_mem_map, with no memory type given.
 class mapping {
 public:
-    mapping(const context &owner, void *address, size_t length);
+    mapping(const context &owner, void *address, size_t length,
+            unsigned flags = 0);
     mapping(const context &owner, const memory &whole)
         : mapping(owner, whole.at(), whole.size())
     {
