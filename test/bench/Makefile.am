@@ -10,7 +10,8 @@ bench_SOURCES = \
 	bench.h \
 	local.cc \
 	main.cc \
-	paired.cc
+	paired.cc \
+	shares.cc
 
 calls_SOURCES = calls.cc
 calls_LDFLAGS = $(AM_LDFLAGS) -export-dynamic

@@ -53,4 +53,7 @@ void measure_batch(rank &self);
 void measure_messages(rank &self);
 void measure_descriptor_growth(rank &self, size_t count);
 
+// In a pair for each NIC.
+void measure_nic_shares(size_t gigabits);
+
 } // namespace rocm_dmabuf::test

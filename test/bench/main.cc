@@ -39,6 +39,7 @@ int main(int argc, char **argv)
         {"one_thread", [&] { measure_messages_in_one_thread(count); }},
         {"batch", [] { in_two_processes(measure_batch); }},
         {"messages", [] { in_two_processes(measure_messages); }},
+        {"shares", [&] { measure_nic_shares(count); }},
         {"allocations", [&] { measure_allocation_growth(count); }},
         {"descriptors", [&] {
              in_two_processes(
