@@ -17,7 +17,10 @@ namespace rocm_dmabuf {
 
 struct loaded_file {
     /// Null if this stands for no file.
-    const void *headers = nullptr;
+    const ElfW(Phdr) *headers = nullptr;
+    size_t header_count = 0;
+    /// What the loader has added to the file's own addresses.
+    uintptr_t base = 0;
     /// Empty for the program itself.
     const char *path = "";
     /// How many of the files now loaded came before it.
@@ -48,6 +51,8 @@ inline loaded_file file_holding(const void *address)
                 if (segment.p_type == PT_LOAD &&
                     wanted - start < segment.p_memsz) {
                     holder.headers = file->dlpi_phdr;
+                    holder.header_count = file->dlpi_phnum;
+                    holder.base = file->dlpi_addr;
                     holder.path = file->dlpi_name;
                     return 1;
                 }

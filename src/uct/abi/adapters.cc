@@ -67,7 +67,7 @@ ucs_status_t set_estimate(perf_attr &attr, double overhead, double latency,
 bool asks_for_path(const perf_attr &attr)
 {
     return ucx_layout.perf_attr_has_path &&
-           (attr.field_mask & perf_field_path_bandwidth) != 0;
+           asks(attr, perf_field_path_bandwidth);
 }
 
 void replace_bandwidth(perf_attr &attr, double bandwidth)

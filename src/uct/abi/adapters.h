@@ -119,6 +119,11 @@ std::array<any_op, table_room> fitted(const iface_callbacks &callbacks);
 ucs_status_t set_estimate(perf_attr &attr, double overhead, double latency,
                           double bandwidth);
 
+inline bool asks(const perf_attr &attr, uint64_t field)
+{
+    return (attr.field_mask & field) != 0;
+}
+
 /// Whether it asks for the bandwidth of one path through the device.
 bool asks_for_path(const perf_attr &attr);
 

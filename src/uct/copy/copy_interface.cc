@@ -3,6 +3,7 @@
 
 #include "uct/copy/copy_interface.h"
 
+#include "uct/abi/adapters.h"
 #include "uct/patches/patches.h"
 
 #include <climits>
@@ -105,11 +106,10 @@ cost copy_interface::estimate(const abi::perf_attr &operation)
 {
     // By reference, since a field outside the mask is uninitialised.
     const auto on_gpu = [&](uint64_t field, const ucs_memory_type_t &type) {
-        return (operation.field_mask & field) != 0 &&
-               type == UCS_MEMORY_TYPE_ROCM;
+        return asks(operation, field) && type == UCS_MEMORY_TYPE_ROCM;
     };
     const auto is = [&](abi::ep_operation which) {
-        return (operation.field_mask & abi::perf_field_operation) != 0 &&
+        return asks(operation, abi::perf_field_operation) &&
                operation.operation == which;
     };
     if (on_gpu(abi::perf_field_local_memory_type,

@@ -31,23 +31,11 @@ struct image {
 
 image image_holding(const void *address)
 {
-    dl_phdr_info file{};
-    file.dlpi_phdr =
-        static_cast<const ElfW(Phdr) *>(file_holding(address).headers);
-    dl_iterate_phdr(
-        [](dl_phdr_info *each, size_t, void *argument) {
-            auto &wanted = *static_cast<dl_phdr_info *>(argument);
-            if (each->dlpi_phdr == wanted.dlpi_phdr) {
-                wanted.dlpi_addr = each->dlpi_addr;
-                wanted.dlpi_phnum = each->dlpi_phnum;
-            }
-            return 0;
-        },
-        &file);
+    const loaded_file file = file_holding(address);
     image found;
-    found.base = file.dlpi_addr;
-    for (size_t i = 0; i < file.dlpi_phnum; ++i) {
-        const ElfW(Phdr) &segment = file.dlpi_phdr[i];
+    found.base = file.base;
+    for (size_t i = 0; i < file.header_count; ++i) {
+        const ElfW(Phdr) &segment = file.headers[i];
         const uintptr_t start = found.base + segment.p_vaddr;
         if (segment.p_type == PT_GNU_RELRO) {
             found.read_only_start = start;

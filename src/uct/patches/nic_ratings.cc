@@ -50,11 +50,6 @@ thread_local local_answer last_unraised_answer;
 /// Only from 1.20 on does UCP say which memory a lane's estimate is for.
 std::atomic<bool> lanes_name_memory;
 
-bool asks(const abi::perf_attr &attr, uint64_t field)
-{
-    return (attr.field_mask & field) != 0;
-}
-
 bool is_for_gpu_memory(const abi::perf_attr &attr)
 {
     return asks(attr, abi::perf_field_bandwidth) &&
