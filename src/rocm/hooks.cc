@@ -8,7 +8,6 @@
 #include "rocm/vmm_lock.h"
 #include "util/fork.h"
 #include "util/hsa_api_trace.h"
-#include "util/mutex.h"
 
 namespace rocm_dmabuf::rocm {
 namespace {
@@ -59,21 +58,29 @@ hsa_status_t on_region_allocate(hsa_region_t region, size_t size,
                           {region.handle}, size, address);
 }
 
-// ROCr's deallocation callback reports a free, unless it could not be set.
+// For a free that ROCr does not call back for. Another thread may be given the
+// addresses before the call returns, so the buffer is forgotten first.
+template <typename Free>
+hsa_status_t free_unwatched(void *address, Free free) noexcept
+{
+    std::optional<allocation> gone;
+    record([&] { gone = memory->forget_unwatched(address_of(address)); });
+    const hsa_status_t status = free();
+    if (status != HSA_STATUS_SUCCESS && gone) {
+        record([&] {
+            memory->mapped({gone->base, gone->size, next_allocation_id(),
+                            gone->owner, gone->kind});
+        });
+    }
+    return status;
+}
+
 template <auto Free>
 hsa_status_t on_free(void *address) noexcept
 {
-    std::unique_lock<ranked_recursive_mutex> hold;
-    record([&] {
-        if (memory->is_unwatched(address_of(address))) {
-            hold = memory->hold_addresses();
-        }
-    });
-    const hsa_status_t status = (next().*Free)(address);
-    if (status == HSA_STATUS_SUCCESS && hold) {
-        record([&] { memory->releasing(address_of(address)); });
-    }
-    return status;
+    const auto free = [&] { return (next().*Free)(address); };
+    return memory->watches_all_pool_memory() ? free()
+                                             : free_unwatched(address, free);
 }
 
 template <auto Function, auto Hook, typename... Args>
@@ -105,15 +112,11 @@ hsa_status_t keeping_dmabufs(Update update, Args... args) noexcept
 template <auto Detach>
 hsa_status_t on_detach(void *address) noexcept
 {
-    std::unique_lock<ranked_recursive_mutex> hold;
-    record([&] { hold = memory->hold_addresses(); });
-    const hsa_status_t status = keeping_dmabufs<Detach>(
-        [&](kept_dmabufs &kept) { kept.unmapped(address_of(address), 1); },
-        address);
-    if (status == HSA_STATUS_SUCCESS) {
-        record([&] { memory->detached(address_of(address)); });
-    }
-    return status;
+    return free_unwatched(address, [&] {
+        return keeping_dmabufs<Detach>(
+            [&](kept_dmabufs &kept) { kept.unmapped(address_of(address), 1); },
+            address);
+    });
 }
 
 hsa_status_t on_ipc_attach(const hsa_amd_ipc_memory_t *handle, size_t size,

@@ -92,13 +92,6 @@ allocation tracker::remember(allocation added)
     return known;
 }
 
-bool tracker::is_unwatched(uintptr_t base) const
-{
-    const std::optional<allocation> known =
-        callback_refused_ ? index_.find(base) : std::nullopt;
-    return known && (known->marks & mark_watched) == 0;
-}
-
 const gpu *tracker::gpu_in_use() const
 {
     if (rocm_.has_one_gpu()) {
@@ -200,7 +193,6 @@ void tracker::pool_allocated(uintptr_t base, size_t size, const gpu &owner)
 
 void tracker::mapped(const allocation &mapping)
 {
-    const auto hold = hold_addresses();
     // Whatever the index still holds there went away unseen.
     unmapped(mapping.base, mapping.size);
     announce(remember(mapping));
@@ -223,19 +215,15 @@ void tracker::ipc_attached(uintptr_t address)
     }
 }
 
-// Attachments are counted, so the memory may outlive the call. Pool memory at
-// that address is another thread's new allocation.
-void tracker::detached(uintptr_t base)
+std::optional<allocation> tracker::forget_unwatched(uintptr_t base)
 {
-    std::optional<allocation> told;
-    try {
-        told = ask_rocr(base);
-    } catch (const error &) {
-        // The next query asks again.
+    const std::optional<allocation> known = find_known(base);
+    if (!known || known->base != base || (known->marks & mark_watched) != 0 ||
+        known->kind == memory_kind::vmm) {
+        return std::nullopt;
     }
-    if (!told || told->base != base || told->kind == memory_kind::pool) {
-        releasing(base);
-    }
+    unmapped(base, known->size);
+    return known;
 }
 
 void tracker::releasing(uintptr_t base)

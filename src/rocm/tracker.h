@@ -31,8 +31,8 @@ public:
         virtual void on_appeared(uintptr_t /*base*/, size_t /*size*/) noexcept
         {
         }
-        /// Called once ROCr has agreed to a free or an unmap, and before that
-        /// call returns. The caller may be inside any callback of UCX.
+        /// Called inside a free or an unmap, before anything else can take the
+        /// addresses. The caller may be inside any callback of UCX.
         virtual void on_vanishing(const allocation &gone) noexcept = 0;
 
     protected:
@@ -65,8 +65,8 @@ public:
         return index_.set_mark(which, mark, value);
     }
 
-    /// Whether ROCr would free this allocation without calling back.
-    bool is_unwatched(uintptr_t base) const;
+    /// Whether ROCr calls back before each free of pool memory.
+    bool watches_all_pool_memory() const { return !callback_refused_; }
 
     /// Changes whenever the GPUs that may access some allocation do.
     uint64_t access_epoch() const { return access_epoch_; }
@@ -80,17 +80,11 @@ public:
     /// Memory may have appeared at `address`; ROCr knows the rest.
     void rediscover(uintptr_t address);
     void ipc_attached(uintptr_t address);
-    void detached(uintptr_t base);
+    /// Returns the buffer, if it is one whose free ROCr will not announce.
+    std::optional<allocation> forget_unwatched(uintptr_t base);
     void releasing(uintptr_t base);
     void unmapped(uintptr_t base, size_t size);
     void access_changed() { ++access_epoch_; }
-
-    /// For a call that gives addresses back and is reported only afterwards.
-    /// Meanwhile no other thread's new memory is recorded at them.
-    std::unique_lock<ranked_recursive_mutex> hold_addresses()
-    {
-        return std::unique_lock(addresses_mutex_);
-    }
 
 private:
     allocation remember(allocation added);
@@ -104,7 +98,6 @@ private:
     std::atomic<uint64_t> access_epoch_{0};
     /// So that a free needs no lookup while every callback has been accepted.
     std::atomic<bool> callback_refused_{false};
-    ranked_recursive_mutex addresses_mutex_{lock_rank::addresses};
     ranked_shared_mutex observers_mutex_{lock_rank::observers};
     std::vector<observer *> observers_ GUARDED_BY(observers_mutex_);
 };

@@ -17,7 +17,6 @@ enum class lock_rank {
     fetch, ///< a conversation with one peer
     router,
     survey,
-    addresses, ///< tracker::hold_addresses
     observers, ///< held while UCX, the NICs and the exporter hear of a free
     answering, ///< one answer of the server
     exit,      ///< exit_guard

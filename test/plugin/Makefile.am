@@ -25,6 +25,7 @@ test_plugin_SOURCES = \
 	nic_test.cc \
 	paths_test.cc \
 	query_test.cc \
+	reuse_test.cc \
 	revocation_test.cc \
 	staging_test.cc \
 	transports_test.cc \

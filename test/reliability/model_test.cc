@@ -417,12 +417,7 @@ TEST(model, of_a_node_with_tcp)
 
 TEST(model, of_nodes_with_a_nic)
 {
-    job nodes = job().over_nic().machine({"--nics=1"});
-    // The cause is not known; see docs/testing.md. The bytes are still checked.
-    if (default_nic_transport().is_on_connectx()) {
-        nodes.may_log("uct_md_mem_query.dmabuf .* Address not valid");
-    }
-    run_model(nodes, {true, true});
+    run_model(job().over_nic().machine({"--nics=1"}), {true, true});
 }
 
 } // namespace
