@@ -143,8 +143,9 @@ TEST_P(transport_of_nic, pages_only_host_memory_on_demand)
         EXPECT_EQ(connectx_counter("on_demand_registrations"), before);
         self.barrier();
         get_mapped(both, host_memory(large), UCP_MEM_MAP_NONBLOCK, route::host);
+        // Before 1.18, UCX looks for on-demand paging only through DEVX.
         EXPECT_EQ(connectx_counter("on_demand_registrations") > before,
-                  ucx_minor() > 16 ? GetParam().is_on_connectx()
+                  ucx_minor() > 17 ? GetParam().is_on_connectx()
                                    : GetParam().is_on_devx());
     });
 }
