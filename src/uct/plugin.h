@@ -17,8 +17,8 @@ namespace rocm_dmabuf::uct {
 /// since ROCr and UCX keep pointers into it until the process ends.
 class plugin {
 public:
-    /// Starts ROCr and reaches into UCX, on the first call. Returns null, with
-    /// UCX untouched, if there is no GPU to serve.
+    /// Starts ROCr and reaches into UCX, on the first call. Returns null if
+    /// there is no GPU to serve; UCX has then only learnt the node's GPUs.
     static plugin *activate(const module_settings &settings);
     /// Only after `activate` has succeeded.
     static plugin &get();
@@ -39,7 +39,8 @@ public:
     bool can_share() const { return runtime.exports_dmabuf; }
 
 private:
-    explicit plugin(const module_settings &settings);
+    plugin(const module_settings &settings,
+           std::vector<path::pci_position> numbered_gpus);
     void attach(const module_settings &settings);
 };
 

@@ -22,15 +22,22 @@ ucs_sys_device_t register_gpu(const std::string &address)
 
 } // namespace
 
-system_devices::system_devices(const rocm::runtime &rocm)
-    : all_gpus(path::locate_amd_gpus()), rocm_(rocm)
+std::vector<path::pci_position> number_gpus()
 {
+    std::vector<path::pci_position> gpus = path::locate_amd_gpus();
     // UCP remembers the distances in a remote key by the peer's number for the
     // device. So a GPU must have one number, whichever others a process sees.
     // https://github.com/openucx/ucx/blob/v1.22.0/src/ucp/core/ucp_rkey.h#L59
-    for (const path::pci_position &each : all_gpus) {
+    for (const path::pci_position &each : gpus) {
         register_gpu(each.address());
     }
+    return gpus;
+}
+
+system_devices::system_devices(const rocm::runtime &rocm,
+                               std::vector<path::pci_position> numbered_gpus)
+    : all_gpus(std::move(numbered_gpus)), rocm_(rocm)
+{
     for (const rocm::gpu &each : rocm.gpus) {
         ids_.push_back(register_gpu(each.pci.name()));
         if (ids_.back() != UCS_SYS_DEVICE_ID_UNKNOWN) {

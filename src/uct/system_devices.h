@@ -8,10 +8,15 @@
 
 namespace rocm_dmabuf::uct {
 
+/// Enters all of the node's GPUs in UCX's table, and returns them in that
+/// order.
+std::vector<path::pci_position> number_gpus();
+
 /// The node's GPUs in UCX's table of system devices.
 class system_devices {
 public:
-    explicit system_devices(const rocm::runtime &rocm);
+    system_devices(const rocm::runtime &rocm,
+                   std::vector<path::pci_position> numbered_gpus);
 
     /// With those that are hidden from this process.
     const std::vector<path::pci_position> all_gpus;

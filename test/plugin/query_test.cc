@@ -240,6 +240,21 @@ TEST(query, lets_ucx_find_the_nic_next_to_a_buffer)
         });
 }
 
+// UCP looks a peer's number up in its own table, and logs an error for a miss.
+TEST(query, numbers_the_gpus_even_for_a_process_that_sees_none)
+{
+    job().machine({"--gpus=8"}).env("UCX_TLS", "self").run([](rank &) {
+        setenv("ROCR_VISIBLE_DEVICES", "", 1);
+        const context ucp;
+        for (int gpu = 0; gpu < 8; ++gpu) {
+            EXPECT_EQ(pci_name(gpu), std::filesystem::canonical(
+                                         "/sys/class/drm/renderD" +
+                                         std::to_string(128 + gpu) + "/device")
+                                         .filename());
+        }
+    });
+}
+
 TEST(query, names_the_physical_gpu_of_a_partition)
 {
     job()
