@@ -124,12 +124,34 @@ TEST(DISABLED_sample, rank_outlives_its_end)
     job().aborts(0).run([](rank &) {});
 }
 
+TEST(DISABLED_sample, only_another_rank_aborts)
+{
+    job().ranks(2).aborts(1).run([](rank &self) {
+        if (self.index() == 0) {
+            std::abort();
+        }
+        self.await_exit(0);
+    });
+}
+
+TEST(rank, that_aborts_as_planned_may_be_reported_after_its_peer)
+{
+    job().ranks(2).aborts(1).run([](rank &self) {
+        if (self.index() == 1) {
+            self.await_exit(0);
+        }
+        std::abort();
+    });
+}
+
 TEST(rank, that_ends_otherwise_than_planned_fails_the_job)
 {
     EXPECT_TRUE(ends_as("FAILED", output_of_sample("rank_leaves_early"),
                         "rank 1 has ended"));
     EXPECT_TRUE(ends_as("FAILED", output_of_sample("rank_outlives_its_end"),
                         "rank 0 ended with status 0"));
+    EXPECT_TRUE(ends_as("FAILED", output_of_sample("only_another_rank_aborts"),
+                        "rank 1 ended with status 0"));
 }
 
 TEST(DISABLED_sample, two_jobs)

@@ -431,6 +431,10 @@ int job::await_ranks(const std::vector<pid_t> &children) const
             skipped = true;
         } else if (code == stranded_status) {
             stranded = true;
+        } else if (index != killed_rank_ && signal == SIGABRT &&
+                   killer_ == SIGABRT) {
+            // UCX aborts the peer of a dead rank, and wait may report it first.
+            std::printf("rank %td aborted too\n", index);
         } else if (index == killed_rank_ ? signal != killer_ : code != 0) {
             std::printf("rank %td ended with status %#x\n", index, status);
             failed = true;

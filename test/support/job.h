@@ -85,7 +85,7 @@ public:
     job &preload_plugin();
     /// That rank is expected to die of SIGKILL.
     job &kills(int rank);
-    /// That rank is expected to abort, which ends the job.
+    /// That rank is expected to abort, which ends the job and may abort others.
     job &aborts(int rank);
     job &timeout(int seconds);
 
