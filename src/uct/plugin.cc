@@ -35,12 +35,10 @@ nic::services nic_services()
 
 } // namespace
 
-plugin::plugin(const module_settings &settings,
-               std::vector<path::pci_position> numbered_gpus)
-    : runtime(settings.rocr_library),
-      devices(runtime, std::move(numbered_gpus)), memory(runtime),
+plugin::plugin(const module_settings &settings)
+    : runtime(settings.rocr_library), devices(runtime), memory(runtime),
       held(memory, registrations), nics(runtime, nic_services()),
-      proximity(devices.all_gpus), importer(runtime, links),
+      proximity(all_gpus), importer(runtime, links),
       prefers_nearest_nic(settings.nearest_nic)
 {
 }
@@ -62,8 +60,7 @@ plugin *plugin::activate(const module_settings &settings)
 {
     static const bool active = [&] {
         try {
-            // A process that sees no GPU still looks up those of its peers.
-            instance = new (room.data()) plugin(settings, number_gpus());
+            instance = new (room.data()) plugin(settings);
             instance->attach(settings);
             return true;
         } catch (const error &failure) {

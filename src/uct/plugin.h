@@ -23,6 +23,9 @@ public:
     /// Only after `activate` has succeeded.
     static plugin &get();
 
+    /// Before `runtime`, which throws in a process that sees no GPU: such a
+    /// process still looks up the GPUs of its peers.
+    const std::vector<path::pci_position> all_gpus = number_gpus();
     rocm::runtime runtime;
     const system_devices devices;
     rocm::topology links;
@@ -39,8 +42,7 @@ public:
     bool can_share() const { return runtime.exports_dmabuf; }
 
 private:
-    plugin(const module_settings &settings,
-           std::vector<path::pci_position> numbered_gpus);
+    explicit plugin(const module_settings &settings);
     void attach(const module_settings &settings);
 };
 

@@ -34,9 +34,7 @@ std::vector<path::pci_position> number_gpus()
     return gpus;
 }
 
-system_devices::system_devices(const rocm::runtime &rocm,
-                               std::vector<path::pci_position> numbered_gpus)
-    : all_gpus(std::move(numbered_gpus)), rocm_(rocm)
+system_devices::system_devices(const rocm::runtime &rocm) : rocm_(rocm)
 {
     for (const rocm::gpu &each : rocm.gpus) {
         ids_.push_back(register_gpu(each.pci.name()));

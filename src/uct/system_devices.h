@@ -8,18 +8,14 @@
 
 namespace rocm_dmabuf::uct {
 
-/// Enters all of the node's GPUs in UCX's table, and returns them in that
-/// order.
+/// Enters the node's GPUs in UCX's table, with those that are hidden from this
+/// process, and returns them in that order.
 std::vector<path::pci_position> number_gpus();
 
-/// The node's GPUs in UCX's table of system devices.
+/// The visible GPUs in UCX's table of system devices.
 class system_devices {
 public:
-    system_devices(const rocm::runtime &rocm,
-                   std::vector<path::pci_position> numbered_gpus);
-
-    /// With those that are hidden from this process.
-    const std::vector<path::pci_position> all_gpus;
+    explicit system_devices(const rocm::runtime &rocm);
 
     ucs_sys_device_t id_of(const rocm::gpu *device) const
     {
