@@ -22,6 +22,12 @@ std::string pci_name(ucs_sys_device_t device)
     return ucs_topo_sys_device_bdf_name(device, name.data(), name.size());
 }
 
+std::string pci_name_in_sysfs(const std::string &entry)
+{
+    return std::filesystem::canonical("/sys/class/" + entry + "/device")
+        .filename();
+}
+
 std::string pci_name_of_gpu(int gpu)
 {
     uint32_t location = 0;
@@ -222,9 +228,7 @@ TEST(query, lets_ucx_find_the_nic_next_to_a_buffer)
             const context ucp;
             const auto bandwidth = [](int gpu, int nic) {
                 const std::string pci =
-                    std::filesystem::canonical("/sys/class/infiniband/sim" +
-                                               std::to_string(nic) + "/device")
-                        .filename();
+                    pci_name_in_sysfs("infiniband/sim" + std::to_string(nic));
                 ucs_sys_device_t device = UCS_SYS_DEVICE_ID_UNKNOWN;
                 EXPECT_EQ(
                     ucs_topo_find_device_by_bdf_name(pci.c_str(), &device),
@@ -247,10 +251,9 @@ TEST(query, numbers_the_gpus_even_for_a_process_that_sees_none)
         setenv("ROCR_VISIBLE_DEVICES", "", 1);
         const context ucp;
         for (int gpu = 0; gpu < 8; ++gpu) {
-            EXPECT_EQ(pci_name(gpu), std::filesystem::canonical(
-                                         "/sys/class/drm/renderD" +
-                                         std::to_string(128 + gpu) + "/device")
-                                         .filename());
+            EXPECT_EQ(
+                pci_name(gpu),
+                pci_name_in_sysfs("drm/renderD" + std::to_string(128 + gpu)));
         }
     });
 }
