@@ -14,6 +14,8 @@ libsupport_la_SOURCES = \
 	hardship.h \
 	job.cc \
 	job.h \
+	job_launch.cc \
+	job_ranks.cc \
 	leak_check.cc \
 	leak_check.h \
 	loan.cc \
