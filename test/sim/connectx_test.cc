@@ -119,6 +119,26 @@ TEST(sim_connectx, never_pages_in_gpu_memory)
     });
 }
 
+TEST(sim_connectx, fails_a_short_read_that_the_cpu_cannot_deliver)
+{
+    on_machine({"--nic-api=mlx5", "--bar=small"}, [] {
+        const nic adapter;
+        runtime rocr;
+        char *memory = rocr.gpus[0].allocate(whole_buffer);
+        const auto region =
+            own(ibv_reg_dmabuf_mr(adapter.pd.get(), 0, page, address_of(memory),
+                                  export_dmabuf(memory).get(), all_access));
+        const auto read = [&](ibv_sge to) {
+            return adapter.transfer(IBV_WR_RDMA_READ, to,
+                                    address_of(memory) + 64, region->rkey);
+        };
+        EXPECT_EQ(read({address_of(memory), 33, region->lkey}), IBV_WC_SUCCESS);
+        EXPECT_NE(read({address_of(memory), 32, region->lkey}), IBV_WC_SUCCESS);
+        EXPECT_EQ(read(adapter.word_sge()), IBV_WC_SUCCESS);
+        EXPECT_EQ(adapter.word, 0U);
+    });
+}
+
 TEST(sim_connectx, ends_an_indirect_key_with_itself_or_the_key_below)
 {
     on_machine({"--nic-api=devx"}, [] {

@@ -19,7 +19,6 @@ using trigger = completion_queue::trigger;
 
 /// Programs count entries in so many bits.
 constexpr uint32_t index_mask = 0xffffff;
-constexpr uint32_t small_scatter_bytes = 32;
 
 /// A queue of small entries gets only the second half.
 struct wide_entry {

@@ -19,6 +19,7 @@ constexpr uint32_t max_receive_requests = 16384;
 constexpr uint32_t max_completions = 32768;
 constexpr uint32_t mtu_bytes = 4096;
 constexpr uint32_t max_message_bytes = 1U << 30;
+constexpr uint32_t small_scatter_bytes = 32;
 constexpr uint32_t max_scatter_bytes = 64;
 constexpr uint8_t port_number = 1;
 

@@ -94,11 +94,33 @@ public:
             request_.length <= scatter_limit(shared_, pair_.send_completions,
                                              pair_.response_scatter)) {
             local_ = result_.scatter(request_.length);
+        } else if (is_copied_by_provider()) {
+            local_ = as_the_cpu_sees_it();
         }
         return datagram ? send_datagram() : run_connected();
     }
 
 private:
+    // libmlx5 takes such a read out of its completion, in
+    // mlx5_copy_to_send_wqe.
+    bool is_copied_by_provider() const
+    {
+        return kind_ == IBV_WC_RDMA_READ && !pair_.mapped_sends.exists() &&
+               is_signalled(pair_, request_) &&
+               request_.length <=
+                   std::min(pair_.response_scatter, small_scatter_bytes);
+    }
+
+    scatter_list as_the_cpu_sees_it() const
+    {
+        scatter_list list(pair_.owner, 0);
+        for (int i = 0; i < work_.num_sge; ++i) {
+            list.add_unregistered(request_.sges[i].addr,
+                                  request_.sges[i].length);
+        }
+        return list;
+    }
+
     const queue_pair *find_peer(uint32_t number, uint16_t lid) const
     {
         const service wanted = pair_.type == service::dc_initiator
