@@ -112,11 +112,13 @@ test/demo/Makefile
 test/fuzz/Makefile
 test/harness/Makefile
 test/info/Makefile
+test/parity/Makefile
 test/path/Makefile
 test/plugin/Makefile
 test/reliability/Makefile
 test/scripts/Makefile
 test/share/Makefile
+test/spans/Makefile
 test/sim/Makefile
 test/support/Makefile
 test/unit/Makefile

@@ -7,6 +7,11 @@ noinst_LTLIBRARIES = libnic.la
 libnic_la_SOURCES = \
 	directory.cc \
 	directory.h \
+	extent.h \
+	key_table.cc \
+	key_table.h \
+	pieces.cc \
+	pieces.h \
 	proximity.cc \
 	proximity.h \
 	registrability.cc \

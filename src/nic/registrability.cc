@@ -3,6 +3,9 @@
 
 #include "nic/registrability.h"
 
+#include "nic/key_table.h"
+#include "nic/pieces.h"
+
 namespace rocm_dmabuf::nic {
 namespace {
 
@@ -26,11 +29,81 @@ bool has_path(router &nics, const rocm::allocation &memory)
            (suits && nics.peermem_everywhere());
 }
 
+/// Why a range of several pieces is staged; empty if it need not be.
+std::string why_not_split(router &nics, const rocm::coverage &range,
+                          const std::vector<rocm::allocation> &members,
+                          extent wanted)
+{
+    std::string obstacle = nics.obstacle();
+    if (obstacle.empty() && members.size() > 1 && nics.stages_for_other_peers) {
+        obstacle = "this libucp's keys cannot be made safe for a peer that "
+                   "lacks the plugin; if every rank has it, set "
+                   "UCX_ROCM_DMABUF_SPANS=yes";
+    }
+    if (!obstacle.empty()) {
+        return needs_pieces(range, obstacle);
+    }
+    return pieces_of(members, wanted, nics.largest_region()).size() > max_pieces
+               ? too_many_pieces()
+               : "";
+}
+
+bool takes(router &nics, const rocm::allocation &memory)
+{
+    if (nics.any_peermem_alone() && !suits_peermem(memory)) {
+        nics.shared.note_fallback(counter::fallbacks_no_dmabuf, staging,
+                                  needs_dmabuf(memory).c_str());
+        return false;
+    }
+    return has_path(nics, memory);
+}
+
+// UCP's registration cache may hold a staged range over this buffer, and would
+// hand that out, with no NIC key, for anything inside it.
+// https://github.com/openucx/ucx/blob/v1.22.0/src/ucp/core/ucp_mm.inl#L58
+void note_verdict(router &nics, const rocm::allocation &memory,
+                  bool is_registrable)
+{
+    if (nics.memory.set_mark(memory, mark_staged, !is_registrable) &&
+        is_registrable) {
+        nics.shared.ucx.evict(memory);
+    }
+}
+
+bool takes_in_pieces(router &nics, const rocm::coverage &range, extent wanted)
+{
+    const std::vector<rocm::allocation> members = nics.memory.members(range);
+    const std::string reason = why_not_split(nics, range, members, wanted);
+    if (!reason.empty()) {
+        nics.shared.note_fallback(counter::fallbacks_several_buffers, staging,
+                                  reason.c_str());
+    }
+    const bool verdict =
+        reason.empty() &&
+        std::all_of(members.begin(), members.end(),
+                    [&](const auto &each) { return takes(nics, each); });
+    for (const rocm::allocation &each : members) {
+        note_verdict(nics, each, verdict);
+    }
+    return verdict;
+}
+
 } // namespace
 
-const char *const register_each_mapping =
-    "the range spans several GPU buffers (VMM mappings), which no single "
-    "dma-buf covers; register each mapping by itself for zero-copy";
+std::string needs_pieces(const rocm::coverage &range,
+                         const std::string &obstacle)
+{
+    return (range.shape == rocm::coverage::several_buffers
+                ? "the range spans several GPU buffers (VMM mappings), and "
+                : "the range is larger than the NIC's largest region, and ") +
+           obstacle;
+}
+
+std::string too_many_pieces()
+{
+    return "the range has more than " + std::to_string(max_pieces) +
+           " pieces; register it in parts, or use larger VMM handles";
+}
 
 // ROCr 6.1 and 6.3 put host pages behind a VMM reservation, which ibv_reg_mr
 // would register in the GPU memory's place; later ones put nothing there. On an
@@ -66,33 +139,22 @@ rocm::dmabuf try_export(router &nics, const rocm::allocation &memory)
     }
 }
 
-bool is_registrable(router &nics, const rocm::coverage &range)
+bool is_registrable(router &nics, const rocm::coverage &range, extent wanted)
 {
     // An overrun is refused at registration, with a message.
     if (!nics.any_direct() || range.shape == rocm::coverage::overrun) {
         return true;
     }
-    if (range.shape == rocm::coverage::several_buffers) {
-        nics.shared.note_fallback(counter::fallbacks_several_buffers, staging,
-                                  register_each_mapping);
-    } else if (nics.any_peermem_alone() && !suits_peermem(range.first)) {
-        // This context never registers it, so its cache needs no eviction.
-        nics.shared.note_fallback(counter::fallbacks_no_dmabuf, staging,
-                                  needs_dmabuf(range.first).c_str());
-        return false;
-    } else if (has_path(nics, range.first)) {
-        // UCP's registration cache may hold a staged range over this buffer,
-        // and would hand that out, with no NIC key, for anything inside it.
-        // https://github.com/openucx/ucx/blob/v1.22.0/src/ucp/core/ucp_mm.inl#L58
-        if (nics.memory.set_mark(range.first, mark_staged, false)) {
-            nics.shared.ucx.evict(range.first);
-        }
-        return true;
+    if (range.shape == rocm::coverage::several_buffers ||
+        wanted.size() > nics.largest_region()) {
+        return takes_in_pieces(nics, range, wanted);
     }
-    for (const rocm::allocation &member : nics.memory.members(range)) {
-        nics.memory.set_mark(member, mark_staged, true);
+    const bool verdict = takes(nics, range.first);
+    // A context that can never register it has nothing to evict.
+    if (verdict || !nics.any_peermem_alone() || suits_peermem(range.first)) {
+        note_verdict(nics, range.first, verdict);
     }
-    return false;
+    return verdict;
 }
 
 } // namespace rocm_dmabuf::nic

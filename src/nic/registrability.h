@@ -3,6 +3,7 @@
 
 // Which GPU memory the NICs can take, judged before any of them is asked.
 
+#include "nic/extent.h"
 #include "nic/router.h"
 #include "rocm/export.h"
 
@@ -11,14 +12,16 @@ namespace rocm_dmabuf::nic {
 bool suits_peermem(const rocm::allocation &memory);
 
 /// For messages: why a NIC on peermem cannot take memory that does not suit it,
-/// and why none can take a range over several buffers.
+/// and why a range cannot go in pieces.
 std::string needs_dmabuf(const rocm::allocation &memory);
-extern const char *const register_each_mapping;
+std::string needs_pieces(const rocm::coverage &range,
+                         const std::string &obstacle);
+std::string too_many_pieces();
 
 /// Returns no descriptor, and warns once for each cause, if that fails.
 rocm::dmabuf try_export(router &nics, const rocm::allocation &memory);
 
 /// Whether every NIC that has a path can register the range.
-bool is_registrable(router &nics, const rocm::coverage &range);
+bool is_registrable(router &nics, const rocm::coverage &range, extent wanted);
 
 } // namespace rocm_dmabuf::nic

@@ -29,29 +29,42 @@ std::optional<error> register_dmabuf(rocm::tracker &known,
             const rocm::dmabuf exported = rocm::export_dmabuf(known, memory);
             return wanted.by_dmabuf(
                 {exported.fd.get(),
-                 exported.offset + (wanted.address - memory.base)});
+                 exported.offset + (wanted.range.start - memory.base)});
         });
     } catch (const error &failure) {
         return failure;
     }
 }
 
+error cannot_register(extent range, const std::string &reason)
+{
+    return {error_kind::io, "cannot register " +
+                                describe_range(range.start, range.size()) +
+                                ": " + reason};
+}
+
 } // namespace
 
-bool register_range(router &nics, const routed_nic &target,
-                    const rocm::coverage &range, request &wanted)
+std::vector<piece> pieces_for(router &nics, const routed_nic &target,
+                              const rocm::coverage &range, extent wanted)
+{
+    std::vector<piece> pieces =
+        pieces_of(nics.memory.members(range), wanted,
+                  nics.shared.survey.largest_region(target.name));
+    if (pieces.size() > 1 && !target.splits()) {
+        throw cannot_register(wanted, needs_pieces(range, target.obstacle) +
+                                          how_to_stage(nics.shared.ucx));
+    }
+    return pieces;
+}
+
+bool register_piece(router &nics, const routed_nic &target, request &wanted)
 {
     directory &shared = nics.shared;
     const auto refusal = [&](const std::string &reason) {
-        return error(error_kind::io,
-                     "cannot register " +
-                         describe_range(wanted.address, wanted.length) + ": " +
-                         reason);
+        return cannot_register(wanted.range, reason);
     };
-    if (range.shape == rocm::coverage::several_buffers) {
-        throw refusal(register_each_mapping + how_to_stage(shared.ucx));
-    }
-    const rocm::allocation &memory = range.first;
+    const rocm::allocation &memory = wanted.range.buffer;
     if (target.path.chosen == path::route::dmabuf ||
         (target.path.uses_dmabuf() && !suits_peermem(memory))) {
         const std::optional<error> failure =
@@ -68,7 +81,11 @@ bool register_range(router &nics, const routed_nic &target,
                           ", and peermem cannot stand in" +
                           how_to_stage(shared.ucx));
         }
-        shared.note_fallback(*failure, "a buffer falls back to peermem");
+        // An older amdgpu maps no dma-buf of a buffer that another NIC has
+        // pinned through peermem. Nothing is lost by joining that one.
+        if (failure->kind() != error_kind::busy) {
+            shared.note_fallback(*failure, "a buffer falls back to peermem");
+        }
     } else if (target.path.chosen == path::route::staging) {
         throw refusal(target.path.reason);
     } else if (!suits_peermem(memory)) {

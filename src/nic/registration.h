@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
+#include "nic/pieces.h"
 #include "nic/router.h"
 
 namespace rocm_dmabuf::nic {
 
-/// A request to register a range of GPU memory with one NIC.
+/// A request to register a piece of GPU memory with one NIC.
 class request {
 public:
     struct dmabuf_place {
@@ -13,12 +14,9 @@ public:
         size_t offset;
     };
 
-    request(uintptr_t address, size_t length) : address(address), length(length)
-    {
-    }
+    explicit request(const piece &range) : range(range) {}
 
-    const uintptr_t address;
-    const size_t length;
+    const piece range;
     /// Where the range starts, if the caller has a dma-buf of it already.
     std::optional<dmabuf_place> offered;
 
@@ -31,9 +29,12 @@ protected:
     ~request() = default;
 };
 
+/// The pieces in which that NIC takes a range. Throws if it cannot.
+std::vector<piece> pieces_for(router &nics, const routed_nic &target,
+                              const rocm::coverage &range, extent wanted);
+
 /// Registers by the NIC's path, or by the next best if this buffer cannot take
 /// that. Throws if there is none, and returns false if `by_address` does.
-bool register_range(router &nics, const routed_nic &target,
-                    const rocm::coverage &range, request &wanted);
+bool register_piece(router &nics, const routed_nic &target, request &wanted);
 
 } // namespace rocm_dmabuf::nic

@@ -15,11 +15,12 @@ void registration_table::add(uint64_t buffer, registration &added)
 }
 
 void registration_table::remove(uint64_t buffer, registration &removed,
-                                const std::function<void()> &end)
+                                const std::function<bool()> &end)
 {
     const lock_guard lock(mutex_);
-    by_buffer_.erase({buffer, &removed});
-    end();
+    if (end()) {
+        by_buffer_.erase({buffer, &removed});
+    }
 }
 
 void registration_table::forget_if(

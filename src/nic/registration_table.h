@@ -34,10 +34,10 @@ public:
     /// `buffer` is an allocation's id.
     void add(uint64_t buffer, registration &added);
 
-    /// Takes it out, if it is still there, and has `end` deregister it. A
-    /// free of the buffer waits for that.
+    /// Has `end` deregister it, and takes it out if that returns true. A free
+    /// of the buffer waits for that.
     void remove(uint64_t buffer, registration &removed,
-                const std::function<void()> &end);
+                const std::function<bool()> &end);
 
     /// Forgets those that match, without ending them.
     void forget_if(const std::function<bool(registration &)> &matches);

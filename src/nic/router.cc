@@ -60,6 +60,33 @@ void router::recount()
     any_dmabuf_ = dmabuf;
     any_peermem_ = peermem;
     any_peermem_alone_ = peermem_alone;
+    largest_region_ = 0;
+}
+
+uint64_t router::largest_region()
+{
+    if (const uint64_t known = largest_region_; known != 0) {
+        return known;
+    }
+    const lock_guard lock(mutex_);
+    uint64_t least = UINT64_MAX;
+    for (const routed_nic *each : nics_) {
+        if (each->path.chosen != path::route::staging) {
+            least = std::min(least, shared.survey.largest_region(each->name));
+        }
+    }
+    return largest_region_ = least;
+}
+
+std::string router::obstacle()
+{
+    const lock_guard lock(mutex_);
+    for (const routed_nic *each : nics_) {
+        if (each->path.chosen != path::route::staging && !each->splits()) {
+            return each->obstacle;
+        }
+    }
+    return {};
 }
 
 void router::announce_new()

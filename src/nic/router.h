@@ -14,18 +14,27 @@ struct routed_nic {
     path::decision path;
     /// UCP would otherwise offer this NIC our dma-bufs.
     bool hide_dmabuf = false;
+    /// Why it cannot take a range of several pieces; empty if it can.
+    std::string obstacle;
+
+    bool splits() const { return obstacle.empty(); }
 };
 
 /// Chooses the path from GPU memory to each NIC of one context. Thread-safe.
 class router {
 public:
-    router(rocm::tracker &memory, directory &shared, path::mode mode)
-        : memory(memory), shared(shared), mode_(mode)
+    router(rocm::tracker &memory, directory &shared, path::mode mode,
+           bool stages_for_other_peers)
+        : memory(memory), shared(shared),
+          stages_for_other_peers(stages_for_other_peers), mode_(mode)
     {
     }
 
     rocm::tracker &memory;
     directory &shared;
+    /// A range over several buffers is staged if UCX can do that, since a peer
+    /// that lacks the plugin would fail on its key.
+    const bool stages_for_other_peers;
 
     /// Whether GPU memory would have to be staged for that NIC.
     bool lacks_path(const std::string &name);
@@ -41,6 +50,11 @@ public:
     bool any_peermem_alone() const { return any_peermem_alone_; }
     /// Whether every NIC on dma-buf could fall back to peermem.
     bool peermem_everywhere();
+
+    /// The largest region that every NIC with a path takes.
+    uint64_t largest_region();
+    /// That of some NIC with a path; empty if all of them split.
+    std::string obstacle();
 
     /// Says which paths were chosen. That waits for the first GPU buffer, so
     /// that a job without any hears nothing.
@@ -63,6 +77,7 @@ private:
     std::atomic<bool> any_dmabuf_{false};
     std::atomic<bool> any_peermem_{false};
     std::atomic<bool> any_peermem_alone_{false};
+    std::atomic<uint64_t> largest_region_{0}; ///< 0 until it is needed
 };
 
 } // namespace rocm_dmabuf::nic

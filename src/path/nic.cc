@@ -125,6 +125,18 @@ finding probe_dmabuf(const verbs_table &verbs, const std::string &name)
                : finding{answer::no, name + " refuses dma-bufs" + cause};
 }
 
+std::optional<uint64_t> probe_largest_region(const verbs_table &verbs,
+                                             const std::string &name)
+{
+    const probe_domain domain(verbs, name);
+    ibv_device_attr attributes{};
+    if (domain.get() == nullptr ||
+        verbs.query_device(domain.get()->context, &attributes) != 0) {
+        return std::nullopt;
+    }
+    return attributes.max_mr_size != 0 ? attributes.max_mr_size : UINT64_MAX;
+}
+
 finding probe_peermem(const verbs_table &verbs, const std::string &name,
                       void *vram, size_t size)
 {

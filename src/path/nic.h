@@ -4,6 +4,8 @@
 #include "path/evidence.h"
 
 #include <cstddef>
+#include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -33,6 +35,10 @@ bool driver_uses_peer_clients(const nic &device);
 
 /// Asks whether the NIC registers dma-bufs, without needing one.
 finding probe_dmabuf(const verbs_table &verbs, const std::string &name);
+
+/// The most bytes that one region may have. Nothing if the NIC cannot be asked.
+std::optional<uint64_t> probe_largest_region(const verbs_table &verbs,
+                                             const std::string &name);
 
 /// Registers VRAM by its address, which only peermem allows.
 finding probe_peermem(const verbs_table &verbs, const std::string &name,

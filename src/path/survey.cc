@@ -99,6 +99,16 @@ nic_evidence survey::abilities(const std::string &nic_name)
     return known;
 }
 
+uint64_t survey::largest_region(const std::string &nic_name)
+{
+    const lock_guard lock(mutex_);
+    std::optional<uint64_t> &known = regions_[nic_name];
+    if (!known) {
+        known = probe_largest_region(load_verbs_(), nic_name);
+    }
+    return known.value_or(UINT64_MAX);
+}
+
 finding survey::peermem(const std::string &nic_name)
 {
     const lock_guard lock(mutex_);

@@ -29,6 +29,8 @@ public:
     decision decide(const std::string &nic_name, mode wanted);
 
     bool peermem_works(const std::string &nic_name);
+    /// No limit while the NIC cannot be asked.
+    uint64_t largest_region(const std::string &nic_name);
 
     /// The pieces of evidence, whether or not a decision needs them.
     nic_list nics();
@@ -50,6 +52,7 @@ private:
     std::map<std::string, nic_evidence> abilities_ GUARDED_BY(mutex_);
     std::map<std::string, finding> peermem_ GUARDED_BY(mutex_);
     std::map<std::string, finding> trials_ GUARDED_BY(mutex_);
+    std::map<std::string, std::optional<uint64_t>> regions_ GUARDED_BY(mutex_);
 };
 
 } // namespace rocm_dmabuf::path

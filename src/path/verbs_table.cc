@@ -50,6 +50,7 @@ verbs_table load_verbs()
         finder.bind(verbs.free_device_list, "ibv_free_device_list") &&
         finder.bind(verbs.open_device, "ibv_open_device") &&
         finder.bind(verbs.close_device, "ibv_close_device") &&
+        finder.bind(verbs.query_device, "ibv_query_device") &&
         finder.bind(verbs.alloc_pd, "ibv_alloc_pd") &&
         finder.bind(verbs.dealloc_pd, "ibv_dealloc_pd") &&
         finder.bind(verbs.reg_mr, "ibv_reg_mr") &&

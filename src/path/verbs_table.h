@@ -15,6 +15,7 @@ struct verbs_table {
     decltype(&::ibv_free_device_list) free_device_list = nullptr;
     decltype(&::ibv_open_device) open_device = nullptr;
     decltype(&::ibv_close_device) close_device = nullptr;
+    decltype(&::ibv_query_device) query_device = nullptr;
     decltype(&::ibv_alloc_pd) alloc_pd = nullptr;
     decltype(&::ibv_dealloc_pd) dealloc_pd = nullptr;
     decltype(&::ibv_reg_mr) reg_mr = nullptr;

@@ -24,6 +24,8 @@ librocm_la_SOURCES = \
 	copy_queue.h \
 	cpu_access.cc \
 	cpu_access.h \
+	current_gpu.cc \
+	current_gpu.h \
 	dispatch_tables.cc \
 	dispatch_tables.h \
 	existing_memory.cc \
@@ -45,6 +47,8 @@ librocm_la_SOURCES = \
 	kfd_mapping.h \
 	runtime.cc \
 	runtime.h \
+	signal_pool.cc \
+	signal_pool.h \
 	spare_descriptors.cc \
 	spare_descriptors.h \
 	topology.cc \

@@ -163,15 +163,14 @@ bool copier::copy_by_cpu(const place &to, const place &from, size_t length)
 void copier::copy_through_host(const place &to, const place &from,
                                size_t length)
 {
-    place bounce;
-    bounce.address = bounce_buffer();
+    const place bounce = bounce_buffer();
     const auto step = [&](place target, place source, size_t target_offset,
                           size_t source_offset, size_t size) {
         target.address += target_offset;
         source.address += source_offset;
         if (target.memory.on_gpu() || source.memory.on_gpu()) {
             run(*plan(target, source, size));
-        } else {
+        } else if (target.address != source.address) {
             std::memcpy(pointer_to(target.address), pointer_to(source.address),
                         size);
         }
@@ -281,7 +280,7 @@ std::optional<copy_command> copier::plan(const place &to, const place &from,
     return command;
 }
 
-uintptr_t copier::bounce_buffer()
+place copier::bounce_buffer()
 {
     if (!bounce_.valid()) {
         pool_buffer buffer = allocate(rocm_.hsa, rocm_.host_pool, bounce_size);
@@ -296,7 +295,10 @@ uintptr_t copier::bounce_buffer()
             "cannot open a host buffer to the GPUs");
         bounce_ = std::move(buffer);
     }
-    return address_of(bounce_.get());
+    place whole;
+    whole.address = address_of(bounce_.get());
+    whole.length = bounce_size;
+    return whole;
 }
 
 } // namespace rocm_dmabuf::rocm

@@ -36,6 +36,9 @@ public:
     /// ticket, or 0 if it is complete.
     uint64_t start(copy_queue &queue, place &to, place &from, size_t length);
 
+    /// Host memory that every GPU can reach. Other copies overwrite it.
+    place bounce_buffer();
+
 private:
     void copy_once(const place &to, const place &from, size_t length);
     uint64_t start_once(copy_queue &queue, place &to, place &from,
@@ -49,7 +52,6 @@ private:
     std::optional<copy_command> plan(const place &to, const place &from,
                                      size_t length);
     const gpu *common_accessor(const place &to, const place &from);
-    uintptr_t bounce_buffer();
 
     const runtime &rocm_;
     const limits cpu_limits_;

@@ -16,6 +16,8 @@ namespace {
 // https://github.com/ROCm/ROCR-Runtime/blob/rocm-6.2.0/src/core/runtime/amd_gpu_agent.cpp#L2266
 constexpr size_t largest_merged = (1 << 20) - 1;
 constexpr std::chrono::microseconds helper_period{200};
+// Enough that a steady trickle of copies never takes the pool's lock.
+constexpr size_t signals_kept_idle = 8;
 
 bool continues(const copy_command &held, const copy_command &next)
 {
@@ -28,11 +30,10 @@ bool continues(const copy_command &held, const copy_command &next)
 } // namespace
 
 copy_queue::copy_queue(const api &hsa, size_t max_signals)
-    : hsa_(hsa), max_signals_(max_signals)
+    : hsa_(hsa), max_signals_(std::min(max_signals, signal_pool::capacity)),
+      own_signal_(create_signal(hsa)),
+      pool_(signal_pool::shared(hsa)), free_signals_{own_signal_.get()}
 {
-    // With one signal in hand, failing to create more is only back-pressure.
-    signals_.push_back(create_signal(hsa_));
-    free_signals_.push_back(signals_.back().get());
 }
 
 copy_queue::~copy_queue()
@@ -45,9 +46,12 @@ copy_queue::~copy_queue()
     if (helper_.joinable()) {
         helper_.join();
     }
+    const lock_guard lock(mutex_);
     for (; finished_ != submitted_; ++finished_) {
         wait_for_copy(hsa_, commands_.at(finished_).signal);
+        free_signals_.push_back(commands_.at(finished_).signal);
     }
+    return_signals(1);
 }
 
 bool copy_queue::has_room()
@@ -154,6 +158,9 @@ void copy_queue::collect_finished()
         oldest.worked = value == 0;
         free_signals_.push_back(oldest.signal);
     }
+    if (finished_ == last_ticket()) {
+        return_signals(signals_kept_idle);
+    }
 }
 
 bool copy_queue::take_signal(hsa_signal_t &taken)
@@ -166,18 +173,33 @@ bool copy_queue::take_signal(hsa_signal_t &taken)
         free_signals_.pop_back();
         return true;
     }
-    if (signals_.size() >= max_signals_) {
+    if (signals_held_ >= max_signals_) {
         return false;
     }
     try {
-        // So that giving a signal back never allocates.
-        free_signals_.reserve(2 * signals_.capacity());
-        signals_.push_back(create_signal(hsa_));
-    } catch (const std::exception &) {
+        // So that freeing a signal never allocates.
+        free_signals_.reserve(max_signals_);
+    } catch (const std::bad_alloc &) {
         return false;
     }
-    taken = signals_.back().get();
-    return true;
+    const std::optional<hsa_signal_t> borrowed = pool_->borrow();
+    if (borrowed) {
+        taken = *borrowed;
+        ++signals_held_;
+    }
+    return borrowed.has_value();
+}
+
+// Only while all that it holds are free.
+void copy_queue::return_signals(size_t kept)
+{
+    for (; signals_held_ > kept; --signals_held_) {
+        if (free_signals_.back().handle == own_signal_.get().handle) {
+            std::swap(free_signals_.front(), free_signals_.back());
+        }
+        pool_->give_back(free_signals_.back());
+        free_signals_.pop_back();
+    }
 }
 
 void copy_queue::submit_up_to(uint64_t end)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "rocm/copy_command.h"
-#include "rocm/handles.h"
+#include "rocm/signal_pool.h"
 #include "util/mutex.h"
 #include "util/ring.h"
 
@@ -63,13 +63,17 @@ private:
     void submit_up_to(uint64_t end) REQUIRES(mutex_);
     bool engine_busy() REQUIRES(mutex_);
     bool take_signal(hsa_signal_t &taken) REQUIRES(mutex_);
+    void return_signals(size_t kept) REQUIRES(mutex_);
     bool wake_helper() REQUIRES(mutex_);
 
     void run_helper();
 
     const api &hsa_;
     const size_t max_signals_;
-    std::vector<unique_signal> signals_ GUARDED_BY(mutex_);
+    /// With this one in hand, getting no other is only back-pressure.
+    const unique_signal own_signal_;
+    const std::shared_ptr<signal_pool> pool_;
+    size_t signals_held_ GUARDED_BY(mutex_) = 1;
     std::vector<hsa_signal_t> free_signals_ GUARDED_BY(mutex_);
 
     ranked_mutex mutex_{lock_rank::copy_queue};

@@ -6,6 +6,8 @@
 #include "util/counters.h"
 #include "util/error.h"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 
 namespace rocm_dmabuf::rocm {
@@ -13,7 +15,10 @@ namespace rocm_dmabuf::rocm {
 imported_buffer::imported_buffer(const runtime &rocm, topology &links, int fd,
                                  gpu_location owner)
     : peer_buffer(
-          {0, 0, next_allocation_id(), rocm.gpu_at(owner), memory_kind::peer})
+          {0, 0, next_allocation_id(), rocm.gpu_at(owner), memory_kind::peer}),
+      can_open_to_cpu_(
+          std::all_of(rocm.gpus.begin(), rocm.gpus.end(),
+                      [](const gpu &each) { return each.large_bar; }))
 {
     std::vector<const gpu *> candidates;
     for (const gpu &each : rocm.gpus) {
@@ -53,6 +58,24 @@ imported_buffer::~imported_buffer()
     // First, so that the counter never falls before the memory is let go.
     mapping_.reset();
     count(counter::ipc_mapped_bytes, -static_cast<int64_t>(memory_.size));
+}
+
+void imported_buffer::open_to_cpu(int fd)
+{
+    can_open_to_cpu_ = false;
+    const auto map_at = [&](uintptr_t address, int flags) {
+        return mmap(pointer_to(address), memory_.size, PROT_READ | PROT_WRITE,
+                    MAP_SHARED | flags, fd, 0);
+    };
+    // A refusal of the fixed mapping would leave a hole in the reservation.
+    if (void *trial = map_at(0, 0); trial != MAP_FAILED) {
+        munmap(trial, memory_.size);
+        if (map_at(memory_.base, MAP_FIXED) == MAP_FAILED) {
+            throw errno_error("cannot map a peer's buffer for the CPU");
+        }
+        // A child would keep the owner's memory from coming back.
+        madvise(pointer_to(memory_.base), memory_.size, MADV_DONTFORK);
+    }
 }
 
 bool peer_buffer::is_mapped_for(const gpu &accessor) const

@@ -34,8 +34,14 @@ public:
     imported_buffer &operator=(const imported_buffer &) = delete;
     ~imported_buffer();
 
+    /// False once it is open, and where a touch would move it out of VRAM.
+    bool can_open_to_cpu() const { return can_open_to_cpu_; }
+    /// Maps it at the same address for the CPU, unless the driver refuses.
+    void open_to_cpu(int fd);
+
 private:
     std::optional<kfd_mapping> mapping_;
+    bool can_open_to_cpu_;
 };
 
 } // namespace rocm_dmabuf::rocm

@@ -12,6 +12,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <sstream>
 
 namespace rocm_dmabuf::rocm {
 namespace {
@@ -164,7 +165,7 @@ void runtime::discover()
         }
     }
     if (gpus.empty()) {
-        throw error(error_kind::no_device, "no GPU is visible to ROCr");
+        throw no_visible_gpu();
     }
     hsa.check(hsa.hsa_system_get_info(HSA_AMD_SYSTEM_INFO_DMABUF_SUPPORTED,
                                       &exports_dmabuf),
@@ -261,16 +262,20 @@ bool runtime::has_one_gpu() const
                                 std::strchr(mask, ',') == nullptr);
 }
 
-const gpu &runtime::default_gpu() const
+const gpu &runtime::hip_gpu(unsigned number) const
 {
     const char *mask = hip_mask();
     if (mask == nullptr) {
-        return gpus.front();
+        return gpus[number < gpus.size() ? number : 0];
     }
-    const std::string first(mask, std::strcspn(mask, ","));
+    std::istringstream entries(mask);
+    std::string entry;
+    for (unsigned read = 0; read <= number; ++read) {
+        std::getline(entries, entry, ',');
+    }
     const gpu *named = find_gpu(gpus, [&](const gpu &candidate) {
-        return first == std::to_string(candidate.index) ||
-               first == candidate.uuid;
+        return entry == std::to_string(candidate.index) ||
+               entry == candidate.uuid;
     });
     return named != nullptr ? *named : gpus.front();
 }

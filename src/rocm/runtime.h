@@ -2,6 +2,7 @@
 #pragma once
 
 #include "rocm/api.h"
+#include "util/error.h"
 
 #include <cstdint>
 #include <string>
@@ -40,6 +41,12 @@ struct gpu {
     volatile uint32_t *hdp_flush; ///< may be null
 };
 
+struct no_visible_gpu : error {
+    no_visible_gpu() : error(error_kind::no_device, "no GPU is visible to ROCr")
+    {
+    }
+};
+
 /// The running ROCr and the devices that this process can see.
 class runtime {
 public:
@@ -70,8 +77,9 @@ public:
     bool is_host_pool(hsa_amd_memory_pool_t pool) const;
     bool may_access(hsa_agent_t agent, const gpu &owner) const;
 
-    /// The GPU that HIP calls device 0.
-    const gpu &default_gpu() const;
+    /// The GPU that HIP knows by that number, or else the first.
+    const gpu &hip_gpu(unsigned number) const;
+    const gpu &default_gpu() const { return hip_gpu(0); }
     /// Whether HIP has no other.
     bool has_one_gpu() const;
 

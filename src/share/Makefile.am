@@ -7,6 +7,8 @@ libshare_la_SOURCES = \
 	claims.h \
 	exporter.cc \
 	exporter.h \
+	host_peer.cc \
+	host_peer.h \
 	import_cache.cc \
 	import_cache.h \
 	importer.cc \
@@ -20,4 +22,6 @@ libshare_la_SOURCES = \
 	server.cc \
 	server.h \
 	socket.cc \
-	socket.h
+	socket.h \
+	socket_folder.cc \
+	socket_folder.h

@@ -37,15 +37,28 @@ exporter::~exporter()
     server_.reset();
 }
 
-void exporter::start_serving()
+std::optional<std::string> exporter::start_serving(const std::string &folder)
 {
     const lock_guard lock(mutex_);
-    if (server_ == nullptr) {
-        server_ = std::make_unique<server>(
-            name_, ledger_, [this](const request &question, unique_fd &dmabuf) {
-                return answer(question, dmabuf);
-            });
+    if (server_ != nullptr) {
+        return folder_problem_;
     }
+    folder_problem_.reset();
+    std::unique_ptr<folder_socket> in_folder;
+    try {
+        // This comes first, since anybody can read an abstract socket's name.
+        if (!folder.empty()) {
+            in_folder = std::make_unique<folder_socket>(folder, name_);
+        }
+    } catch (const error &failure) {
+        folder_problem_ = failure.what();
+    }
+    server_ = std::make_unique<server>(
+        name_, std::move(in_folder), ledger_,
+        [this](const request &question, unique_fd &dmabuf) {
+            return answer(question, dmabuf);
+        });
+    return folder_problem_;
 }
 
 random_id exporter::next_token()

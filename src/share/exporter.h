@@ -35,8 +35,9 @@ public:
 
     const random_id &name() const { return name_; }
 
-    /// Starts answering, if it has not yet.
-    void start_serving();
+    /// Starts answering, if it has not yet: in `folder` too, unless that is
+    /// empty. Returns what has kept it out of the folder, if anything has.
+    std::optional<std::string> start_serving(const std::string &folder);
 
     /// The key is good until `withdraw`, for the buffers that are not freed.
     /// It stays at the returned address until `withdraw`.
@@ -101,6 +102,7 @@ private:
     size_t tokens_left_ GUARDED_BY(mutex_) = 0;
 
     std::unique_ptr<server> server_ GUARDED_BY(mutex_);
+    std::optional<std::string> folder_problem_ GUARDED_BY(mutex_);
 };
 
 } // namespace rocm_dmabuf::share

@@ -11,25 +11,36 @@
 
 namespace rocm_dmabuf::share {
 
+void importer::look_in(const std::string &folder)
+{
+    const lock_guard lock(mutex_);
+    folder_ = folder;
+}
+
 std::optional<obstacle> importer::obstacle_to(const random_id &exporter)
 {
+    std::string folder;
     {
         const lock_guard lock(mutex_);
         const auto known = obstacles_.find(exporter);
         if (known != obstacles_.end()) {
             return known->second;
         }
+        folder = folder_;
     }
     std::optional<obstacle> found;
     bool presumed = false;
     try {
-        found = find_obstacle(exporter);
+        found = find_obstacle(exporter, folder);
     } catch (const error &failure) {
         presumed = failure.kind() == error_kind::no_descriptors ||
                    failure.kind() == error_kind::no_memory;
         // One that has stopped is at least there, and of our user.
         if (!presumed && failure.kind() != error_kind::timed_out) {
-            found = obstacle{failure.what()};
+            found =
+                obstacle{failure.what(), failure.kind() == error_kind::peer_gone
+                                             ? obstacle::absent
+                                             : obstacle::refused};
         }
     }
     const lock_guard lock(mutex_);
@@ -45,24 +56,37 @@ bool importer::is_only_presumed(const random_id &exporter)
     return presumed_.count(exporter) != 0;
 }
 
-std::optional<obstacle> importer::find_obstacle(const random_id &exporter)
+bool importer::can_map_all(const locations &accessors, const locations &owners)
+{
+    return std::all_of(
+        owners.begin(), owners.end(), [&](rocm::gpu_location owner) {
+            return std::count(accessors.begin(), accessors.end(), owner) != 0 ||
+                   std::any_of(accessors.begin(), accessors.end(),
+                               [&](rocm::gpu_location each) {
+                                   return links_.can_map(each, owner);
+                               });
+        });
+}
+
+std::optional<obstacle> importer::find_obstacle(const random_id &exporter,
+                                                const std::string &folder)
 {
     const reply greeting = rocm::spare_descriptors::cover(
-        [&] { return call(exporter, request{}).message; });
-    for (size_t i = 0; i < greeting.gpu_count; ++i) {
-        const rocm::gpu_location theirs = greeting.gpus[i];
-        if (rocm_.gpu_at(theirs) == nullptr &&
-            std::none_of(rocm_.gpus.begin(), rocm_.gpus.end(),
-                         [&](const rocm::gpu &ours) {
-                             return links_.can_map(ours.location, theirs);
-                         })) {
-            return obstacle{
-                "KFD cannot map the memory of the peer's GPU for any "
-                "of ours, and no other import keeps it in VRAM",
-                true};
-        }
+        [&] { return call(exporter, request{}, folder).message; });
+    const locations theirs(greeting.gpus.begin(),
+                           greeting.gpus.begin() + greeting.gpu_count);
+    locations ours;
+    for (const rocm::gpu &each : rocm_.gpus) {
+        ours.push_back(each.location);
     }
-    return std::nullopt;
+    // UCP may abort unless both ends come to the same answer.
+    // https://github.com/openucx/ucx/blob/v1.16.0/src/ucp/wireup/wireup.c#L1617
+    if (can_map_all(ours, theirs) && can_map_all(theirs, ours)) {
+        return std::nullopt;
+    }
+    return obstacle{"KFD cannot map the memory of one process's GPU for any "
+                    "of the other's, and no other import keeps it in VRAM",
+                    obstacle::gpus_unlinked};
 }
 
 std::shared_ptr<peer> importer::connect(const random_id &exporter,
@@ -72,10 +96,13 @@ std::shared_ptr<peer> importer::connect(const random_id &exporter,
     std::weak_ptr<peer> &known = peers_[exporter];
     std::shared_ptr<peer> found = known.lock();
     if (found == nullptr) {
-        found = std::make_shared<peer>(rocm_, links_, cache_, exporter);
+        found =
+            std::make_shared<peer>(rocm_, links_, cache_, exporter, folder_);
         known = found;
     }
-    found->set_default_budget(user);
+    if (user != nullptr) {
+        found->set_default_budget(user);
+    }
     return found;
 }
 

@@ -8,9 +8,14 @@ namespace rocm_dmabuf::share {
 
 /// Why this process cannot use an exporter's memory.
 struct obstacle {
+    enum cause_type {
+        absent,        ///< it has no socket that we can see
+        refused,       ///< by its end or ours
+        gpus_unlinked, ///< its buffers would have to leave VRAM
+    };
+
     std::string reason;
-    /// The exporter answers, but its buffers would have to leave VRAM.
-    bool gpus_unlinked = false;
+    cause_type cause;
 };
 
 /// This process's peers. Every worker shares them, and so their mappings.
@@ -22,6 +27,9 @@ public:
     {
     }
 
+    /// For the exporters of other network namespaces, from now on.
+    void look_in(const std::string &folder);
+
     import_cache &cache() { return cache_; }
 
     /// The exporter is asked once: UCP cannot cope with a change of mind. If a
@@ -30,14 +38,19 @@ public:
     std::optional<obstacle> obstacle_to(const random_id &exporter);
     bool is_only_presumed(const random_id &exporter);
 
-    /// The peer's buffers stay mapped while somebody holds the pointer.
+    /// The peer's buffers stay mapped while somebody holds the pointer. Unless
+    /// `user` is null, it pays for those that are mapped ahead of their use.
     std::shared_ptr<peer> connect(const random_id &exporter,
                                   const import_cache::budget_ptr &user);
     /// Null if nobody holds that peer.
     std::shared_ptr<peer> connected(const random_id &exporter);
 
 private:
-    std::optional<obstacle> find_obstacle(const random_id &exporter);
+    using locations = std::vector<rocm::gpu_location>;
+
+    bool can_map_all(const locations &accessors, const locations &owners);
+    std::optional<obstacle> find_obstacle(const random_id &exporter,
+                                          const std::string &folder);
 
     const rocm::runtime &rocm_;
     rocm::topology &links_;
@@ -45,6 +58,7 @@ private:
 
     ranked_mutex mutex_{lock_rank::importer};
     std::map<random_id, std::optional<obstacle>> obstacles_ GUARDED_BY(mutex_);
+    std::string folder_ GUARDED_BY(mutex_);
     std::set<random_id> presumed_ GUARDED_BY(mutex_);
     std::map<random_id, std::weak_ptr<peer>> peers_ GUARDED_BY(mutex_);
 };

@@ -25,8 +25,10 @@ struct claimed_buffer {
 } // namespace
 
 peer::peer(const rocm::runtime &rocm, rocm::topology &links,
-           import_cache &cache, const random_id &name)
-    : rocm_(rocm), links_(links), cache_(cache), name_(name)
+           import_cache &cache, const random_id &name,
+           const std::string &folder)
+    : rocm_(rocm), links_(links), cache_(cache), name_(name),
+      caller_(name, folder)
 {
 }
 
@@ -103,6 +105,31 @@ void peer::map_all(const remote_key &key)
             locate(key, key.address + done, key.length - done, nullptr, unused)
                 .length;
     }
+}
+
+rocm::place peer::expose(const remote_key &key)
+{
+    lease unused{};
+    rocm::place first = locate(key, key.address, key.length, nullptr, unused);
+    for (size_t done = first.length; done < key.length;) {
+        const rocm::place next =
+            locate(key, key.address + done, key.length - done, nullptr, unused);
+        if (next.import != first.import) {
+            throw error(error_kind::unsupported,
+                        describe_range(key.address, key.length) +
+                            " lie in several buffers; register each by itself");
+        }
+        done += next.length;
+    }
+    const lock_guard lock(fetch_mutex_);
+    auto &mapping = static_cast<rocm::imported_buffer &>(*first.import);
+    if (mapping.can_open_to_cpu()) {
+        // Most imports are never exposed, so none keeps its descriptor.
+        const budget_ptr nobody;
+        lookup wanted{key, key.address, nobody, {}};
+        mapping.open_to_cpu(ask(request_type::fetch, wanted).get());
+    }
+    return first;
 }
 
 bool peer::find_piece(lookup &wanted)
@@ -248,10 +275,16 @@ void peer::start_watching()
 
 void peer::watch(const ledger_view &book)
 {
+    using clock = std::chrono::steady_clock;
     std::optional<uint32_t> swept;
+    std::optional<uint32_t> seen;
+    clock::time_point awaited_until;
     while (!closing_) {
         const bool alive = book.exporter_alive();
         const uint32_t epoch = book.epoch();
+        if (std::exchange(seen, epoch) != epoch) {
+            awaited_until = clock::now() + release_timeout;
+        }
         if (!alive || epoch != swept) {
             const rocm::exit_guard guard;
             if (guard.exiting()) {
@@ -262,7 +295,9 @@ void peer::watch(const ledger_view &book)
         if (!alive && swept) {
             return;
         }
-        book.wait(epoch, swept ? death_check_period : copy_check_period);
+        // A pointer that was handed out may hold a buffer for good.
+        const bool is_awaited = !swept && clock::now() < awaited_until;
+        book.wait(epoch, is_awaited ? copy_check_period : death_check_period);
     }
 }
 

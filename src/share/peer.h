@@ -19,7 +19,7 @@ public:
     using budget_ptr = import_cache::budget_ptr;
 
     peer(const rocm::runtime &rocm, rocm::topology &links, import_cache &cache,
-         const random_id &name);
+         const random_id &name, const std::string &folder);
     peer(const peer &) = delete;
     peer &operator=(const peer &) = delete;
     ~peer();
@@ -37,6 +37,11 @@ public:
                        const budget_ptr &user, lease &allocation);
     /// Maps every buffer under the key, so that whatever can be refused is.
     void map_all(const remote_key &key);
+
+    /// For a pointer that the application uses by itself: where the start of
+    /// the key's range lies, with all the rest behind it. The CPU can reach it
+    /// too, if the BAR is large. Throws if the range is of several buffers.
+    rocm::place expose(const remote_key &key);
 
     /// Throws if the ledger says otherwise. No system call.
     void check_exists(const lease &claimed) const;
@@ -74,7 +79,7 @@ private:
 
     /// Held while talking to the exporter, so that each buffer comes once.
     ranked_mutex fetch_mutex_{lock_rank::fetch};
-    caller caller_ GUARDED_BY(fetch_mutex_){name_};
+    caller caller_ GUARDED_BY(fetch_mutex_);
     std::shared_ptr<claimant> claims_ GUARDED_BY(fetch_mutex_);
     std::unique_ptr<ledger_view> owned_ledger_;
     std::atomic<const ledger_view *> ledger_{nullptr};
@@ -82,7 +87,8 @@ private:
     ranked_mutex pieces_mutex_;
     piece_map pieces_ GUARDED_BY(pieces_mutex_);
     size_t prune_at_ GUARDED_BY(pieces_mutex_) = 0;
-    budget_ptr default_budget_ GUARDED_BY(pieces_mutex_);
+    budget_ptr default_budget_ GUARDED_BY(pieces_mutex_) =
+        std::make_shared<import_cache::budget>();
 
     std::atomic<bool> lacks_watcher_{false};
     std::atomic<bool> closing_{false};

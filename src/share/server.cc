@@ -23,8 +23,10 @@ void refuse(int socket, const char *reason)
 
 } // namespace
 
-server::server(const random_id &name, ledger &book, handler answer)
-    : ledger_(book), answer_(std::move(answer)), listener_(open_socket())
+server::server(const random_id &name, std::unique_ptr<folder_socket> in_folder,
+               ledger &book, handler answer)
+    : ledger_(book), answer_(std::move(answer)), listener_(open_socket()),
+      in_folder_(std::move(in_folder))
 {
     const socket_address address(name);
     if (bind(listener_.get(), address.get(), address.length) != 0 ||
@@ -56,13 +58,16 @@ void server::run()
 
 bool server::serve_round()
 {
-    std::array<pollfd, 1 + most_waiting> wanted{};
+    constexpr size_t listeners = 2;
+    std::array<pollfd, listeners + most_waiting> wanted{};
     wanted[0] = {listener_.get(), POLLIN, 0};
+    wanted[1] = {in_folder_ != nullptr ? in_folder_->listener() : -1, POLLIN,
+                 0};
     for (size_t i = 0; i < waiting_.size(); ++i) {
-        wanted[1 + i] = {waiting_[i].socket.get(), POLLIN, 0};
+        wanted[listeners + i] = {waiting_[i].socket.get(), POLLIN, 0};
     }
     constexpr int deadline_check_ms = 100;
-    poll(wanted.data(), 1 + waiting_.size(),
+    poll(wanted.data(), listeners + waiting_.size(),
          waiting_.empty() ? -1 : deadline_check_ms);
     if ((wanted[0].revents & (POLLHUP | POLLNVAL)) != 0) {
         return false;
@@ -70,21 +75,23 @@ bool server::serve_round()
     const auto now = steady_clock::now();
     for (size_t i = waiting_.size(); i-- > 0;) {
         const client &each = waiting_[i];
-        if ((wanted[1 + i].revents != 0 && serve(each.socket.get())) ||
+        if ((wanted[listeners + i].revents != 0 && serve(each.socket.get())) ||
             now > each.deadline) {
             waiting_.erase(waiting_.begin() + static_cast<ptrdiff_t>(i));
         }
     }
-    if (wanted[0].revents != 0) {
-        admit();
+    for (size_t i = 0; i < listeners; ++i) {
+        if (wanted[i].revents != 0) {
+            admit(wanted[i].fd);
+        }
     }
     return true;
 }
 
-void server::admit()
+void server::admit(int listener)
 {
     try {
-        rocm::spare_descriptors::cover([this] { try_admit(); });
+        rocm::spare_descriptors::cover([&] { try_admit(listener); });
     } catch (const error &) {
         // Out of descriptors, most likely, and the listener stays ready.
         waiting_.clear();
@@ -92,10 +99,10 @@ void server::admit()
     }
 }
 
-void server::try_admit()
+void server::try_admit(int listener)
 {
-    unique_fd socket(accept4(listener_.get(), nullptr, nullptr,
-                             SOCK_NONBLOCK | SOCK_CLOEXEC));
+    unique_fd socket(
+        accept4(listener, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
     if (!socket.valid()) {
         if (errno != EAGAIN) {
             throw errno_error("cannot accept an importer");

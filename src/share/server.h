@@ -3,6 +3,7 @@
 
 #include "share/ledger.h"
 #include "share/socket.h"
+#include "share/socket_folder.h"
 #include "util/mutex.h"
 
 #include <deque>
@@ -22,7 +23,9 @@ public:
     static constexpr size_t most_waiting = 16;
     static constexpr std::chrono::seconds patience{1};
 
-    server(const random_id &name, ledger &book, handler answer);
+    /// It answers on its abstract socket, and on `in_folder` if there is one.
+    server(const random_id &name, std::unique_ptr<folder_socket> in_folder,
+           ledger &book, handler answer);
     server(const server &) = delete;
     server &operator=(const server &) = delete;
     ~server();
@@ -38,14 +41,15 @@ private:
 
     void run();
     bool serve_round();
-    void admit();
-    void try_admit();
+    void admit(int listener);
+    void try_admit(int listener);
     /// Returns false if the client has not spoken yet.
     bool serve(int socket);
 
     ledger &ledger_;
     const handler answer_;
     const unique_fd listener_;
+    const std::unique_ptr<folder_socket> in_folder_;
     std::deque<client> waiting_;
     ranked_mutex answering_{lock_rank::answering};
     std::thread thread_;

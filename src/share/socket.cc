@@ -7,6 +7,7 @@
 #include "util/error.h"
 
 #include <poll.h>
+#include <sys/stat.h>
 
 #include <fstream>
 #include <thread>
@@ -16,24 +17,6 @@ namespace rocm_dmabuf::share {
 namespace {
 
 using steady_clock = std::chrono::steady_clock;
-
-// Every user that our namespace does not map appears under this one id.
-bool may_stand_for_strangers(uid_t user)
-{
-    static const std::optional<uid_t> ambiguous = []() -> std::optional<uid_t> {
-        uint64_t inside = 0;
-        uint64_t outside = 0;
-        uint64_t mapped = 0;
-        std::ifstream("/proc/self/uid_map") >> inside >> outside >> mapped;
-        if (mapped == UINT32_MAX) {
-            return std::nullopt;
-        }
-        uid_t overflow = 65534;
-        std::ifstream("/proc/sys/kernel/overflowuid") >> overflow;
-        return overflow;
-    }();
-    return user == ambiguous;
-}
 
 bool wait_readable(int socket, steady_clock::time_point deadline)
 {
@@ -82,19 +65,43 @@ std::optional<parcel> receive_reply(int socket,
     return result;
 }
 
+bool try_connect(const unique_fd &socket, const socket_address &address)
+{
+    return connect(socket.get(), address.get(), address.length) == 0;
+}
+
+// Returns why it failed, or 0.
+int connect_to(const unique_fd &socket, const random_id &exporter,
+               const std::string &folder)
+{
+    if (try_connect(socket, socket_address(exporter))) {
+        return 0;
+    }
+    if (errno != ECONNREFUSED || folder.empty()) {
+        return errno;
+    }
+    const std::string path = folder + "/" + socket_name(exporter);
+    if (!is_our_socket(path)) {
+        return ENOENT;
+    }
+    return try_connect(socket, socket_address(path)) ? 0 : errno;
+}
+
 // Returns no socket if the exporter is too busy for now.
-unique_fd send_request(const socket_address &address, const request &question)
+unique_fd send_request(const random_id &exporter, const std::string &folder,
+                       const request &question)
 {
     unique_fd socket = open_socket();
-    if (connect(socket.get(), address.get(), address.length) != 0) {
-        if (errno == EAGAIN) {
-            return {};
-        }
-        if (errno == ECONNREFUSED) {
-            throw error(error_kind::peer_gone, "the peer has exited, or is in "
-                                               "another network namespace");
-        }
-        throw errno_error("cannot connect to the peer");
+    const int cause = connect_to(socket, exporter, folder);
+    if (cause == EAGAIN) {
+        return {};
+    }
+    if (cause == ECONNREFUSED || cause == ENOENT) {
+        throw error(error_kind::peer_gone,
+                    "the peer has exited, or is in another network namespace");
+    }
+    if (cause != 0) {
+        throw errno_error("cannot connect to the peer", cause);
     }
     if (!peer_is_our_user(socket.get())) {
         throw error(error_kind::unsupported, "the peer runs as another user");
@@ -104,11 +111,12 @@ unique_fd send_request(const socket_address &address, const request &question)
     return socket;
 }
 
-std::optional<parcel> try_call(const socket_address &address,
+std::optional<parcel> try_call(const random_id &exporter,
+                               const std::string &folder,
                                const request &question,
                                steady_clock::time_point deadline)
 {
-    const unique_fd socket = send_request(address, question);
+    const unique_fd socket = send_request(exporter, folder, question);
     return socket.valid() ? receive_reply(socket.get(), deadline)
                           : std::nullopt;
 }
@@ -122,16 +130,26 @@ error silence()
 
 } // namespace
 
-socket_address::socket_address(const random_id &exporter)
+std::string socket_name(const random_id &exporter)
 {
-    std::string text("\0ucx-rocm-dmabuf.", 17);
+    std::string text = socket_prefix;
     for (const uint8_t byte : exporter) {
         text += "0123456789abcdef"[byte >> 4];
         text += "0123456789abcdef"[byte & 15];
     }
+    return text;
+}
+
+socket_address::socket_address(const random_id &exporter)
+    : socket_address('\0' + socket_name(exporter))
+{
+}
+
+socket_address::socket_address(const std::string &path)
+{
     name.sun_family = AF_UNIX;
     length = offsetof(sockaddr_un, sun_path) +
-             text.copy(name.sun_path, sizeof(name.sun_path));
+             path.copy(name.sun_path, sizeof(name.sun_path));
 }
 
 unique_fd open_socket()
@@ -142,6 +160,30 @@ unique_fd open_socket()
         throw errno_error("cannot create a socket");
     }
     return opened;
+}
+
+bool may_stand_for_strangers(uid_t user)
+{
+    static const std::optional<uid_t> ambiguous = []() -> std::optional<uid_t> {
+        uint64_t inside = 0;
+        uint64_t outside = 0;
+        uint64_t mapped = 0;
+        std::ifstream("/proc/self/uid_map") >> inside >> outside >> mapped;
+        if (mapped == UINT32_MAX) {
+            return std::nullopt;
+        }
+        uid_t overflow = 65534;
+        std::ifstream("/proc/sys/kernel/overflowuid") >> overflow;
+        return overflow;
+    }();
+    return user == ambiguous;
+}
+
+bool is_our_socket(const std::string &path)
+{
+    struct stat status {};
+    return lstat(path.c_str(), &status) == 0 && S_ISSOCK(status.st_mode) &&
+           status.st_uid == geteuid();
 }
 
 bool peer_is_our_user(int socket)
@@ -160,12 +202,12 @@ bool send_reply(int socket, reply message, int ledger, int dmabuf)
                .send(socket, {ledger, dmabuf}, MSG_DONTWAIT) >= 0;
 }
 
-parcel call(const random_id &exporter, const request &question)
+parcel call(const random_id &exporter, const request &question,
+            const std::string &folder)
 {
-    const socket_address address(exporter);
     const auto deadline = steady_clock::now() + reply_timeout;
     std::optional<parcel> answer;
-    while (!(answer = try_call(address, question, deadline))) {
+    while (!(answer = try_call(exporter, folder, question, deadline))) {
         if (steady_clock::now() >= deadline) {
             throw silence();
         }
@@ -188,10 +230,10 @@ parcel caller::call(const request &question)
     }
     unanswered_.reset();
     try {
-        return share::call(exporter_, question);
+        return share::call(exporter_, question, folder_);
     } catch (const error &failure) {
         if (failure.kind() == error_kind::timed_out) {
-            unanswered_ = send_request(socket_address(exporter_), request{});
+            unanswered_ = send_request(exporter_, folder_, request{});
         }
         throw;
     }

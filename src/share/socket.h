@@ -9,9 +9,15 @@
 
 namespace rocm_dmabuf::share {
 
-/// An exporter's abstract socket, which leaves no file behind.
+inline constexpr const char *socket_prefix = "ucx-rocm-dmabuf.";
+
+/// Both of an exporter's sockets have it: the abstract one, and the file.
+std::string socket_name(const random_id &exporter);
+
 struct socket_address {
+    /// Of an exporter's abstract socket.
     explicit socket_address(const random_id &exporter);
+    explicit socket_address(const std::string &path);
 
     const sockaddr *get() const
     {
@@ -27,6 +33,10 @@ unique_fd open_socket();
 
 /// Abstract sockets have no permissions, so both ends ask this.
 bool peer_is_our_user(int socket);
+/// Every user that our namespace does not map appears under one id.
+bool may_stand_for_strangers(uid_t user);
+/// Whether that is a socket of this user's, and not a link to one.
+bool is_our_socket(const std::string &path);
 
 /// A reply with its descriptors.
 struct parcel {
@@ -39,19 +49,25 @@ struct parcel {
 bool send_reply(int socket, reply message, int ledger, int dmabuf);
 
 /// Puts one request to an exporter on a connection of its own, and throws
-/// unless it is granted within `reply_timeout`.
-parcel call(const random_id &exporter, const request &question);
+/// unless it is granted within `reply_timeout`. One that is not in our network
+/// namespace is looked for in `folder`, unless that is empty.
+parcel call(const random_id &exporter, const request &question,
+            const std::string &folder = {});
 
 /// Calls one exporter, but blocks only once for one that has stopped: until
 /// that answers again, calls time out at once. For one thread at a time.
 class caller {
 public:
-    explicit caller(const random_id &exporter) : exporter_(exporter) {}
+    caller(const random_id &exporter, std::string folder)
+        : exporter_(exporter), folder_(std::move(folder))
+    {
+    }
 
     parcel call(const request &question);
 
 private:
     const random_id exporter_;
+    const std::string folder_;
     unique_fd unanswered_; ///< a hello, whose reply holds no memory
 };
 

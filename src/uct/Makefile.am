@@ -6,7 +6,8 @@ moduledir = $(libdir)/ucx
 module_LTLIBRARIES = libuct_rocmdmabuf.la
 
 # These are apart because the tools or the tests link them too.
-noinst_LTLIBRARIES = libabi.la libpending.la
+noinst_LTLIBRARIES = libabi.la libpending.la libucpkey.la
+libucpkey_la_SOURCES = abi/ucp_key.cc abi/ucp_key.h
 libpending_la_SOURCES = pending_queue.cc pending_queue.h
 libabi_la_SOURCES = \
 	abi/adapters.cc \
@@ -27,6 +28,7 @@ libuct_rocmdmabuf_la_SOURCES = \
 	copy/copy_domain.cc \
 	copy/copy_interface.cc \
 	copy/copy_interface.h \
+	copy/stand_in.cc \
 	domain.cc \
 	domain.h \
 	endpoint.h \
@@ -39,10 +41,17 @@ libuct_rocmdmabuf_la_SOURCES = \
 	interface.h \
 	interface_ops.cc \
 	interface_progress.cc \
+	ipc/cma_domain.cc \
+	ipc/cma_interface.cc \
+	ipc/cma_interface.h \
 	ipc/ipc_domain.cc \
 	ipc/ipc_domain.h \
 	ipc/ipc_interface.cc \
 	ipc/ipc_interface.h \
+	ipc/meeting_place.cc \
+	ipc/meeting_place.h \
+	ipc/pointers.cc \
+	ipc/pointers.h \
 	module.cc \
 	module.h \
 	operation_log.h \
@@ -54,21 +63,42 @@ libuct_rocmdmabuf_la_SOURCES = \
 	patches/nic_domains.cc \
 	patches/nic_handles.cc \
 	patches/nic_handles.h \
+	patches/nic_interfaces.cc \
+	patches/nic_pieces.cc \
+	patches/nic_pieces.h \
 	patches/nic_ratings.cc \
+	patches/nic_request.cc \
+	patches/nic_request.h \
 	patches/patches.h \
 	patches/rocr_hooks.cc \
 	patches/ucp.cc \
+	patches/ucp_keys.cc \
+	patches/ucp_queries.cc \
 	patches/wire_up.cc \
 	plugin.cc \
 	plugin.h \
 	settings.cc \
 	settings.h \
+	spans/gate.cc \
+	spans/gate.h \
+	spans/gathered_message.cc \
+	spans/host_buffer.cc \
+	spans/host_buffer.h \
+	spans/operations.cc \
+	spans/ordering.cc \
+	spans/remote_table.cc \
+	spans/remote_table.h \
+	spans/span_handle.h \
+	spans/span_interface.h \
+	spans/split_operation.cc \
+	spans/split_operation.h \
 	status.cc \
 	status.h \
 	system_devices.cc \
 	system_devices.h
-libuct_rocmdmabuf_la_LIBADD = libabi.la libpending.la ../nic/libnic.la \
-	../share/libshare.la ../path/libpath.la ../rocm/librocm.la
+libuct_rocmdmabuf_la_LIBADD = libabi.la libpending.la libucpkey.la \
+	../nic/libnic.la ../share/libshare.la ../path/libpath.la \
+	../rocm/librocm.la
 libuct_rocmdmabuf_la_LDFLAGS = $(module_ldflags)
 EXTRA_libuct_rocmdmabuf_la_DEPENDENCIES = exports.map
 EXTRA_DIST = exports.map

@@ -8,6 +8,14 @@
 #include "util/format.h"
 
 namespace rocm_dmabuf::uct {
+namespace {
+
+ucs_status_t release_nothing(abi::md * /*md*/, uct_mem_h /*memh*/) noexcept
+{
+    return UCS_OK;
+}
+
+} // namespace
 
 void require_range(uintptr_t address, size_t length)
 {
@@ -39,11 +47,49 @@ void require_no_hole(const rocm::runtime &rocm, uintptr_t address,
     }
 }
 
+ucs_status_t pack_no_key(abi::md * /*md*/, uct_mem_h /*memh*/,
+                         void * /*address*/, size_t /*length*/,
+                         const abi::pack_params * /*params*/,
+                         void * /*key*/) noexcept
+{
+    return UCS_OK;
+}
+
+ucs_status_t unpack_no_key(abi::component * /*component*/, const void * /*key*/,
+                           uct_rkey_t *rkey, void **handle) noexcept
+{
+    *rkey = 0;
+    *handle = nullptr;
+    return UCS_OK;
+}
+
+abi::md_table table_with_empty_handles()
+{
+    auto ops = abi::refusing_table<abi::md_table>();
+    ops.mem_reg = [](abi::md *md, void *, size_t, const abi::reg_params *,
+                     uct_mem_h *memh) noexcept {
+        *memh = md;
+        return UCS_OK;
+    };
+    ops.mem_dereg = deregister<release_nothing>;
+    ops.mkey_pack = pack_no_key;
+    return ops;
+}
+
+bool is_complete(const abi::dereg_params &params)
+{
+    const auto has = [&](uint64_t field) {
+        return (params.field_mask & field) != 0;
+    };
+    return has(abi::dereg_field_memh) && params.memh != nullptr &&
+           (!invalidates(params) ||
+            (has(abi::dereg_field_completion) && params.comp != nullptr));
+}
+
 void complete_invalidation(const abi::dereg_params &params)
 {
-    if ((params.field_mask & abi::dereg_field_flags) != 0 &&
-        (params.field_mask & abi::dereg_field_completion) != 0 &&
-        (params.flags & abi::dereg_flag_invalidate) != 0) {
+    if (invalidates(params) &&
+        (params.field_mask & abi::dereg_field_completion) != 0) {
         complete(params.comp, UCS_OK);
     }
 }

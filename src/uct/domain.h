@@ -4,7 +4,8 @@
 // What our memory domains and their components have in common.
 
 #include "rocm/tracker.h"
-#include "uct/abi/declarations.h"
+#include "uct/abi/adapters.h"
+#include "util/fork.h"
 
 #include <ucs/config/types.h>
 
@@ -16,10 +17,37 @@ inline constexpr uint64_t host_memory = 1 << UCS_MEMORY_TYPE_HOST;
 /// Each fills in the operations of a component and of its one transport.
 void define_copy_component(abi::component &component, abi::tl &transport);
 void define_ipc_component(abi::component &component, abi::tl &transport);
+void define_cma_component(abi::component &component, abi::tl &transport);
+void define_stand_in_component(abi::component &component, abi::tl &transport);
+
+inline constexpr uint64_t invalidation_flags = UCT_MD_FLAG_INVALIDATE |
+                                               abi::md_flag_invalidate_rma |
+                                               abi::md_flag_invalidate_amo;
+
+/// For a domain whose keys have nothing to carry.
+ucs_status_t pack_no_key(abi::md *md, uct_mem_h memh, void *address,
+                         size_t length, const abi::pack_params *params,
+                         void *key) noexcept;
+ucs_status_t unpack_no_key(abi::component *component, const void *key,
+                           uct_rkey_t *rkey, void **handle) noexcept;
+
+/// For a domain whose handles hold nothing either. The rest of it refuses.
+abi::md_table table_with_empty_handles();
 
 inline uint64_t flags_of(const abi::reg_params &params)
 {
     return (params.field_mask & abi::reg_field_flags) != 0 ? params.flags : 0;
+}
+
+inline unsigned flags_of(const abi::pack_params &params)
+{
+    return (params.field_mask & abi::pack_field_flags) != 0 ? params.flags : 0;
+}
+
+inline bool invalidates(const abi::dereg_params &params)
+{
+    return (params.field_mask & abi::dereg_field_flags) != 0 &&
+           (params.flags & abi::dereg_flag_invalidate) != 0;
 }
 
 /// UCP hides the errors of registrations that it can do without.
@@ -46,5 +74,22 @@ void complete(uct_completion_t *completion, ucs_status_t status);
 
 /// Completes a finished deregistration, if it was to invalidate the key.
 void complete_invalidation(const abi::dereg_params &params);
+
+/// Whether the parameters have all that uct_v2.h demands.
+bool is_complete(const abi::dereg_params &params);
+
+/// The mem_dereg of a domain in which `Release` ends every use of a handle.
+template <auto Release>
+ucs_status_t deregister(abi::md *md, const abi::dereg_params *params) noexcept
+{
+    if (!is_complete(*params)) {
+        return UCS_ERR_INVALID_PARAM;
+    }
+    const ucs_status_t status = unless_forked<Release>(md, params->memh);
+    if (status == UCS_OK) {
+        complete_invalidation(*params);
+    }
+    return status;
+}
 
 } // namespace rocm_dmabuf::uct

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
+#include "share/host_peer.h"
 #include "share/peer.h"
 
 #include <uct/api/uct.h>
@@ -9,7 +10,8 @@ namespace rocm_dmabuf::uct {
 
 /// The state of one endpoint. Its interface does all the work.
 struct endpoint : uct_ep {
-    std::shared_ptr<share::peer> peer; ///< null for rocm_copy
+    std::shared_ptr<share::peer> peer; ///< for its GPU memory
+    share::host_peer host{};           ///< for its host memory
     size_t outstanding = 0;            ///< operations and flushes
     size_t pending = 0;
     /// A failure that no flush has reported yet.

@@ -61,12 +61,14 @@ bool brings_own_module(const ucx_copy &copy, const abi::binding &bound)
 }
 
 /// Serves the first copy of UCX whose layout fits. Any other gets one message,
-/// in its own log. `may_load` is false where UCX is loading its modules.
+/// in its own log, if the node has a GPU driver. `may_load` is false where UCX
+/// is loading its modules.
 void meet(const ucx_copy &copy, bool may_load)
 {
     if (const lock_guard lock(meeting); has_met(copy)) {
         return;
     }
+    const bool has_driver = rocm::runtime::has_driver();
     const abi::logger log(copy.symbols());
     abi::binding bound;
     abi::layout layout;
@@ -92,7 +94,7 @@ void meet(const ucx_copy &copy, bool may_load)
             known().served = copy.path();
             ucx = bound;
             abi::ucx_layout = layout;
-            add_components();
+            add_components(has_driver);
             return;
         }
     }
@@ -105,7 +107,7 @@ void meet(const ucx_copy &copy, bool may_load)
                   "; that one cannot move GPU memory through the plugin, so "
                   "have the process use one UCX";
     }
-    if (!refusal.empty()) {
+    if (!refusal.empty() && has_driver) {
         LOG_THROUGH(log, UCS_LOG_LEVEL_WARN, "disabled: %s", refusal.c_str());
     }
 }
@@ -113,7 +115,7 @@ void meet(const ucx_copy &copy, bool may_load)
 void try_to_meet(const std::optional<ucx_copy> &copy, bool may_load) noexcept
 {
     try {
-        if (copy && rocm::runtime::has_driver()) {
+        if (copy) {
             meet(*copy, may_load);
         }
     } catch (const std::exception &failure) {

@@ -10,27 +10,22 @@
 #include <algorithm>
 
 namespace rocm_dmabuf::uct {
-namespace {
-
-// KFD gives a process 4096 events, which the application's signals need too.
-constexpr unsigned most_signals = 2048;
-
-} // namespace
 
 interface::interface(abi::md *domain, uct_worker_h worker,
                      const uct_iface_params_t &params,
                      const transport_settings &settings,
                      rocm::copier::limits cpu)
-    : abi::base_iface{}, shared_(plugin::get()), latency_(settings.latency),
+    : constructed_iface(domain, worker, params, settings.common,
+                        internal_operations()),
+      shared_(plugin::get()), latency_(settings.latency),
       copier_(shared_.memory, cpu),
-      queue_(shared_.runtime.hsa, std::min(settings.max_signals, most_signals)),
-      worker_(worker), max_endpoints_(settings.common.max_num_eps),
+      queue_(shared_.runtime.hsa, settings.max_signals), worker_(worker),
+      max_endpoints_(settings.common.max_num_eps),
       peer_failure_level_(
           static_cast<ucs_log_level_t>(settings.common.failure)),
       event_(shared_.runtime.hsa), progress_id_(UCS_CALLBACKQ_ID_NULL)
 {
-    md = domain;
-    install_operations(*this);
+    install_operations(super.ops);
     if ((params.field_mask & UCT_IFACE_PARAM_FIELD_ERR_HANDLER) != 0) {
         error_handler_ = params.err_handler;
     }
@@ -63,6 +58,11 @@ void interface::query(uct_iface_attr_t &attr) const
     any_size_and_alignment(attr.cap.get);
     attr.max_num_eps = max_endpoints_;
     attr.dev_num_paths = 1;
+}
+
+void *interface::device_endpoint()
+{
+    throw error(error_kind::unsupported, "only rocm_ipc serves kernels");
 }
 
 endpoint *interface::create_endpoint(const void *iface)
@@ -152,6 +152,7 @@ ucs_status_t interface::start(endpoint &ep, const transfer &wanted,
     if (!can_start() || pending_.blocks(ep)) {
         return UCS_ERR_NO_RESOURCE;
     }
+    trace(wanted);
     wait_for_fence();
     operations_.make_room();
     operation started{operation::transfer, &ep, completion};

@@ -4,11 +4,13 @@
 #include "nic/router.h"
 #include "rocm/completion_event.h"
 #include "rocm/copier.h"
+#include "uct/abi/adapters.h"
 #include "uct/operation_log.h"
 #include "uct/pending_queue.h"
 #include "uct/plugin.h"
 #include "uct/status.h"
 
+#include <cinttypes>
 #include <unordered_map>
 
 namespace rocm_dmabuf::uct {
@@ -25,6 +27,15 @@ struct transfer {
     uct_rkey_t rkey;
 };
 
+/// For UCX_LOG_LEVEL=data, as UCX's transports have it.
+inline void trace(const transfer &wanted)
+{
+    PLUGIN_LOG(UCS_LOG_LEVEL_TRACE_DATA,
+               "%s of %zu bytes, local %#" PRIxPTR ", remote %#" PRIxPTR,
+               wanted.way == direction::put ? "put" : "get", wanted.length,
+               wanted.local, wanted.remote);
+}
+
 /// What an operation costs, for UCP's choice of protocol.
 struct cost {
     double overhead; ///< seconds of the calling thread's time
@@ -32,9 +43,9 @@ struct cost {
     double bandwidth;
 };
 
-/// What rocm_copy and rocm_ipc share: zero-copy operations on a copy queue,
+/// What our transports share: zero-copy operations on a copy queue,
 /// their completions, flush, fence, pending requests and wake-up.
-class interface : public abi::base_iface {
+class interface : public abi::constructed_iface {
 public:
     interface(abi::md *domain, uct_worker_h worker,
               const uct_iface_params_t &params,
@@ -57,6 +68,8 @@ public:
     virtual std::optional<std::string> obstacle_to(const void *device,
                                                    const void *iface) = 0;
     virtual bool leads_to(const endpoint &ep, const void *iface) const = 0;
+    /// What a kernel needs to use an endpoint, in the current GPU's memory.
+    virtual void *device_endpoint();
 
     endpoint *create_endpoint(const void *iface);
     void destroy_endpoint(endpoint &ep);
@@ -71,6 +84,11 @@ public:
     pending_queue &pending() { return pending_; }
 
     unsigned progress();
+    /// The same for the worker, which leaves a disabled interface alone.
+    unsigned progress_if_enabled();
+    /// With UCT_PROGRESS_* flags. Any thread may call them.
+    void enable_progress(unsigned flags);
+    void disable_progress(unsigned flags);
     int event_fd() const { return event_.fd(); }
     ucs_status_t arm();
 
@@ -87,6 +105,9 @@ protected:
     virtual rocm::place locate_local(const transfer &wanted, size_t done);
     virtual rocm::place locate_remote(endpoint &ep, const transfer &wanted,
                                       size_t done, operation &started) = 0;
+    /// Gives `started` the tickets of those that it has not made on the spot.
+    virtual void post_copies(endpoint &ep, const transfer &wanted,
+                             operation &started);
     /// Called before an operation's first copy, and after its last; either
     /// may fail it by throwing.
     virtual void admit(const transfer & /*wanted*/, operation & /*started*/) {}
@@ -110,7 +131,10 @@ protected:
 
 private:
     bool can_start();
-    void post_copies(endpoint &ep, const transfer &wanted, operation &started);
+    bool is_idle() const
+    {
+        return operations_.empty() && pending_.empty() && !handlers_due_;
+    }
     ucs_status_t stall(endpoint &ep, const operation &started);
     ucs_status_t fail(endpoint &ep, const std::exception &failure);
     ucs_status_t settle(const operation &finished);
@@ -141,10 +165,14 @@ private:
     /// interface costs a host-only program nothing.
     uct_worker_cb_id_t progress_id_;
     unsigned idle_polls_ = 0;
+    /// A program that never says is served, as it was by release 0.1.0.
+    static constexpr unsigned progress_unspecified = 1U << 31;
+    std::atomic<unsigned> progress_flags_{progress_unspecified};
 };
 
-/// Fills in the tables through which UCX calls an interface.
-void install_operations(interface &target);
+/// The two tables through which UCX calls an interface.
+void install_operations(uct_iface_ops_t &ops);
+abi::any_op *internal_operations();
 
 template <typename Interface, typename Settings>
 ucs_status_t open_interface(abi::md *domain, uct_worker_h worker,

@@ -140,6 +140,14 @@ ucs_status_t estimate_perf(uct_iface_h iface, abi::perf_attr *attr) noexcept
     });
 }
 
+ucs_status_t ep_get_device_ep(uct_ep_h ep, void **device_ep) noexcept
+{
+    return guarded("cannot open an endpoint to kernels", [&] {
+        *device_ep = owner_of(ep).device_endpoint();
+        return UCS_OK;
+    });
+}
+
 void install_endpoint_operations(uct_iface_ops_t &ops)
 {
     ops.ep_create = ep_create;
@@ -171,9 +179,13 @@ void install_interface_operations(uct_iface_ops_t &ops)
     ops.iface_flush = iface_flush;
     ops.iface_fence = iface_fence;
     ops.iface_is_reachable = ucx.uct_base_iface_is_reachable;
-    // The interface asks for progress itself whenever it has work.
-    ops.iface_progress_enable = [](uct_iface_h, unsigned) noexcept {};
-    ops.iface_progress_disable = ops.iface_progress_enable;
+    ops.iface_progress_enable = [](uct_iface_h iface, unsigned flags) noexcept {
+        interface::of(iface).enable_progress(flags);
+    };
+    ops.iface_progress_disable = [](uct_iface_h iface,
+                                    unsigned flags) noexcept {
+        interface::of(iface).disable_progress(flags);
+    };
     ops.iface_progress = unless_forked<iface_progress>;
     ops.iface_event_fd_get = [](uct_iface_h iface, int *fd) noexcept {
         *fd = interface::of(iface).event_fd();
@@ -200,14 +212,17 @@ void install_interface_operations(uct_iface_ops_t &ops)
 
 } // namespace
 
-void install_operations(interface &target)
+void install_operations(uct_iface_ops_t &ops)
 {
-    static auto internal =
-        abi::fitted({estimate_perf, iface_is_reachable, ep_is_connected});
-    target.internal_ops = internal.data();
-    target.super.ops = abi::refusing_table<uct_iface_ops_t>();
-    install_endpoint_operations(target.super.ops);
-    install_interface_operations(target.super.ops);
+    install_endpoint_operations(ops);
+    install_interface_operations(ops);
+}
+
+abi::any_op *internal_operations()
+{
+    static auto table = abi::fitted(
+        {estimate_perf, iface_is_reachable, ep_is_connected}, ep_get_device_ep);
+    return table.data();
 }
 
 } // namespace rocm_dmabuf::uct

@@ -13,10 +13,11 @@ namespace rocm_dmabuf::uct {
 namespace {
 
 constexpr unsigned idle_polls_before_rest = 4096;
+constexpr unsigned progress_kinds = UCT_PROGRESS_SEND | UCT_PROGRESS_RECV;
 
 unsigned progress_of(void *self) noexcept
 {
-    return static_cast<interface *>(self)->progress();
+    return static_cast<interface *>(self)->progress_if_enabled();
 }
 
 } // namespace
@@ -127,7 +128,7 @@ unsigned interface::call_error_handlers()
 
 unsigned interface::progress()
 {
-    if (operations_.empty() && pending_.empty() && !handlers_due_) {
+    if (is_idle()) {
         if (++idle_polls_ == idle_polls_before_rest) {
             ucx.uct_worker_progress_unregister_safe(worker_, &progress_id_);
         }
@@ -144,6 +145,21 @@ unsigned interface::progress()
         events += run_pending();
     }
     return events;
+}
+
+unsigned interface::progress_if_enabled()
+{
+    return is_idle() || progress_flags_ != 0 ? progress() : 0;
+}
+
+void interface::enable_progress(unsigned flags)
+{
+    progress_flags_ |= flags & progress_kinds;
+}
+
+void interface::disable_progress(unsigned flags)
+{
+    progress_flags_ &= progress_kinds & ~flags;
 }
 
 unsigned interface::run_pending()

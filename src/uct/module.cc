@@ -8,6 +8,7 @@
 #include "uct/patches/patches.h"
 #include "uct/plugin.h"
 #include "uct/status.h"
+#include "util/fork.h"
 
 #include <cstdio>
 
@@ -17,13 +18,57 @@ namespace {
 struct registration {
     abi::component component;
     abi::tl transport;
+    /// Those that UCX's own module has keep their names, for UCX_ACC_DEVICES.
+    const char *device;
 };
 
-constexpr const char *in_tree_name = "rocm_cpy";
-
 const module_settings *settings;
-registration copy;
-registration ipc;
+registration copy{{}, {}, in_tree_name};
+registration ipc{{}, {}, "rocm_ipc"};
+registration cma{{}, {}, "rocm_cma"};
+registration stand_in{{}, {}, in_tree_name};
+
+bool has_driver;
+
+// A rank with no GPU of its own can still read a peer's ranges.
+void read_spans()
+{
+    if (settings->spans != span_mode::no && !in_forked_child) {
+        static std::once_flag once;
+        std::call_once(once, patches::read_key_tables);
+        patches::patch_ucp_keys(settings->spans);
+    }
+}
+
+bool ucx_has_domain(const char *name)
+{
+    uct_component_attr_t attr{};
+    attr.field_mask = UCT_COMPONENT_ATTR_FIELD_MD_RESOURCE_COUNT;
+    auto *component = reinterpret_cast<uct_component_h>(
+        abi::find_component(*ucx.uct_components_list, name));
+    return component != nullptr &&
+           ucx.uct_component_query(component, &attr) == UCS_OK &&
+           attr.md_resource_count != 0;
+}
+
+// Two of the domains are of use only to UCP, so nobody else is shown them.
+bool has_domain(const abi::component *component)
+{
+    const plugin *active = has_driver ? plugin::activate(*settings) : nullptr;
+    if (component == &stand_in.component) {
+        return active == nullptr && !in_forked_child &&
+               patches::ucp_is_asking() && !ucx_has_domain(in_tree_name);
+    }
+    if (active == nullptr || component == &copy.component) {
+        return active != nullptr;
+    }
+    if (component == &ipc.component) {
+        return active->shares;
+    }
+    // UCX's cma has tried the system calls, and asked Yama to allow them.
+    return active->shares && patches::ucp_is_asking() &&
+           read_ucp_settings().newer_protocols && ucx_has_domain("cma");
+}
 
 // UCX asks once every module is loaded, and asks us first.
 ucs_status_t query_md_resources(abi::component *component,
@@ -31,9 +76,16 @@ ucs_status_t query_md_resources(abi::component *component,
                                 unsigned *count) noexcept
 {
     return guarded("cannot start", [&] {
-        const plugin *active = plugin::activate(*settings);
-        if (active == nullptr ||
-            (component == &ipc.component && !active->can_share())) {
+        if (component == &copy.component) {
+            read_spans();
+            patches::patch_ucp_queries();
+        }
+        if (!has_domain(component)) {
+            // Without a GPU, UCX's own would only make peers warn of it.
+            if (component == &ipc.component && plugin::saw_no_gpu() &&
+                patches::ucp_is_asking()) {
+                patches::supersede_component("rocm_ipc");
+            }
             *list = nullptr;
             *count = 0;
             return UCS_OK;
@@ -51,17 +103,27 @@ ucs_status_t query_md_resources(abi::component *component,
     });
 }
 
-// The devices keep the names that UCX_ACC_DEVICES settings already use.
 ucs_status_t query_devices(abi::md *md, abi::tl_device **list,
                            unsigned *count) noexcept
 {
     return guarded("cannot list the devices", [&] {
-        const plugin &shared = plugin::get();
+        ucs_sys_device_t gpu = UCS_SYS_DEVICE_ID_UNKNOWN;
+        if (md->component != &stand_in.component) {
+            const plugin &shared = plugin::get();
+            gpu = shared.devices.id_of(shared.memory.gpu_in_use());
+        }
         return ucx.uct_single_device_resource(
-            md, md->component == &ipc.component ? "rocm_ipc" : in_tree_name,
-            UCT_DEVICE_TYPE_ACC,
-            shared.devices.id_of(shared.memory.gpu_in_use()), list, count);
+            md, reinterpret_cast<registration *>(md->component)->device,
+            UCT_DEVICE_TYPE_ACC, gpu, list, count);
     });
+}
+
+void unlist_in_tree_settings()
+{
+    patches::unlist_in_tree_settings(in_tree_name);
+    if (settings->own_ipc) {
+        patches::unlist_in_tree_settings("rocm_ipc");
+    }
 }
 
 // Our settings go first, so that `ucx_info -c` reads them, and thereby unlists
@@ -71,6 +133,12 @@ void list_settings(ucs_config_global_list_entry_t &table)
     ucs_list_add_head(ucx.ucs_config_global_list, &table.list);
 }
 
+void list_settings(registration &listed)
+{
+    list_settings(listed.transport.config);
+    list_settings(listed.component.md_config);
+}
+
 void add(registration &added, const char *name, const char *transport_name,
          void (*define)(abi::component &, abi::tl &))
 {
@@ -78,7 +146,8 @@ void add(registration &added, const char *name, const char *transport_name,
     std::snprintf(component.name, sizeof(component.name), "%s", name);
     component.query_md_resources = query_md_resources;
     component.cm_open = abi::refuse;
-    component.rkey_ptr = abi::refuse;
+    component.rkey_unpack = abi::fitted<unpack_no_key>();
+    abi::refuse_in(component.rkey_ptr);
     component.rkey_release = [](abi::component *, uct_rkey_t, void *) {
         return UCS_OK;
     };
@@ -93,8 +162,6 @@ void add(registration &added, const char *name, const char *transport_name,
 
     ucs_list_head_init(&component.tl_list);
     ucs_list_add_tail(&component.tl_list, &transport.list);
-    list_settings(transport.config);
-    list_settings(component.md_config);
     // UCP asks only the first detector and the first dma-buf provider.
     // https://github.com/openucx/ucx/blob/v1.22.0/src/ucp/core/ucp_context.c#L2074
     ucs_list_add_head(ucx.uct_components_list, &component.list);
@@ -102,14 +169,27 @@ void add(registration &added, const char *name, const char *transport_name,
 
 } // namespace
 
-void add_components()
+void add_components(bool with_driver)
 {
     settings = new module_settings(read_module_settings());
-    if (settings->enable) {
-        on_settings_read = patches::unlist_in_tree_settings;
-        list_settings(module_table());
+    has_driver = with_driver;
+    if (!settings->enable) {
+        return;
+    }
+    add(stand_in, "rocm_no_gpu", "rocm_copy", define_stand_in_component);
+    const bool shares = has_driver && settings->own_ipc;
+    if (shares) {
+        add(cma, "rocm_dmabuf_cma", "rocm_ipc", define_cma_component);
         add(ipc, "rocm_dmabuf_ipc", "rocm_ipc", define_ipc_component);
-        add(copy, component_name, "rocm_copy", define_copy_component);
+    }
+    add(copy, component_name, "rocm_copy", define_copy_component);
+    if (has_driver) {
+        on_settings_read = unlist_in_tree_settings;
+        list_settings(module_table());
+        if (shares) {
+            list_settings(ipc);
+        }
+        list_settings(copy);
     }
 }
 

@@ -17,6 +17,7 @@ namespace {
 // https://github.com/openucx/ucx/blob/v1.22.0/src/ucm/malloc/malloc_hook.c#L733
 alignas(plugin) std::array<std::byte, sizeof(plugin)> room;
 plugin *instance;
+bool rocr_has_no_gpu;
 
 template <ucs_log_level_t Level>
 void log_line(const std::string &line)
@@ -38,8 +39,9 @@ nic::services nic_services()
 plugin::plugin(const module_settings &settings)
     : runtime(settings.rocr_library), devices(runtime), memory(runtime),
       held(memory, registrations), nics(runtime, nic_services()),
-      proximity(all_gpus), importer(runtime, links),
-      prefers_nearest_nic(settings.nearest_nic)
+      proximity(all_gpus), sockets(settings.socket_folder),
+      importer(runtime, links), prefers_nearest_nic(settings.nearest_nic),
+      spans(settings.spans), shares(settings.own_ipc && runtime.exports_dmabuf)
 {
 }
 
@@ -50,7 +52,7 @@ void plugin::attach(const module_settings &settings)
     patches::hook_rocr(runtime.hsa, memory, settings.hooks);
     patches::raise_memory_events(memory);
     patches::supersede_component("rocm_cpy");
-    if (can_share()) {
+    if (shares) {
         patches::supersede_component("rocm_ipc");
     }
     patches::route_nic_domains();
@@ -64,6 +66,8 @@ plugin *plugin::activate(const module_settings &settings)
             instance->attach(settings);
             return true;
         } catch (const error &failure) {
+            rocr_has_no_gpu =
+                dynamic_cast<const rocm::no_visible_gpu *>(&failure) != nullptr;
             // Many programs on a GPU node rightly have no ROCm or no GPU.
             const bool expected = failure.kind() == error_kind::no_device &&
                                   settings.rocr_library.empty();
@@ -73,6 +77,11 @@ plugin *plugin::activate(const module_settings &settings)
         }
     }();
     return active && !in_forked_child ? instance : nullptr;
+}
+
+bool plugin::saw_no_gpu()
+{
+    return rocr_has_no_gpu;
 }
 
 plugin &plugin::get()

@@ -3,11 +3,13 @@
 
 #include "nic/directory.h"
 #include "nic/proximity.h"
+#include "rocm/current_gpu.h"
 #include "rocm/topology.h"
 #include "rocm/tracker.h"
 #include "share/importer.h"
 #include "uct/gpu_warning.h"
 #include "uct/held_memory.h"
+#include "uct/ipc/meeting_place.h"
 #include "uct/settings.h"
 #include "uct/system_devices.h"
 
@@ -22,6 +24,8 @@ public:
     static plugin *activate(const module_settings &settings);
     /// Only after `activate` has succeeded.
     static plugin &get();
+    /// Whether `activate` has found ROCr working, but without a GPU.
+    static bool saw_no_gpu();
 
     /// Before `runtime`, which throws in a process that sees no GPU: such a
     /// process still looks up the GPUs of its peers.
@@ -30,16 +34,18 @@ public:
     const system_devices devices;
     rocm::topology links;
     rocm::tracker memory;
+    rocm::current_gpu current_gpu{memory};
     nic::registration_table registrations;
     held_memory held;
     nic::directory nics;
     nic::proximity proximity;
+    meeting_place sockets;
     share::importer importer;
-    gpu_warning unlinked_peer;
+    gpu_warning unreached_peer;
     const bool prefers_nearest_nic;
-
-    /// Whether this ROCr and driver can run our rocm_ipc.
-    bool can_share() const { return runtime.exports_dmabuf; }
+    const span_mode spans;
+    /// Whether our rocm_ipc is wanted, and this ROCr and driver can run it.
+    const bool shares;
 
 private:
     explicit plugin(const module_settings &settings);

@@ -22,6 +22,7 @@ struct value_types : abi::binding {
     ucs_config_parser_t count = UCS_CONFIG_TYPE_UINT;
     ucs_config_parser_t limit = UCS_CONFIG_TYPE_ULUNITS;
     ucs_config_parser_t ternary = UCS_CONFIG_TYPE_TERNARY;
+    ucs_config_parser_t ternary_or_auto = UCS_CONFIG_TYPE_TERNARY_AUTO;
     ucs_config_parser_t text = UCS_CONFIG_TYPE_STRING;
     ucs_config_parser_t time = UCS_CONFIG_TYPE_TIME;
     ucs_config_parser_t hook = UCS_CONFIG_TYPE_ENUM(hook_names);
@@ -46,7 +47,18 @@ struct raw_module_settings {
     unsigned hooks;
     char *rocr_library;
     int nearest_nic;
+    ucs_ternary_auto_value_t spans;
+    int own_ipc;
+    char *socket_folder;
 };
+
+span_mode span_mode_of(ucs_ternary_auto_value_t setting)
+{
+    if (setting == UCS_YES) {
+        return span_mode::yes;
+    }
+    return setting == UCS_NO ? span_mode::no : span_mode::automatic;
+}
 
 // If UCX saw a bad value it would leave the whole domain out, and then take
 // GPU memory for host memory.
@@ -109,6 +121,24 @@ ucs_config_field_t signals_field()
         offsetof(transport_settings, max_signals), type().count};
 }
 
+// One of UCX's own settings. It is read as text, so that only UCX reports a bad
+// value.
+std::string text_of(const char *name, const char *usual)
+{
+    char *value = nullptr;
+    abi::config_table fields{{name, usual, "", 0, type().text}};
+    ucs_config_global_list_entry_t table{
+        "UCP", nullptr, fields.fields(), sizeof(value), {}, 0};
+    if (ucx.ucs_config_parser_fill_opts(static_cast<void *>(&value), &table,
+                                        UCS_DEFAULT_ENV_PREFIX, 1) != UCS_OK) {
+        return usual;
+    }
+    std::string text = value;
+    ucx.ucs_config_parser_release_opts(static_cast<void *>(&value),
+                                       table.table);
+    return text;
+}
+
 } // namespace
 
 void (*on_settings_read)() = nullptr;
@@ -132,7 +162,23 @@ ucs_config_global_list_entry_t &module_table()
          {"NEAREST_NIC", "y",
           "Whether a GPU's transfers take the NICs that are nearest to it.\n"
           "With no, UCP's own ratings choose.",
-          offsetof(raw_module_settings, nearest_nic), type().boolean}});
+          offsetof(raw_module_settings, nearest_nic), type().boolean},
+         {"SPANS", "auto",
+          "Whether a NIC takes a range of several buffers, or a buffer above\n"
+          "its largest region, piece by piece:\n"
+          " auto - yes, and a peer that lacks this plugin has it staged.\n"
+          " yes  - always. Such a peer gets an error.\n"
+          " no   - never. It is staged through host memory.",
+          offsetof(raw_module_settings, spans), type().ternary_or_auto},
+         {"IPC", "y",
+          "With no, UCX's own rocm_ipc stays in place of the plugin's, for a "
+          "job\n"
+          "in which some ranks do not have the plugin yet.",
+          offsetof(raw_module_settings, own_ipc), type().boolean},
+         {"SOCKET_DIR", usual_socket_folder,
+          "The folder in which rocm_ipc meets processes of other network\n"
+          "namespaces. If it is empty, they are not reached.",
+          offsetof(raw_module_settings, socket_folder), type().text}});
     static ucs_config_global_list_entry_t table{"ROCm dma-buf plugin",
                                                 "ROCM_DMABUF_",
                                                 fields,
@@ -218,41 +264,43 @@ module_settings read_module_settings()
                                         UCS_DEFAULT_ENV_PREFIX, 1) != UCS_OK) {
         return {};
     }
-    module_settings settings{raw.enable != 0,
-                             static_cast<hook_method>(raw.hooks),
-                             raw.rocr_library, raw.nearest_nic != 0};
+    module_settings settings{
+        raw.enable != 0,         static_cast<hook_method>(raw.hooks),
+        raw.rocr_library,        raw.nearest_nic != 0,
+        span_mode_of(raw.spans), raw.own_ipc != 0,
+        raw.socket_folder};
     ucx.ucs_config_parser_release_opts(&raw, module_table().table);
     return settings;
 }
 
-// All are read as text, so that only UCP reports a bad value.
 ucp_settings read_ucp_settings()
 {
-    struct raw_settings {
-        char *distance_md;
-        char *all_to_all;
-        char *protocols;
-    } raw{};
-    abi::config_table fields{{"SELECT_DISTANCE_MD", "", "",
-                              offsetof(raw_settings, distance_md), type().text},
-                             {"CONNECT_ALL_TO_ALL", "n", "",
-                              offsetof(raw_settings, all_to_all), type().text},
-                             {"PROTO_ENABLE", "y", "",
-                              offsetof(raw_settings, protocols), type().text}};
-    ucs_config_global_list_entry_t table{"UCP",       nullptr, fields.fields(),
-                                         sizeof(raw), {},      0};
-    if (ucx.ucs_config_parser_fill_opts(&raw, &table, UCS_DEFAULT_ENV_PREFIX,
-                                        1) != UCS_OK) {
-        return {};
-    }
-    const auto is_on = [](const char *text) {
-        int value = 0;
-        ucx.ucs_config_sscanf_bool(text, &value, nullptr);
-        return value != 0;
+    const auto is_on = [](const char *name, const char *usual) {
+        ucs_ternary_auto_value_t value = UCS_NO;
+        ucx.ucs_config_sscanf_ternary(text_of(name, usual).c_str(), &value,
+                                      nullptr);
+        return value != UCS_NO;
     };
-    ucp_settings settings{std::string_view(raw.distance_md) == "rocm_cpy",
-                          is_on(raw.all_to_all), is_on(raw.protocols)};
-    ucx.ucs_config_parser_release_opts(&raw, table.table);
+    const auto is_infinite = [](const char *name) {
+        return strcasecmp(text_of(name, "inf").c_str(), "inf") == 0;
+    };
+    ucp_settings settings;
+    settings.measures_from_rocm =
+        text_of("SELECT_DISTANCE_MD", "") == "rocm_cpy";
+    settings.allocates_by_old_name =
+        text_of("ALLOC_PRIO", "").find("rocm_cpy") != std::string::npos;
+    settings.cma_claims_invalidation = is_on("CMA_MEMORY_INVALIDATE", "n");
+    settings.connect_all_to_all = is_on("CONNECT_ALL_TO_ALL", "n");
+    settings.newer_protocols = is_on("PROTO_ENABLE", "y");
+    settings.pipelines_rma =
+        abi::ucx_layout.mem_attr_has_flags && is_on("RMA_PPLN_ENABLE", "n");
+    settings.caches_without_limit = is_on("RCACHE_ENABLE", "try") &&
+                                    is_infinite("RCACHE_MAX_REGIONS") &&
+                                    is_infinite("RCACHE_MAX_SIZE");
+    for (const char *name : {"TM_ENABLE", "RC_TM_ENABLE", "RC_MLX5_TM_ENABLE",
+                             "DC_TM_ENABLE", "DC_MLX5_TM_ENABLE"}) {
+        settings.offloads_tags |= is_on(name, "n");
+    }
     return settings;
 }
 

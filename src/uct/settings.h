@@ -9,6 +9,9 @@
 namespace rocm_dmabuf::uct {
 
 enum class hook_method : unsigned { automatic, table, reloc };
+enum class span_mode { automatic, yes, no };
+
+inline constexpr const char *usual_socket_folder = "/dev/shm";
 
 /// UCX_ROCM_DMABUF_*, read once when the module wakes.
 struct module_settings {
@@ -16,13 +19,21 @@ struct module_settings {
     hook_method hooks = hook_method::automatic;
     std::string rocr_library;
     bool nearest_nic = true;
+    span_mode spans = span_mode::automatic;
+    bool own_ipc = true;
+    std::string socket_folder = usual_socket_folder;
 };
 
 /// Settings of UCP, as the environment and ucx.conf have them.
 struct ucp_settings {
-    bool measures_from_rocm = false; ///< UCX_SELECT_DISTANCE_MD=rocm_cpy
+    bool measures_from_rocm = false;      ///< UCX_SELECT_DISTANCE_MD=rocm_cpy
+    bool allocates_by_old_name = false;   ///< UCX_ALLOC_PRIO=md:rocm_cpy
+    bool cma_claims_invalidation = false; ///< UCX_CMA_MEMORY_INVALIDATE
     bool connect_all_to_all = false;
-    bool newer_protocols = true; ///< UCX_PROTO_ENABLE
+    bool newer_protocols = true;      ///< UCX_PROTO_ENABLE
+    bool caches_without_limit = true; ///< UCX_RCACHE_*
+    bool offloads_tags = false;       ///< UCX_*TM_ENABLE
+    bool pipelines_rma = false;       ///< UCX_RMA_PPLN_ENABLE
 };
 
 /// UCX_ROCM_COPY_*, for the memory domain.

@@ -30,6 +30,7 @@ ucs_status_t status_of(error_kind kind)
         return UCS_ERR_CONNECTION_RESET;
     case error_kind::timed_out:
         return UCS_ERR_ENDPOINT_TIMEOUT;
+    case error_kind::busy:
     case error_kind::io:
         break;
     }

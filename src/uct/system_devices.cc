@@ -58,14 +58,14 @@ const rocm::gpu *system_devices::find(ucs_sys_device_t id) const
     return nullptr;
 }
 
-const rocm::gpu &system_devices::gpu_of(ucs_sys_device_t id) const
+const rocm::gpu *system_devices::gpu_of(ucs_sys_device_t id,
+                                        const rocm::gpu *preferred) const
 {
-    const rocm::gpu &preferred = rocm_.default_gpu();
-    if (id == UCS_SYS_DEVICE_ID_UNKNOWN || id == id_of(&preferred)) {
+    if (id == UCS_SYS_DEVICE_ID_UNKNOWN || id == id_of(preferred)) {
         return preferred;
     }
     if (const rocm::gpu *found = find(id)) {
-        return *found;
+        return found;
     }
     throw error(error_kind::no_device, "system device " + std::to_string(id) +
                                            " is not a visible AMD GPU");

@@ -25,8 +25,9 @@ public:
 
     /// Null unless that is a visible GPU.
     const rocm::gpu *find(ucs_sys_device_t id) const;
-    /// The default GPU for an unknown device; throws if it is not a GPU.
-    const rocm::gpu &gpu_of(ucs_sys_device_t id) const;
+    /// `preferred` for an unknown device; throws if it is not a GPU.
+    const rocm::gpu *gpu_of(ucs_sys_device_t id,
+                            const rocm::gpu *preferred) const;
 
 private:
     const rocm::runtime &rocm_;

@@ -19,6 +19,7 @@ enum class error_kind {
     stale_key,
     peer_gone,
     timed_out,
+    busy,
     io,
 };
 

@@ -14,7 +14,8 @@ enum class lock_rank {
     exporter_choice, ///< which exporter the domains share
     atomics,         ///< an atomic operation on GPU memory
     importer,
-    fetch, ///< a conversation with one peer
+    fetch,    ///< a conversation with one peer
+    nic_keys, ///< packing a key of one handle
     router,
     survey,
     observers, ///< held while UCX, the NICs and the exporter hear of a free
@@ -22,6 +23,7 @@ enum class lock_rank {
     exit,      ///< exit_guard
     queue_list,
     copy_queue,
+    signal_pool,
     exporter,
     registration_table,
     nic_handles,

@@ -59,6 +59,7 @@ std::string constant_name(const std::string &ours)
         {"dereg_field_", "UCT_MD_MEM_DEREG_FIELD_"},
         {"dereg_flag_", "UCT_MD_MEM_DEREG_FLAG_"},
         {"device_class_", "UCS_TOPO_DEVICE_CLASS_"},
+        {"device_tl_", "UCT_DEVICE_TL_"},
         {"ep_operation_", "UCT_EP_OP_"},
         {"md_flag_", "UCT_MD_FLAG_"},
         {"mem_attr_field_", "UCT_MD_MEM_ATTR_V2_FIELD_"},
@@ -169,6 +170,18 @@ public:
         } else {
             EXPECT_THROW(slot("iface_query_v2"), std::out_of_range);
         }
+        if (seen.ep_put_sgl_zcopy) {
+            EXPECT_EQ(*seen.ep_put_sgl_zcopy, slot("ep_put_sgl_zcopy"));
+        } else {
+            EXPECT_THROW(slot("ep_put_sgl_zcopy"), std::out_of_range);
+        }
+        if (seen.ep_get_device_ep) {
+            EXPECT_EQ(*seen.ep_get_device_ep, slot("ep_get_device_ep"));
+            const entry &attr = ucx.structs.at("uct_iface_attr");
+            EXPECT_EQ(attr.member("ctl_device").offset(),
+                      attr.member("dev_num_paths").offset() + sizeof(unsigned));
+        }
+        EXPECT_LE(table.size(), sizeof(uct::abi::internal_ops));
         for (const char *name : {"uct_iface_internal_ops", "uct_md_ops"}) {
             EXPECT_LE(ucx.structs.at(name).size(),
                       uct::abi::table_room * sizeof(void *));
@@ -209,6 +222,11 @@ private:
     {
         if (constant == "device_class_acc") {
             return ucx.functions.count("ucs_topo_sys_device_set_class") == 0;
+        }
+        if (constant == "device_tl_rocm_ipc" ||
+            constant == "md_flag_memtype_copy") {
+            // A release that has the device API has both.
+            return !seen.ep_get_device_ep;
         }
         if (constant == "perf_field_path_bandwidth") {
             return !seen.perf_attr_has_path;

@@ -6,7 +6,10 @@
 #include "clients/hip.h"
 #include "support/job.h"
 #include "support/rocr_release.h"
-#include "support/ucp_link.h"
+#include "support/uct_link.h"
+
+#include <array>
+#include <random>
 
 namespace rocm_dmabuf::test {
 namespace {
@@ -67,21 +70,31 @@ TEST_P(hip, sends_hipMalloc_and_hipMallocAsync_memory)
 }
 
 // HIP 7 carves such memory from VMM handles of 32 MiB.
-TEST_P(hip, sends_a_large_hipMallocAsync_buffer)
+TEST_P(hip, sends_hipMallocAsync_memory_of_random_sizes)
 {
-    const bool staged = GetParam() == route::dmabuf && rocm_is_7_or_later();
-    if (staged && ucx_minor() < 22) {
-        GTEST_SKIP() << "UCX before 1.22 cannot map such a range for a NIC";
-    }
-    pair()
-        .logs("register each mapping by itself", staged ? 2 : 0)
-        .run([&](rank &self) {
-            const int gpu = use_hip_device(self.index());
-            link both(self);
-            const hip_memory large(34 * MiB, gpu, hip_memory::stream_ordered);
-            both.transfer_all(large, 31 * MiB, 2 * MiB,
-                              staged ? route::staging : GetParam());
-        });
+    pair().zero_copy().run([](rank &self) {
+        const int gpu = use_hip_device(self.index());
+        link both(self);
+        const domain md;
+        std::mt19937 random(1);
+        // So that the two ranks' handles end at different offsets.
+        const hip_memory first((1 + 6 * self.index()) * MiB, gpu,
+                               hip_memory::stream_ordered);
+        std::array<std::unique_ptr<hip_memory>, 4> live;
+        int spanning = 0;
+        for (size_t round = 0; round < 12; ++round) {
+            const size_t size =
+                100 + random() % (round % 3 == 0 ? 40 * MiB : 4 * MiB);
+            auto &mine = live.at(random() % live.size());
+            mine = std::make_unique<hip_memory>(size, gpu,
+                                                hip_memory::stream_ordered);
+            spanning += md.query(mine->at(), size).fd.valid() ? 0 : 1;
+            both.transfer(round % 2 == 0 ? operation::tag
+                                         : all_operations[1 + round / 2 % 2],
+                          *mine, 0, size, GetParam());
+        }
+        EXPECT_EQ(spanning != 0, rocm_is_7_or_later());
+    });
 }
 
 TEST_P(hip, sends_from_a_reservation_that_grows_and_shrinks)
@@ -105,20 +118,27 @@ TEST_P(hip, sends_from_a_reservation_that_grows_and_shrinks)
 
 TEST_P(hip, sends_a_range_over_several_hipMemCreate_handles)
 {
-    if (GetParam() == route::dmabuf && ucx_minor() < 22) {
-        GTEST_SKIP() << "UCX before 1.22 cannot map such a range for a NIC";
-    }
-    const int warnings = GetParam() == route::dmabuf ? 2 : 0;
-    pair()
-        .logs("register each mapping by itself", warnings)
-        .run([](rank &self) {
-            hip_reservation cache(64 * MiB, use_hip_device(self.index()));
-            link both(self);
-            cache.grow(2 * MiB);
-            cache.grow(2 * MiB);
-            both.transfer_all(cache, MiB, 2 * MiB,
-                              GetParam() == route::dmabuf ? route::staging
-                                                          : route::ipc);
+    pair().run([](rank &self) {
+        hip_reservation cache(64 * MiB, use_hip_device(self.index()));
+        link both(self);
+        cache.grow(2 * MiB);
+        cache.grow(2 * MiB);
+        both.transfer_all(cache, MiB, 2 * MiB, GetParam());
+    });
+}
+
+TEST(hip_device, gets_the_memory_that_ucx_allocates)
+{
+    job()
+        .machine({"--gpus=3"})
+        .view(gpu_view::all)
+        .env("HIP_VISIBLE_DEVICES", "1,2,0")
+        .run([](rank &) {
+            const context ucp;
+            for (const int device : {1, 2, 0}) {
+                use_hip_device(device);
+                EXPECT_EQ(gpu_of_new_memory(ucp), (device + 1) % 3);
+            }
         });
 }
 

@@ -91,6 +91,21 @@ TEST_F(preload, serves_every_other_ucx)
     }
 }
 
+TEST_F(preload, lets_every_other_ucx_make_a_worker_with_no_gpu)
+{
+    if (other_ucx_prefixes().empty()) {
+        GTEST_SKIP() << "ROCM_DMABUF_TEST_OTHER_UCX is not set";
+    }
+    for (const std::string &prefix : other_ucx_prefixes()) {
+        job()
+            .preload_plugin()
+            .machine({"--gpus=0"})
+            .logs("md [0-9 ]+:.*rocm_no_gpu", 1)
+            .logs("UCP endpoint", 1)
+            .output_of({prefix + "/bin/ucx_info", "-p", "-e", "-u", "tr"});
+    }
+}
+
 // The order of a program that is linked with -luct before the plugin.
 TEST_F(preload, wakes_from_behind_ucx)
 {

@@ -2,6 +2,7 @@
 include $(top_srcdir)/src/library.am
 
 # buildlib/fuzz links them with libFuzzer. This only keeps them compiling.
-check_LIBRARIES = libkey_fuzzer.a libmessage_fuzzer.a
+check_LIBRARIES = libkey_fuzzer.a libmessage_fuzzer.a libtable_fuzzer.a
 libkey_fuzzer_a_SOURCES = key_fuzzer.cc
 libmessage_fuzzer_a_SOURCES = message_fuzzer.cc
+libtable_fuzzer_a_SOURCES = table_fuzzer.cc

@@ -173,7 +173,7 @@ protected:
 
     route nic_route(made when) const
     {
-        if (!on_gpu || has_dmabuf(when)) {
+        if (!on_gpu || has_dmabuf(when) || subject.nature == sort::several) {
             return on_gpu ? route::dmabuf : route::host;
         }
         const bool suits_peermem =
@@ -222,10 +222,10 @@ TEST_P(memory_kind, crosses_the_nic)
     const int refusals =
         int{is_refused(made::before_ucx)} + int{is_refused(made::after_ucx)};
     const bool warns = on_gpu && !has_dmabuf(made::before_ucx) &&
-                       !(refusals != 0 && subject.nature == sort::several);
+                       subject.nature != sort::several;
     pair()
         .over_nic()
-        .logs("WARN .*(falls back|register each mapping)", warns ? 2 : 0)
+        .logs("WARN .*falls back", warns ? 2 : 0)
         .logs("ERROR .*sim0: cannot register", 2 * refusals)
         .may_log(refusals != 0 ? "failed to register address" : "^$")
         .run([&](rank &self) {

@@ -147,18 +147,20 @@ TEST(nic_transfer, reaches_past_4_gib)
     });
 }
 
-TEST(nic_transfer, registers_whole_allocations_on_request)
+TEST(nic_transfer, registers_an_allocation_once)
 {
-    nic_pair()
-        .env("UCX_MEMTYPE_REG_WHOLE_ALLOC_TYPES", "rocm")
-        .run([](rank &self) {
-            link both(self);
-            const pool_memory mine(8 * MiB);
-            both.transfer(operation::tag, mine, 0, MiB, route::dmabuf);
-            const uint64_t made = plugin_counter("registrations_dmabuf");
-            both.transfer(operation::tag, mine, 5 * MiB, MiB, route::dmabuf);
-            EXPECT_EQ(plugin_counter("registrations_dmabuf"), made);
-        });
+    for (const char *whole : {"cuda", "rocm"}) {
+        nic_pair()
+            .env("UCX_MEMTYPE_REG_WHOLE_ALLOC_TYPES", whole)
+            .run([](rank &self) {
+                link both(self);
+                const pool_memory mine(8 * MiB);
+                both.transfer(operation::tag, mine, 0, MiB, route::dmabuf);
+                both.transfer(operation::tag, mine, 5 * MiB, MiB,
+                              route::dmabuf);
+                EXPECT_EQ(plugin_counter("registrations_dmabuf"), 1U);
+            });
+    }
 }
 
 TEST_P(nic, leaks_no_descriptor_and_no_vram)
@@ -175,7 +177,7 @@ TEST_P(nic, leaks_no_descriptor_and_no_vram)
                           UCS_OK);
             }
             EXPECT_EQ(open_descriptors(), before);
-            EXPECT_GE(plugin_counter("registrations_dmabuf"), 10000U);
+            EXPECT_GE(plugin_counter("exports"), 10000U);
         }
         EXPECT_EQ(vram_in_use(), vram);
     });

@@ -241,18 +241,20 @@ TEST(no_descriptors, is_named_and_does_not_stop_a_registration)
         .run([](rank &) {
             const context ucp;
             const pool_memory known(4 * MiB);
+            const pool_memory exported(4 * MiB);
             const pool_memory fresh(4 * MiB);
             EXPECT_EQ(mapping(ucp, known.at(), KiB).status(), UCS_OK);
+            EXPECT_TRUE(domain().query(exported.at(), 1).fd.valid());
             {
                 const no_descriptors shortage;
-                EXPECT_EQ(mapping(ucp, known.at(MiB), KiB).status(), UCS_OK);
+                EXPECT_EQ(mapping(ucp, exported.at(MiB), KiB).status(), UCS_OK);
                 EXPECT_EQ(plugin_counter("registrations_dmabuf"), 2U);
                 EXPECT_EQ(mapping(ucp, fresh.at(), KiB).status(), UCS_OK);
                 EXPECT_GT(plugin_counter("fallbacks_no_descriptors"), 0U);
             }
-            const uint64_t before = plugin_counter("registrations_dmabuf");
+            // A UCX that cannot stage one range has registered it already.
             EXPECT_EQ(mapping(ucp, fresh).status(), UCS_OK);
-            EXPECT_EQ(plugin_counter("registrations_dmabuf"), before + 1);
+            EXPECT_EQ(plugin_counter("registrations_dmabuf"), 3U);
         });
 }
 
@@ -287,15 +289,33 @@ TEST(refusal_by_the_nic, gets_a_second_try_through_peermem)
         });
 }
 
+TEST(refusal_by_the_nic, of_what_peermem_has_pinned_is_no_cause_for_a_warning)
+{
+    nic_pair(
+        {"--driver=dkms", "--peermem=yes", "--nics=2", "--nic-dmabuf=yes,no"})
+        .ranks(1)
+        .run([](rank &) {
+            const context ucp;
+            const fragment_memory first(64 * KiB);
+            const mapping pinned(ucp, first);
+            const pool_memory in_the_same_block(64 * KiB);
+            const mapping second(ucp, in_the_same_block);
+            EXPECT_EQ(second.status(), UCS_OK);
+            EXPECT_EQ(plugin_counter("registrations_dmabuf"), 1U);
+            EXPECT_EQ(plugin_counter("registrations_peermem"), 3U);
+        });
+}
+
 TEST(refusal_by_the_nic, is_a_clean_error_without_peermem)
 {
-    nic_pair({"--nic-max-mr=2G"})
+    nic_pair({})
         .logs("sim0: cannot register.*the NIC refused.*Invalid argument.*"
               "peermem cannot stand in",
               200)
         .may_log("failed to register address")
         .run([](rank &self) {
             link both(self);
+            inject_fault("reg-dmabuf:errno=EINVAL:min-size=2G");
             const pool_memory large(3600 * MiB);
             const size_t before = open_descriptors();
             for (size_t i = 0; i < 100; ++i) {

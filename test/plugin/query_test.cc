@@ -335,13 +335,13 @@ TEST(allocation, follows_visibility_masks)
             .env("ROCR_VISIBLE_DEVICES", each.rocr)
             .env("HIP_VISIBLE_DEVICES", each.hip)
             .run([&](rank &self) {
-                expect_each_buffer_on_its_gpu(self);
                 const domain md;
                 const uct_allocated_memory_t made =
                     allocate(md, KiB, UCS_SYS_DEVICE_ID_UNKNOWN, UCS_OK);
                 EXPECT_EQ(pci_name(md.describe(made.address).sys_dev),
                           each.default_gpu);
                 uct_mem_free(&made);
+                expect_each_buffer_on_its_gpu(self);
             });
     }
 }

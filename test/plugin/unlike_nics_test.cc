@@ -4,6 +4,7 @@
 // Wire-up where the NICs, or the two ends, differ in what they can register.
 
 #include "support/job.h"
+#include "support/no_driver.h"
 #include "support/ucp_link.h"
 
 namespace rocm_dmabuf::test {
@@ -35,13 +36,7 @@ const mismatch mismatches[] = {
      "yes,yes,no",
      {{"UCX_NET_DEVICES", "sim1:1,sim2:1"}},
      route::dmabuf},
-    {"node_without_gpu",
-     "yes",
-     {{"UCX_ROCM_DMABUF_ENABLE", "n"},
-      {"UCX_TLS", "ib"},
-      {"UCX_IB_GPU_DIRECT_RDMA", "no"}},
-     {},
-     false},
+    {"node_without_gpu", "yes", {}, {}, false},
     {"node_without_plugin",
      "yes,no,yes",
      {{"UCX_ROCM_DMABUF_ENABLE", "n"}, {"UCX_TLS", "ib"}},
@@ -63,10 +58,6 @@ INSTANTIATE_TEST_SUITE_P(
 TEST_P(unlike, ends_connect_and_transfer)
 {
     const mismatch &tried = std::get<0>(GetParam());
-    if (tried.name == std::string("node_without_gpu") &&
-        std::get<1>(GetParam()) == "y") {
-        GTEST_SKIP() << "UCP aborts there, with or without the plugin";
-    }
     job()
         .ranks(2)
         .over_nic()
@@ -79,6 +70,9 @@ TEST_P(unlike, ends_connect_and_transfer)
             if (self.index() == 1) {
                 for (const auto &[name, value] : tried.settings) {
                     setenv(name, value, 1);
+                }
+                if (tried.name == std::string("node_without_gpu")) {
+                    hide_gpu_driver();
                 }
             }
             link both(self);

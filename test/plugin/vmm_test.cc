@@ -124,7 +124,7 @@ TEST_P(vmm, keeps_working_as_a_reservation_grows)
     });
 }
 
-TEST(several_handles, are_staged_while_each_stays_zero_copy)
+TEST(several_handles, are_staged_on_request_while_each_stays_zero_copy)
 {
     if (ucx_minor() < 22) {
         GTEST_SKIP() << "UCX can stage a single range from 1.22 on";
@@ -132,7 +132,8 @@ TEST(several_handles, are_staged_while_each_stays_zero_copy)
     job()
         .ranks(2)
         .over_nic()
-        .logs("register each mapping by itself for zero-copy", 2)
+        .env("UCX_ROCM_DMABUF_SPANS", "no")
+        .logs("WARN .*the range spans several GPU buffers", 2)
         .run([](rank &self) {
             link both(self);
             for (const bool inner_first : {false, true}) {
@@ -306,13 +307,11 @@ private:
 
     void transfer_mapped(size_t slot)
     {
-        const bool can_span = direct_ == route::ipc || ucx_minor() >= 22;
         if (mapped_[slot] && slot + 1 < slots && mapped_[slot + 1] &&
-            can_span && below(2) == 0) {
+            below(2) == 0) {
             both_.transfer(all_operations[below(3)], *arena_,
                            slot * slot_size + margin + below(slot_size / 2),
-                           slot_size,
-                           direct_ == route::ipc ? route::ipc : route::staging);
+                           slot_size, direct_);
         } else if (mapped_[slot]) {
             transfer(*arena_, slot * slot_size + margin, slot_size - 2 * margin,
                      direct_);
@@ -348,13 +347,8 @@ void walk_and_leave_nothing(rank &self, unsigned seed, route direct)
 
 TEST_P(vmm, follows_a_model_through_random_sequences)
 {
-    on_model()
-        .ranks(2)
-        .over_nic()
-        .zero_copy()
-        .may_log("register each mapping")
-        .run(
-            [](rank &self) { walk_and_leave_nothing(self, 1, route::dmabuf); });
+    on_model().ranks(2).over_nic().zero_copy().run(
+        [](rank &self) { walk_and_leave_nothing(self, 1, route::dmabuf); });
     on_model().ranks(2).zero_copy().run(
         [](rank &self) { walk_and_leave_nothing(self, 2, route::ipc); });
 }

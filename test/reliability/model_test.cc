@@ -50,24 +50,9 @@ struct site {
     bool across_the_nic;
     bool handles_peer_errors;
 
-    bool allows(model_buffer::kind which) const
-    {
-        return which != model_buffer::several_handles || !across_the_nic ||
-               ucx_minor() >= 22;
-    }
-
     bool has_nic_atomics() const
     {
         return across_the_nic && default_nic_transport().does_atomics();
-    }
-
-    // What UCP cannot stage; see docs/memory.md and docs/safety.md.
-    bool allows(traffic what, model_buffer::kind which) const
-    {
-        const bool needs_registration =
-            (what == traffic::iov && across_the_nic) ||
-            (what == traffic::atomic && has_nic_atomics());
-        return which != model_buffer::several_handles || !needs_registration;
     }
 };
 
@@ -80,9 +65,7 @@ public:
     {
         for (int each = 0; each < model_buffer::kinds; ++each) {
             const auto which = static_cast<model_buffer::kind>(each);
-            if (where.allows(which)) {
-                buffers.emplace_back(ucp, which);
-            }
+            buffers.emplace_back(ucp, which);
         }
         channel_.while_waiting = [this] {
             ucp_worker_progress(worker_.get());
@@ -199,12 +182,6 @@ private:
                                plan.below(buffers.size())};
         const size_t what =
             plan.below(may_fail ? one_sided_kinds : traffic_kinds);
-        for (const size_t slot : slots) {
-            if (!where_.allows(static_cast<traffic>(what),
-                               buffers[slot].nature())) {
-                return;
-            }
-        }
         if (exchange(side, static_cast<traffic>(what),
                      buffers[slots[side.leads ? 0 : 1]], plan)) {
             ++results_.verified[what];
@@ -399,8 +376,7 @@ void run_model(job settings, site where)
         .may_log(messages_of_a_dead_key)
         // UCP repeats the status of a transfer whose export was made to fail.
         .may_log("error during flush: Input/output error")
-        .may_log("freed while registered|has not let go|falls back|the range "
-                 "spans several")
+        .may_log("freed while registered|has not let go|falls back")
         .timeout(static_cast<int>(soak_duration().count()) + 300)
         .run([&](rank &self) { model(self, channels, where).run(); });
 }

@@ -11,6 +11,7 @@ views = own-gpu same-gpu
 EXTRA_DIST = $(views)
 
 test_share_SOURCES = \
+	folder_test.cc \
 	import_test.cc \
 	ipc_pair.h \
 	lifetime_test.cc \

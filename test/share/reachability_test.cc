@@ -6,14 +6,13 @@
 #include "share/ipc_pair.h"
 #include "share/sanitizer.h"
 #include "support/job.h"
+#include "support/namespaces.h"
 
 #include <sched.h>
 #include <sys/prctl.h>
-#include <sys/wait.h>
 #include <ucs/sys/uid.h>
 
 #include <array>
-#include <fstream>
 
 namespace rocm_dmabuf::test {
 namespace {
@@ -53,35 +52,6 @@ TEST(old_driver, without_vmm_shares_all_the_same)
     });
 }
 
-// Such a rank has no ROCm staging protocols, so it needs a NIC to read with.
-TEST(masks, leave_a_rank_without_a_gpu_to_the_nic)
-{
-    job()
-        .ranks(2)
-        .over_nic()
-        .env("UCX_TLS", "rc,rocm")
-        .may_log("transport 'rocm' is not available")
-        .run([](rank &self) {
-            std::unique_ptr<memory> mine;
-            if (self.index() == 0) {
-                setenv("ROCR_VISIBLE_DEVICES", "", 1);
-                mine = std::make_unique<host_memory>(MiB);
-            } else {
-                mine = std::make_unique<pool_memory>(MiB);
-            }
-            link both(self);
-            mine->fill(self.index());
-            EXPECT_EQ(both.local.wait(
-                          self.index() == 0
-                              ? both.local.receive(mine->at(), MiB)
-                              : both.local.send(both.ep(), mine->at(), MiB)),
-                      UCS_OK);
-            EXPECT_TRUE(mine->holds(1));
-            EXPECT_TRUE(self.index() == 0 ||
-                        plugin_counter("registrations_dmabuf") == 1);
-        });
-}
-
 const char *const unlinked_warning =
     "WARN .*rocm_ipc is not used.*cannot map.*in VRAM.*ROCR_VISIBLE_DEVICES";
 
@@ -102,12 +72,16 @@ TEST(unlinked_gpus, are_unreachable_when_hidden_from_each_other)
     }
     const job machine = job().machine({"--link=pcie", "--bar=small"});
     with_masks(machine, "ROCR_VISIBLE_DEVICES", {"1", "1"}, route::ipc);
-    // Only one of these two can reach all of the other's GPUs.
-    job(machine).ranks(2).logs(unlinked_warning, 1).run([](rank &self) {
-        setenv("ROCR_VISIBLE_DEVICES", self.index() == 0 ? "0,1" : "1", 1);
-        link both(self);
-        both.transfer_all(pool_memory(4 * MiB), 1, 3 * MiB, std::nullopt);
-    });
+    // Only one of these two could reach all of the other's GPUs. UCP aborts if
+    // the ends of a connection disagree.
+    for (const int sees_both : {0, 1}) {
+        job(machine).ranks(2).logs(unlinked_warning, 2).run([&](rank &self) {
+            setenv("ROCR_VISIBLE_DEVICES",
+                   self.index() == sees_both ? "0,1" : "1", 1);
+            link both(self);
+            both.transfer_all(pool_memory(4 * MiB), 1, 3 * MiB, route::staging);
+        });
+    }
 }
 
 TEST(unlinked_gpus, are_not_mentioned_to_a_job_without_gpu_memory)
@@ -156,52 +130,39 @@ TEST(unlinked_gpus, work_through_the_host_when_both_are_visible)
         });
 }
 
-void enter_namespaces(int kinds, bool map_user = true)
-{
-    const std::string user = "0 " + std::to_string(geteuid()) + " 1";
-    if (unshare(kinds | CLONE_NEWUSER) != 0) {
-        skip_job("this user may not create namespaces");
-    }
-    if (map_user) {
-        std::ofstream("/proc/self/uid_map") << user;
-    }
-    if ((kinds & CLONE_NEWPID) == 0) {
-        return;
-    }
-    // Only a child is in the new namespace, where it is process 1.
-    if (const pid_t child = fork()) {
-        int status = 0;
-        waitpid(child, &status, 0);
-        _exit(WIFEXITED(status) ? WEXITSTATUS(status) : 1);
-    }
-}
-
 /// Rank 1 becomes a stranger of some sort; both then try to read the other.
 void expect_reachable(bool reachable,
                       const std::function<void(rank &)> &estrange)
 {
-    job().ranks(2).prefer({"--nics=0"}).run([&](rank &self) {
-        // It cannot stop a stranger's threads, which it finds through /proc.
-        turn_leak_sanitizer_off();
-        estrange(self);
-        ipc_side side(self);
-        side.publish(self.other());
-        const std::string address = self.receive(self.other());
-        ASSERT_EQ(side.ipc.reaches(address), reachable);
-        if (reachable) {
-            side.ipc.connect(address);
+    job()
+        .ranks(2)
+        .prefer({"--nics=0"})
+        .logs("WARN .*rocm_ipc is not used.*Run both as one user",
+              reachable ? 0 : 2)
+        .run([&](rank &self) {
+            // It cannot stop a stranger's threads, which it finds through
+            // /proc.
+            turn_leak_sanitizer_off();
+            estrange(self);
+            ipc_side side(self);
+            side.publish(self.other());
+            const std::string address = self.receive(self.other());
+            ASSERT_EQ(side.ipc.reaches(address), reachable);
             const pool_memory lent(4 * MiB);
-            const pool_memory mine(4 * MiB);
-            lent.fill(self.index());
-            const auto registered = side.offer(lent, self.other());
-            EXPECT_EQ(
-                side.get(mine, remote_buffer(side.sharing, self, self.other())),
-                UCS_OK);
-            EXPECT_TRUE(mine.holds(self.other()));
+            side.counters.describe(lent.at());
+            if (reachable) {
+                side.ipc.connect(address);
+                const pool_memory mine(4 * MiB);
+                lent.fill(self.index());
+                const auto registered = side.offer(lent, self.other());
+                EXPECT_EQ(side.get(mine, remote_buffer(side.sharing, self,
+                                                       self.other())),
+                          UCS_OK);
+                EXPECT_TRUE(mine.holds(self.other()));
+                self.barrier();
+            }
             self.barrier();
-        }
-        self.barrier();
-    });
+        });
 }
 
 TEST(namespaces, of_processes_do_not_matter_even_with_equal_ids)
@@ -225,20 +186,6 @@ TEST(namespaces, of_users_do_not_matter_if_the_user_is_the_same)
 TEST(namespaces, that_map_no_user_are_unreachable)
 {
     expect_reachable(false, [](rank &) { enter_namespaces(0, false); });
-}
-
-TEST(namespaces, of_the_network_make_peers_unreachable)
-{
-    const auto isolate = [](rank &self) {
-        if (self.index() == 1 && unshare(CLONE_NEWNET) != 0) {
-            skip_job("this user may not create a network namespace");
-        }
-    };
-    expect_reachable(false, isolate);
-    job().ranks(2).prefer({"--nics=0"}).run([&](rank &self) {
-        isolate(self);
-        transfer_by(self, route::staging);
-    });
 }
 
 TEST(another_user, is_unreachable)
@@ -281,30 +228,53 @@ TEST(another_implementation, is_unreachable_and_not_misread)
     });
 }
 
-TEST(another_implementation, exchanges_messages_by_another_lane)
+void exchange_with_the_in_tree_module(rank &self, bool directly)
 {
-    job().ranks(2).prefer({"--driver=dkms"}).run([](rank &self) {
-        // The setting is read when UCX loads the module.
-        if (self.index() == 1) {
-            setenv("UCX_ROCM_DMABUF_ENABLE", "no", 1);
-            if (ucx_minor() < 22 || find_component("rocm_ipc") == nullptr) {
-                skip_job(
-                    "needs a UCX with its own ROCm module and a plugin path");
-            }
-        }
-        link both(self);
-        const pool_memory mine(4 * MiB);
-        for (const int sender : {0, 1}) {
-            mine.fill(self.index());
-            EXPECT_EQ(both.local.wait(
-                          self.index() == sender
-                              ? both.local.send(both.ep(), mine.at(), 4 * MiB)
-                              : both.local.receive(mine.at(), 4 * MiB)),
-                      UCS_OK);
-            EXPECT_TRUE(mine.holds(sender));
-        }
-        EXPECT_TRUE(self.index() == 1 || plugin_counter("ipc_bytes") == 0);
+    // The setting is read when UCX loads the module.
+    if (self.index() == 1) {
+        setenv("UCX_ROCM_DMABUF_ENABLE", "no", 1);
+    }
+    link both(self);
+    const pool_memory mine(4 * MiB);
+    both.transfer_all(mine, 0, 4 * MiB, std::nullopt);
+    const uint64_t before = machine_counter("gpu.bytes.d2d");
+    self.barrier();
+    both.transfer(operation::tag, mine, 0, 4 * MiB, std::nullopt);
+    EXPECT_EQ(machine_counter("gpu.bytes.d2d") - before,
+              directly ? 4 * MiB : 0);
+}
+
+TEST(another_implementation, is_used_only_if_the_setting_leaves_it_in_place)
+{
+    if (!has_in_tree_module()) {
+        GTEST_SKIP() << "this UCX has no ROCm module of its own";
+    }
+    const job pair = job()
+                         .ranks(2)
+                         .machine({"--driver=dkms"})
+                         .env("UCX_WARN_UNUSED_ENV_VARS", "n");
+    job(pair)
+        .logs("WARN .*UCX's own rocm_ipc.*UCX_ROCM_DMABUF_IPC=n", 1)
+        .run([](rank &self) { exchange_with_the_in_tree_module(self, false); });
+    job(pair).env("UCX_ROCM_DMABUF_IPC", "n").run([](rank &self) {
+        exchange_with_the_in_tree_module(self, true);
     });
+}
+
+TEST(own_rocm_ipc, can_be_left_out)
+{
+    job()
+        .ranks(2)
+        .prefer({"--driver=dkms"})
+        .env("UCX_ROCM_DMABUF_IPC", "n")
+        .run([](rank &self) {
+            link both(self);
+            both.transfer_all(pool_memory(4 * MiB), 0, 4 * MiB, std::nullopt);
+            EXPECT_EQ(plugin_counter("ipc_bytes"), 0U);
+            EXPECT_EQ(find_component("rocm_dmabuf_ipc"), nullptr);
+            EXPECT_EQ(find_component("rocm_ipc") != nullptr,
+                      has_in_tree_module());
+        });
 }
 
 } // namespace

@@ -25,10 +25,14 @@ libsupport_la_SOURCES = \
 	memory.h \
 	messages.cc \
 	messages.h \
+	namespaces.cc \
+	namespaces.h \
 	nic_load.cc \
 	nic_load.h \
 	nic_transport.cc \
 	nic_transport.h \
+	no_driver.cc \
+	no_driver.h \
 	other_ucx.h \
 	probes.cc \
 	probes.h \

@@ -5,6 +5,8 @@
 
 #include "support/job.h"
 
+#include "util/shared_library.h"
+
 #include <gtest/gtest.h>
 #include <uct/api/version.h>
 #include <unistd.h>
@@ -28,6 +30,14 @@ bool on_hardware()
 int ucx_minor()
 {
     return UCT_VERNO_MINOR;
+}
+
+bool has_in_tree_module()
+{
+    const std::filesystem::path libuct =
+        path_holding(shared_library::global().find("uct_md_open"));
+    return std::filesystem::exists(libuct.parent_path() /
+                                   "ucx/libuct_rocm.so.0");
 }
 
 std::string name_of_model(const std::string &model)
@@ -153,6 +163,12 @@ job &job::timeout(int seconds)
 {
     timeout_ = seconds;
     return *this;
+}
+
+job &job::may_fail()
+{
+    may_fail_ = true;
+    return env("UCX_HANDLE_ERRORS", "none");
 }
 
 job &job::logs(const std::string &pattern, int lines)

@@ -33,6 +33,9 @@ inline constexpr bool sanitized = false;
 /// The minor version of the UCX that the tests were built for.
 int ucx_minor();
 
+/// Whether the UCX that they run on has its own ROCm module.
+bool has_in_tree_module();
+
 /// The installed ROCr, and the simulator's models of ROCm 7 on top of it.
 inline constexpr const char *runtime_models[] = {"none", "rocm7",
                                                  "rocm7-patched"};
@@ -88,6 +91,8 @@ public:
     /// That rank is expected to abort, which ends the job and may abort others.
     job &aborts(int rank);
     job &timeout(int seconds);
+    /// However it ends, that is no failure of the test.
+    job &may_fail();
 
     /// A warning or error in the log fails the test unless it is named here.
     /// The regular expression must match that many lines, over all ranks.
@@ -96,7 +101,8 @@ public:
     job &may_log(const std::string &pattern);
 
     /// Runs `body` in every rank. Its assertions fail the calling test.
-    void run(const std::function<void(rank &)> &body);
+    /// Returns what the ranks have printed; nothing if the job is skipped.
+    std::optional<std::string> run(const std::function<void(rank &)> &body);
     /// Runs a program, which must succeed. Nothing if the job is skipped.
     std::optional<std::string> output_of(const strings &command);
 
@@ -115,6 +121,7 @@ private:
     int killer_ = SIGKILL;
     int timeout_ = 90;
     bool with_plugin_ = true;
+    bool may_fail_ = false;
     bool preloaded_ = ucx_minor() < 22;
 };
 

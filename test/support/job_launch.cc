@@ -109,7 +109,7 @@ std::string preload(bool with_plugin, bool stock_program)
 }
 
 // Reads until every process of the job has ended, or ends them.
-std::string collect(int output, pid_t group, int seconds)
+std::string collect(int output, pid_t group, int seconds, bool may_hang)
 {
     using clock = std::chrono::steady_clock;
     auto deadline = clock::now() + std::chrono::seconds(seconds);
@@ -125,7 +125,8 @@ std::string collect(int output, pid_t group, int seconds)
             text.append(chunk.data(), size);
         }
         if (clock::now() > deadline) {
-            ADD_FAILURE() << "the job did not end within " << seconds << " s";
+            EXPECT_TRUE(may_hang)
+                << "the job did not end within " << seconds << " s";
             kill(-group, std::exchange(signal, SIGKILL));
             deadline += std::chrono::seconds(5);
         }
@@ -146,19 +147,20 @@ int run_all_tests()
     return status;
 }
 
-void job::run(const std::function<void(rank &)> &body)
+std::optional<std::string> job::run(const std::function<void(rank &)> &body)
 {
     const int number = jobs_so_far++;
     if (const char *wanted = std::getenv(job_variable)) {
         if (std::atoi(wanted) == number) {
             run_ranks(body);
         }
-        return;
+        return std::nullopt;
     }
     env(job_variable, std::to_string(number));
-    launch({own_program(), "--gtest_brief=1", "--gtest_also_run_disabled_tests",
-            std::string("--gtest_filter=") + current_test().test_suite_name() +
-                "." + current_test().name()});
+    return launch(
+        {own_program(), "--gtest_brief=1", "--gtest_also_run_disabled_tests",
+         std::string("--gtest_filter=") + current_test().test_suite_name() +
+             "." + current_test().name()});
 }
 
 std::optional<std::string> job::output_of(const strings &command)
@@ -210,7 +212,7 @@ std::optional<std::string> job::launch(const strings &command)
         execute(whole, environment, ends[1]);
     }
     close(ends[1]);
-    std::string output = collect(reader.get(), child, timeout_);
+    std::string output = collect(reader.get(), child, timeout_, may_fail_);
     int status = 0;
     EXPECT_EQ(waitpid(child, &status, 0), child);
 
@@ -223,6 +225,9 @@ std::optional<std::string> job::launch(const strings &command)
     if (WIFEXITED(status) && WEXITSTATUS(status) == skip_status) {
         skip_test(output);
         return std::nullopt;
+    }
+    if (may_fail_) {
+        return output;
     }
     if (status != 0) {
         ADD_FAILURE() << "the job failed:\n" << output;

@@ -8,6 +8,8 @@
 
 #include <dirent.h>
 #include <dlfcn.h>
+#include <linux/tcp.h>
+#include <netinet/in.h>
 #include <sys/resource.h>
 #include <ucs/vfs/base/vfs_obj.h>
 
@@ -118,6 +120,22 @@ size_t resident_bytes()
         give_up("cannot read /proc/self/statm");
     }
     return (resident - shared) * getpagesize();
+}
+
+int64_t tcp_bytes()
+{
+    int64_t total = 0;
+    for (const auto &entry :
+         std::filesystem::directory_iterator("/proc/self/fd")) {
+        tcp_info info{};
+        socklen_t size = sizeof(info);
+        if (getsockopt(std::stoi(entry.path().filename()), IPPROTO_TCP,
+                       TCP_INFO, &info, &size) == 0) {
+            total += static_cast<int64_t>(info.tcpi_bytes_received +
+                                          info.tcpi_bytes_acked);
+        }
+    }
+    return total;
 }
 
 size_t open_descriptors()

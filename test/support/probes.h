@@ -29,6 +29,9 @@ uint64_t vram_in_use();
 
 /// Private memory in RAM: the heap, and mappings that malloc knows nothing of.
 size_t resident_bytes();
+/// What has come in and gone out through this process's open TCP sockets.
+/// It falls when one of them closes.
+int64_t tcp_bytes();
 size_t open_descriptors();
 void limit_descriptors(size_t most);
 

@@ -92,6 +92,34 @@ std::string mapping::pack() const
     return packed;
 }
 
+std::optional<int> gpu_of_new_memory(const context &owner)
+{
+    ucp_mem_map_params_t params{};
+    params.field_mask = UCP_MEM_MAP_PARAM_FIELD_LENGTH |
+                        UCP_MEM_MAP_PARAM_FIELD_FLAGS |
+                        UCP_MEM_MAP_PARAM_FIELD_MEMORY_TYPE;
+    params.length = 4 * MiB;
+    params.flags = UCP_MEM_MAP_ALLOCATE;
+    params.memory_type = UCS_MEMORY_TYPE_ROCM;
+    ucp_mem_h made = nullptr;
+    if (ucp_mem_map(owner.get(), &params, &made) != UCS_OK) {
+        return std::nullopt;
+    }
+    ucp_mem_attr_t attr{};
+    attr.field_mask = UCP_MEM_ATTR_FIELD_ADDRESS;
+    require(ucp_mem_query(made, &attr), "ucp_mem_query");
+    hsa_amd_pointer_info_t info{};
+    info.size = sizeof(info);
+    hsa_amd_pointer_info(attr.address, &info, nullptr, nullptr, nullptr);
+    require(ucp_mem_unmap(owner.get(), made), "ucp_mem_unmap");
+    for (int gpu = 0; gpu < gpu_count(); ++gpu) {
+        if (gpu_agent(gpu).handle == info.agentOwner.handle) {
+            return gpu;
+        }
+    }
+    return std::nullopt;
+}
+
 remote_region::remote_region(ucp_ep_h ep, const std::string &packed) : ep_(ep)
 {
     std::memcpy(&address_, packed.data(), sizeof(address_));

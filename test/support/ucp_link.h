@@ -63,11 +63,17 @@ private:
     ucs_status_t status_;
 };
 
+/// The GPU on which ucp_mem_map puts new ROCm memory; nothing if it fails.
+std::optional<int> gpu_of_new_memory(const context &owner);
+
 class remote_region {
 public:
     remote_region(ucp_ep_h ep, const std::string &packed);
     remote_region(const remote_region &) = delete;
     ~remote_region() { ucp_rkey_destroy(key_); }
+
+    uint64_t address() const { return address_; }
+    ucp_rkey_h key() const { return key_; }
 
     /// Each returns a request for worker::wait.
     void *put(const void *from, size_t length, size_t offset = 0,
@@ -146,6 +152,8 @@ public:
     /// With each operation in turn.
     void transfer_all(const memory &mine, size_t offset, size_t length,
                       std::optional<route> expected);
+    /// Only moves it.
+    void move(operation which, char *address, size_t length);
 
     rank &self;
     context ucp;
@@ -153,8 +161,6 @@ public:
     std::vector<ucp_ep_h> eps;
 
 private:
-    void move(operation which, char *address, size_t length);
-
     const bool stages_gets_;
     uint64_t transfers_ = 0;
     bool abandoned_ = false;

@@ -34,7 +34,8 @@ uct_component_h find_component(const std::string &name)
     return found;
 }
 
-domain::domain(const std::string &name) : component_(find_component(name))
+domain::domain(const std::string &component, const std::string &name)
+    : component_(find_component(component))
 {
     if (component_ == nullptr) {
         give_up("UCX has no domain " + name);
@@ -158,7 +159,8 @@ uct_rkey_t unpacked_key::get() const
     return bundle_.rkey;
 }
 
-transport::transport(const domain &owner, const std::string &name)
+transport::transport(const domain &owner, const std::string &name,
+                     const char *device)
 {
     require(ucs_async_context_create(UCS_ASYNC_MODE_THREAD_SPINLOCK, &async_),
             "create an async context");
@@ -170,8 +172,7 @@ transport::transport(const domain &owner, const std::string &name)
                         UCT_IFACE_PARAM_FIELD_ERR_HANDLER |
                         UCT_IFACE_PARAM_FIELD_ERR_HANDLER_ARG;
     params.open_mode = UCT_IFACE_OPEN_MODE_DEVICE;
-    params.mode.device = {name.c_str(),
-                          name == "rocm_copy" ? "rocm_cpy" : "rocm_ipc"};
+    params.mode.device = {name.c_str(), device};
     params.err_handler_arg = this;
     params.err_handler = [](void *self, uct_ep_h, ucs_status_t status) {
         static_cast<transport *>(self)->failures.push_back(status);
@@ -236,6 +237,26 @@ void transport::connect(const std::string &address)
     params.iface_addr = reinterpret_cast<const uct_iface_addr_t *>(
         &address[attr_.device_addr_len]);
     require(uct_ep_create(&params, &ep_), "uct_ep_create");
+}
+
+void transport::connect_to_itself()
+{
+    const std::string own = address();
+    if ((attr_.cap.flags & UCT_IFACE_FLAG_CONNECT_TO_IFACE) != 0) {
+        connect(own);
+        return;
+    }
+    uct_ep_params_t params{};
+    params.field_mask = UCT_EP_PARAM_FIELD_IFACE;
+    params.iface = iface_;
+    require(uct_ep_create(&params, &ep_), "uct_ep_create");
+    std::string bytes(attr_.ep_addr_len, '\0');
+    auto *ep_address = reinterpret_cast<uct_ep_addr_t *>(bytes.data());
+    require(uct_ep_get_address(ep_, ep_address), "get an endpoint's address");
+    require(uct_ep_connect_to_ep(
+                ep_, reinterpret_cast<const uct_device_addr_t *>(own.data()),
+                ep_address),
+            "uct_ep_connect_to_ep");
 }
 
 void transport::disconnect()

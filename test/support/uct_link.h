@@ -19,7 +19,11 @@ struct query_answer : uct_md_mem_attr_t {
 
 class domain {
 public:
-    explicit domain(const std::string &name = "rocm_dmabuf");
+    explicit domain(const std::string &name = "rocm_dmabuf")
+        : domain(name, name)
+    {
+    }
+    domain(const std::string &component, const std::string &name);
     domain(const domain &) = delete;
     ~domain();
 
@@ -74,6 +78,11 @@ public:
 
     ucs_status_t status() const { return status_; }
     uct_rkey_t get() const;
+    ucs_status_t pointer_to(const void *remote, void *&local)
+    {
+        return uct_rkey_ptr(component_, &bundle_,
+                            reinterpret_cast<uintptr_t>(remote), &local);
+    }
 
 private:
     uct_component_h component_;
@@ -88,10 +97,15 @@ struct completion : uct_completion_t {
     }
 };
 
-/// An interface of rocm_copy or rocm_ipc, on a worker of its own.
+/// An interface, on a worker of its own.
 class transport {
 public:
-    transport(const domain &owner, const std::string &name);
+    /// Of rocm_copy or rocm_ipc.
+    transport(const domain &owner, const std::string &name)
+        : transport(owner, name, name == "rocm_copy" ? "rocm_cpy" : "rocm_ipc")
+    {
+    }
+    transport(const domain &owner, const std::string &name, const char *device);
     transport(const transport &) = delete;
     ~transport();
 
@@ -104,6 +118,8 @@ public:
     std::string address() const;
     bool reaches(const std::string &address) const;
     void connect(const std::string &address);
+    /// Also for a transport that connects one endpoint to another.
+    void connect_to_itself();
     void disconnect();
 
     ucs_status_t start(operation which, const void *local, size_t length,

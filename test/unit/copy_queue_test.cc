@@ -44,6 +44,29 @@ TEST_F(copy_queue, retires_in_order_and_only_what_has_finished)
     EXPECT_EQ(to, "a...ef..");
 }
 
+TEST_F(copy_queue, shares_a_bounded_number_of_signals_with_the_others)
+{
+    constexpr size_t capacity = rocm::signal_pool::capacity;
+    std::deque<rocm::copy_queue> queues;
+    const auto fill = [&](rocm::copy_queue &queue) {
+        for (size_t i = 0; i < capacity / 2; ++i) {
+            queue.post(piece(0, 1));
+        }
+    };
+    for (int i = 0; i < 5; ++i) {
+        fill(queues.emplace_back(rocr.hsa, capacity / 2));
+    }
+    EXPECT_EQ(rocr.signals(), capacity + queues.size());
+    for (rocm::copy_queue &each : queues) {
+        each.wait_for(each.last_ticket());
+    }
+    // The one that came last is not left short for good.
+    fill(queues.back());
+    EXPECT_EQ(rocr.queued().size(), capacity / 2);
+    queues.clear();
+    EXPECT_EQ(rocr.signals(), 0U);
+}
+
 TEST_F(copy_queue, joins_neighbours_of_one_allocation_behind_a_busy_engine)
 {
     rocm::copy_queue queue(rocr.hsa, 8);

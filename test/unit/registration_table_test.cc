@@ -49,12 +49,14 @@ TEST(registration_table, leaves_removed_and_forgotten_holds_alone)
         table.add(1, each);
     }
     int ended = 0;
-    table.remove(1, holds[0], [&] { ++ended; });
+    const auto end = [&] { return ++ended != 0; };
+    table.remove(1, holds[0], end);
+    table.remove(1, holds[2], [] { return false; });
     table.forget_if(
         [&](nic::registration &each) { return &each == &holds[1]; });
     EXPECT_EQ(table.revoke(1).revoked, 1U);
     EXPECT_EQ(holds[2].revocations, 1);
-    table.remove(1, holds[2], [&] { ++ended; });
+    table.remove(1, holds[2], end);
     EXPECT_EQ(ended, 2) << "a revoked handle is still deregistered";
 }
 
@@ -69,7 +71,7 @@ TEST(registration_table, makes_a_free_wait_for_another_threads_deregistration)
         table.remove(1, only, [&] {
             ending.set_value();
             std::this_thread::sleep_for(std::chrono::milliseconds(50));
-            ended = true;
+            return ended = true;
         });
     });
     ending.get_future().wait();

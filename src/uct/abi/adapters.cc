@@ -29,7 +29,8 @@ reg_params copy_of(const reg_params &params)
     return copy;
 }
 
-std::array<any_op, table_room> fitted(const iface_callbacks &callbacks)
+std::array<any_op, table_room> fitted(const iface_callbacks &callbacks,
+                                      device_ep_op device_ep)
 {
     auto table = refusing_table<std::array<any_op, table_room>>();
     table[ucx_layout.iface_estimate_perf] =
@@ -41,7 +42,61 @@ std::array<any_op, table_room> fitted(const iface_callbacks &callbacks)
     if (const std::optional<size_t> slot = ucx_layout.iface_query_v2) {
         table[*slot] = cast_op<any_op>(ucx.uct_iface_base_query_v2);
     }
+    if (const auto slot = ucx_layout.ep_get_device_ep;
+        slot && device_ep != nullptr) {
+        table[*slot] = cast_op<any_op>(device_ep);
+    }
     return table;
+}
+
+void add_device_api(md_table &ops, mem_elem_pack_op pack,
+                    mem_elem_release_op release)
+{
+    if (ucx_layout.ep_get_device_ep) {
+        ops.later[0] = cast_op<any_op>(pack);
+        ops.later[1] = cast_op<any_op>(release);
+    }
+}
+
+// Older headers lack both names. The member lies in what was padding.
+void add_device_api(uct_iface_attr_t &attr)
+{
+    constexpr uint64_t device_ep_flag = uint64_t{1} << 55;
+    constexpr size_t ctl_device =
+        offsetof(uct_iface_attr_t, dev_num_paths) + sizeof(attr.dev_num_paths);
+    static_assert(ctl_device < sizeof(attr));
+    if (ucx_layout.ep_get_device_ep) {
+        attr.cap.flags |= device_ep_flag;
+        reinterpret_cast<ucs_sys_device_t *>(&attr)[ctl_device] =
+            UCS_SYS_DEVICE_ID_UNKNOWN;
+    }
+}
+
+constructed_iface::constructed_iface(abi::md *domain, uct_worker_h worker,
+                                     const uct_iface_params_t &params,
+                                     const iface_config &config,
+                                     any_op *internal)
+    : base_iface{}
+{
+    // Only a UCX that keeps statistics reads the last two arguments.
+    using constructor = ucs_status_t (*)(
+        void *, ucs_class_t *, int *, const uct_iface_ops_t *, any_op *,
+        abi::md *, uct_worker_h, const uct_iface_params_t *,
+        const iface_config *, void *, const char *);
+    ucs_class_t *const type = ucx.uct_base_iface_t_class;
+    const auto ops = refusing_table<uct_iface_ops_t>();
+    const bool has_parent =
+        (params.field_mask & UCT_IFACE_PARAM_FIELD_STATS_ROOT) != 0;
+    int constructed = 1;
+    const ucs_status_t status = cast_op<constructor>(type->init)(
+        &super, type, &constructed, &ops, internal, domain, worker, &params,
+        &config, has_parent ? params.stats_root : nullptr,
+        domain->component->name);
+    if (status != UCS_OK) {
+        throw error(status == UCS_ERR_NO_MEMORY ? error_kind::no_memory
+                                                : error_kind::invalid_argument,
+                    std::string("UCX says: ") + ucx.ucs_status_string(status));
+    }
 }
 
 // UCX's default estimate copies an interface's attributes into the struct,
@@ -81,10 +136,10 @@ void replace_bandwidth(perf_attr &attr, double bandwidth)
     attr.bandwidth = {bandwidth, 0};
 }
 
-ucm_event_t event_of_unknown_memory(void *address, size_t size)
+ucm_event_t event_of_memory(void *address, size_t size, unsigned type)
 {
-    const memory_event fields{address, size, ucx_layout.unknown_memory_type,
-                              UCS_SYS_DEVICE_ID_UNKNOWN, mem_flag_registrable};
+    const memory_event fields{address, size, type, UCS_SYS_DEVICE_ID_UNKNOWN,
+                              mem_flag_registrable};
     ucm_event_t event{};
     static_assert(sizeof(fields) <= sizeof(event));
     std::memcpy(&event, &fields, sizeof(fields));

@@ -100,6 +100,28 @@ rkey_unpack_op fitted()
                                                : Unpack;
 }
 
+/// For one that stands in front of UCX's own, and passes the parameters on.
+template <rkey_unpack_with_params Unpack>
+rkey_unpack_op fitted_with_params()
+{
+    const rkey_unpack_op older = [](component *owner, const void *key,
+                                    uct_rkey_t *rkey, void **handle) {
+        return Unpack(owner, key, nullptr, rkey, handle);
+    };
+    return ucx_layout.rkey_unpack_takes_params ? cast_op<rkey_unpack_op>(Unpack)
+                                               : older;
+}
+
+inline ucs_status_t call_unpack(rkey_unpack_op unpack, component *owner,
+                                const void *key, const void *params,
+                                uct_rkey_t *rkey, void **handle)
+{
+    return ucx_layout.rkey_unpack_takes_params
+               ? cast_op<rkey_unpack_with_params>(unpack)(owner, key, params,
+                                                          rkey, handle)
+               : unpack(owner, key, rkey, handle);
+}
+
 inline md_attr_tail &tail_of(md_attr &attr, const layout &seen = ucx_layout)
 {
     return *reinterpret_cast<md_attr_tail *>(reinterpret_cast<char *>(&attr) +
@@ -113,7 +135,25 @@ void set_defaults(md_attr &attr);
 reg_params copy_of(const reg_params &params);
 
 /// The table that base_iface::internal_ops points to.
-std::array<any_op, table_room> fitted(const iface_callbacks &callbacks);
+std::array<any_op, table_room> fitted(const iface_callbacks &callbacks,
+                                      device_ep_op device_ep = nullptr);
+
+/// Each does nothing unless the device API serves ROCm.
+void add_device_api(md_table &ops, mem_elem_pack_op pack,
+                    mem_elem_release_op release);
+void add_device_api(uct_iface_attr_t &attr);
+
+/// An interface that UCX's own constructor has set up, as UCX's functions
+/// expect. Its operations refuse until they are replaced.
+class constructed_iface : public base_iface {
+public:
+    /// `internal` must outlive it.
+    constructed_iface(abi::md *domain, uct_worker_h worker,
+                      const uct_iface_params_t &params,
+                      const iface_config &config, any_op *internal);
+    constructed_iface(const constructed_iface &) = delete;
+    ~constructed_iface() { ucx.uct_base_iface_t_class->cleanup(&super); }
+};
 
 /// Fills in what UCX asks for.
 ucs_status_t set_estimate(perf_attr &attr, double overhead, double latency,
@@ -131,8 +171,7 @@ bool asks_for_path(const perf_attr &attr);
 /// keeps its part of it.
 void replace_bandwidth(perf_attr &attr, double bandwidth);
 
-/// An event about memory whose type UCP is to ask mem_query for.
-ucm_event_t event_of_unknown_memory(void *address, size_t size);
+ucm_event_t event_of_memory(void *address, size_t size, unsigned type);
 
 size_t config_field_size(const layout &seen);
 

@@ -44,6 +44,7 @@
     X(ucs_config_sscanf_string)                                                \
     X(ucs_config_sscanf_table)                                                 \
     X(ucs_config_sscanf_ternary)                                               \
+    X(ucs_config_sscanf_ternary_auto)                                          \
     X(ucs_config_sscanf_time)                                                  \
     X(ucs_config_sscanf_uint)                                                  \
     X(ucs_config_sscanf_ulunits)                                               \
@@ -56,8 +57,10 @@
     X(ucs_topo_sys_device_bdf_name)                                            \
     X(ucs_topo_sys_device_set_name)                                            \
     X(ucs_vfs_obj_add_ro_file)                                                 \
+    X(uct_component_query)                                                     \
     X(uct_iface_open)                                                          \
     X(uct_md_query)                                                            \
+    X(uct_release_tl_resource_list)                                            \
     X(uct_worker_progress_register_safe)                                       \
     X(uct_worker_progress_unregister_safe)
 
@@ -70,6 +73,7 @@
     X(ucm_reloc_modify)                                                        \
     X(uct_base_iface_estimate_perf)                                            \
     X(uct_base_iface_is_reachable)                                             \
+    X(uct_base_iface_t_class)                                                  \
     X(uct_base_rkey_compare)                                                   \
     X(uct_components_list)                                                     \
     X(uct_iface_config_table)                                                  \

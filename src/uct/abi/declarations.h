@@ -9,6 +9,7 @@
 #include <ucs/config/parser.h>
 #include <ucs/datastruct/list.h>
 #include <ucs/datastruct/string_buffer.h>
+#include <ucs/type/class.h>
 #include <uct/api/uct.h>
 
 #include <array>
@@ -63,6 +64,8 @@ struct md_attr_tail {
 };
 inline constexpr uint64_t md_flag_invalidate_rma = 1 << 11;
 inline constexpr uint64_t md_flag_invalidate_amo = 1 << 12;
+/// Older releases ignore it.
+inline constexpr uint64_t md_flag_memtype_copy = 1 << 13;
 
 /// uct_md_mem_attr_v2_t. Its last member exists if the mask asks for it.
 struct mem_attr {
@@ -158,7 +161,8 @@ struct component {
     ucs_status_t (*md_open)(component *, const char *, const void *, md **);
     any_op cm_open;
     rkey_unpack_op rkey_unpack;
-    any_op rkey_ptr;
+    ucs_status_t (*rkey_ptr)(component *, uct_rkey_t, void *, uint64_t,
+                             void **);
     ucs_status_t (*rkey_release)(component *, uct_rkey_t, void *);
     ucs_status_t (*rkey_compare)(component *, uct_rkey_t, uct_rkey_t,
                                  const void *, int *);
@@ -260,14 +264,32 @@ struct iface_callbacks {
     int (*ep_is_connected)(uct_ep_h, const connected_params *);
 };
 
-/// uct_base_iface_t. Past its head it varies with UCX's build options, and a
-/// transport without active messages may leave it zeroed.
+/// As much as any release's uct_iface_internal_ops_t has. An RDMA transport's
+/// table goes on with more of its own.
+using internal_ops = std::array<any_op, 16>;
+
+/// uct_ep_put_sgl_zcopy_func_t
+using put_sgl_op = ucs_status_t (*)(uct_ep_h, void *const *, const size_t *,
+                                    const uct_mem_h *, const uint64_t *,
+                                    const uct_rkey_t *, const size_t *,
+                                    const size_t *, size_t, uct_completion_t *);
+
+/// uct_base_iface_t. Past its head it varies with UCX's build options, so only
+/// UCX's own constructor can fill it in.
 struct base_iface {
     uct_iface_t super;
     void *internal_ops;
     struct md *md;
     char rest[1536];
 };
+
+// The device API, as it has served ROCm since 1.23. A kernel reads a byte that
+// names the transport, and adds an offset to the peer's address.
+inline constexpr uint8_t device_tl_rocm_ipc = 3;
+using device_ep_op = ucs_status_t (*)(uct_ep_h, void **);
+using mem_elem_pack_op = ucs_status_t (*)(md *, uct_mem_h, uct_rkey_t,
+                                          ptrdiff_t *, void **);
+using mem_elem_release_op = void (*)(md *, void *);
 
 /// ucp_am_handler_t
 struct am_handler {
@@ -328,6 +350,7 @@ struct private_symbols {
     ucs_list_link_t *uct_components_list = nullptr;
     ucs_list_link_t *ucm_event_installer_list = nullptr;
     ucs_config_field_t *uct_iface_config_table = nullptr;
+    ucs_class_t *uct_base_iface_t_class = nullptr;
 
     ucs_status_t (*uct_md_query_single_md_resource)(component *,
                                                     uct_md_resource_desc_t **,

@@ -10,8 +10,6 @@
 #include "uct/abi/adapters.h"
 #include "uct/abi/spy.h"
 
-#include <ucs/type/class.h>
-
 #include <algorithm>
 #include <cstring>
 
@@ -53,6 +51,7 @@ public:
         registration();
         memory_queries();
         interface_operations();
+        device_api();
         estimates();
         settings();
         memory_types();
@@ -264,14 +263,14 @@ private:
                      &nothing_asked);
         });
         const size_t slot = made ? made->slot : table_room;
-        expect(slot < table_room, "uct_iface_internal_ops_t");
+        expect(slot < std::tuple_size_v<internal_ops>,
+               "uct_iface_internal_ops_t");
         return slot;
     }
 
     void interface_operations()
     {
-        expect(symbol<ucs_class_t>("uct_base_iface_t_class")->size <=
-                   sizeof(base_iface),
+        expect(bound_.uct_base_iface_t_class->size <= sizeof(base_iface),
                "uct_base_iface_t");
         seen_.iface_estimate_perf = slot_behind("uct_iface_estimate_perf");
         seen_.iface_is_reachable_v2 = slot_behind("uct_iface_is_reachable_v2");
@@ -279,6 +278,33 @@ private:
         if (libuct_.find("uct_iface_query_v2") != nullptr) {
             expect(bound_.uct_iface_base_query_v2 != nullptr, "iface_query_v2");
             seen_.iface_query_v2 = slot_behind("uct_iface_query_v2");
+        }
+        if (libuct_.find("uct_ep_put_sgl_zcopy") != nullptr) {
+            seen_.ep_put_sgl_zcopy = slot_behind("uct_ep_put_sgl_zcopy", true);
+        }
+    }
+
+    // UCX gained this function a week after its kernels had learnt ROCm.
+    // https://github.com/openucx/ucx/pull/11730
+    void device_api()
+    {
+        mem_elem_release_op release = nullptr;
+        if (!libuct_.bind("uct_md_mem_elem_release", release)) {
+            return;
+        }
+        auto *pack = symbol<std::remove_pointer_t<mem_elem_pack_op>>(
+            "uct_md_mem_elem_pack");
+        ptrdiff_t offset = 0;
+        void *handle = nullptr;
+        const auto packed =
+            watch([&] { pack(&domain_, nullptr, 0, &offset, &handle); });
+        const auto released = watch([&] { release(&domain_, this); });
+        // Any other form only leaves the device API out.
+        constexpr size_t first = sizeof(md_ops) / sizeof(any_op);
+        if (packed && packed->slot == first && packed->passes(3, &offset) &&
+            packed->passes(4, static_cast<void *>(&handle)) && released &&
+            released->slot == first + 1 && released->passes(1, this)) {
+            seen_.ep_get_device_ep = slot_behind("uct_ep_get_device_ep", true);
         }
     }
 

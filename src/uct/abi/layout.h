@@ -23,6 +23,9 @@ struct layout {
     size_t iface_is_reachable_v2 = 0;
     size_t ep_is_connected = 0;
     std::optional<size_t> iface_query_v2;
+    std::optional<size_t> ep_put_sgl_zcopy;
+    /// Only if the device API serves ROCm.
+    std::optional<size_t> ep_get_device_ep;
 };
 
 /// Only with `perf_attr_has_path` does the member mean that.

@@ -38,6 +38,13 @@ ucs_status_t query(abi::md *md, abi::md_attr *attr) noexcept
     abi::set_defaults(*attr);
     abi::md_attr_tail &tail = abi::tail_of(*attr);
     attr->flags = UCT_MD_FLAG_REG | UCT_MD_FLAG_ALLOC;
+    // For an endpoint that handles errors, UCP takes only lanes whose keys can
+    // be invalidated. Only this worker can use ours, so there is nothing to do.
+    // To anybody else, the flags would promise keys that are unique.
+    if (patches::ucp_is_asking()) {
+        domain_of(md).claims_invalidation = true;
+        attr->flags |= invalidation_flags;
+    }
     attr->max_alloc = SIZE_MAX;
     // Without host memory, UCP finds no lane for its staging endpoint.
     attr->reg_mem_types = rocm_memory | host_memory;
@@ -80,7 +87,8 @@ ucs_status_t answer(copy_domain &domain, uintptr_t address, size_t length,
         return UCS_ERR_INVALID_ADDR;
     }
     domain.nics->announce();
-    shared.unlinked_peer.note_gpu_memory();
+    shared.unreached_peer.note_gpu_memory();
+    shared.current_gpu.note_use(range->first);
     const uint64_t wanted = attr.field_mask;
     if ((wanted & UCT_MD_MEM_ATTR_FIELD_MEM_TYPE) != 0) {
         attr.mem_type = UCS_MEMORY_TYPE_ROCM;
@@ -95,7 +103,8 @@ ucs_status_t answer(copy_domain &domain, uintptr_t address, size_t length,
         attr.alloc_length = range->end - range->first.base;
     }
     if ((wanted & abi::mem_attr_field_mem_flags) != 0) {
-        attr.mem_flags = nic::is_registrable(*domain.nics, *range)
+        attr.mem_flags = nic::is_registrable(*domain.nics, *range,
+                                             {address, address + length})
                              ? abi::mem_flag_registrable
                              : 0;
     }
@@ -133,7 +142,8 @@ ucs_status_t allocate(plugin &shared, size_t length, void *&address,
         throw error(error_kind::unsupported,
                     "GPU memory has no fixed addresses");
     }
-    const rocm::gpu &owner = shared.devices.gpu_of(device);
+    const rocm::gpu &owner =
+        *shared.devices.gpu_of(device, &shared.current_gpu.get());
     auto handle = std::make_unique<copy_memh>();
     handle->owned = rocm::allocate(shared.runtime.hsa, owner.pool, length);
     // Our own calls bypass the hooks. The deallocation callback sees the free.
@@ -199,23 +209,9 @@ ucs_status_t mem_reg(abi::md *md, void *pointer, size_t length,
 
 ucs_status_t mem_dereg(abi::md *md, const abi::dereg_params *params) noexcept
 {
-    return mem_free(md, params->memh);
-}
-
-// Both ends of a copy are in this process, so a key has nothing to carry.
-ucs_status_t mkey_pack(abi::md * /*md*/, uct_mem_h /*memh*/, void * /*address*/,
-                       size_t /*length*/, const abi::pack_params * /*params*/,
-                       void * /*key*/) noexcept
-{
-    return UCS_OK;
-}
-
-ucs_status_t rkey_unpack(abi::component * /*component*/, const void * /*key*/,
-                         uct_rkey_t *rkey, void **handle) noexcept
-{
-    *rkey = 0;
-    *handle = nullptr;
-    return UCS_OK;
+    return invalidates(*params) && !domain_of(md).claims_invalidation
+               ? UCS_ERR_UNSUPPORTED
+               : deregister<mem_free>(md, params);
 }
 
 abi::md_table make_ops()
@@ -226,9 +222,9 @@ abi::md_table make_ops()
     ops.mem_alloc = abi::fitted<mem_alloc>();
     ops.mem_free = unless_forked<mem_free>;
     ops.mem_reg = mem_reg;
-    ops.mem_dereg = unless_forked<mem_dereg>;
+    ops.mem_dereg = mem_dereg;
     ops.mem_query = mem_query;
-    ops.mkey_pack = mkey_pack;
+    ops.mkey_pack = pack_no_key;
     ops.detect_memory_type = detect_memory_type;
     return ops;
 }
@@ -239,6 +235,15 @@ path::mode mode_of(ucs_ternary_auto_value_t setting)
         return path::mode::yes;
     }
     return setting == UCS_NO ? path::mode::no : path::mode::try_first;
+}
+
+// Unless keys can be hidden, a range that UCX can stage stays staged, since a
+// peer may lack the plugin.
+bool spares_other_peers(const plugin &shared)
+{
+    return shared.spans == span_mode::automatic &&
+           !patches::patch_ucp_keys(shared.spans) &&
+           read_ucp_settings().newer_protocols;
 }
 
 ucs_status_t md_open(abi::component *component, const char * /*name*/,
@@ -258,7 +263,8 @@ ucs_status_t md_open(abi::component *component, const char * /*name*/,
         std::unique_ptr<copy_domain> made(new copy_domain{
             {&ops, component},
             shared,
-            std::make_shared<nic::router>(shared.memory, shared.nics, mode),
+            std::make_shared<nic::router>(shared.memory, shared.nics, mode,
+                                          spares_other_peers(shared)),
             mode != path::mode::no && shared.runtime.exports_dmabuf});
         patches::patch_ucp();
         shared.nics.domain_opened(made->nics);
@@ -292,7 +298,6 @@ void publish_counters(abi::md *md) noexcept
 void define_copy_component(abi::component &component, abi::tl &transport)
 {
     component.md_open = md_open;
-    component.rkey_unpack = abi::fitted<rkey_unpack>();
     component.md_config = domain_table();
     component.md_vfs_init = publish_counters;
     transport.iface_open = open_interface<copy_interface, copy_settings>;

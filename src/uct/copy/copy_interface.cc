@@ -24,6 +24,11 @@ constexpr double vram_bandwidth = 200e9;
 constexpr double contended_bandwidth = 4e9;
 // UCP stages through short operations of about this size.
 constexpr double bcopy_size = 8192;
+// With UCX_RMA_PPLN_ENABLE, each staged put or get holds a fragment of 512 KiB
+// from the moment that it is posted, however small it is. Priced as so many
+// short operations, a fragment is taken only for a block that fills much of it.
+// https://github.com/openucx/ucx/blob/v1.22.0/src/ucp/rndv/rndv_mtype.inl#L55
+constexpr double fragment_price = 32;
 
 template <direction Way, typename Buffer>
 ucs_status_t ep_short(uct_ep_h ep, Buffer *buffer, unsigned length,
@@ -68,7 +73,8 @@ copy_interface::copy_interface(abi::md *domain, uct_worker_h worker,
                                const copy_settings &settings)
     : interface(domain, worker, params, settings.transport,
                 {settings.d2h_thresh, settings.h2d_thresh}),
-      cpu_limits_{settings.d2h_thresh, settings.h2d_thresh}
+      cpu_limits_{settings.d2h_thresh, settings.h2d_thresh},
+      pipelines_rma_(read_ucp_settings().pipelines_rma)
 {
     // UCP's staging protocols take UCS_ERR_NO_RESOURCE for a failure.
     // https://github.com/openucx/ucx/blob/v1.22.0/src/ucp/rndv/rndv_mtype.inl#L162
@@ -133,10 +139,11 @@ cost copy_interface::estimate(const abi::perf_attr &operation)
                 bcopy_size / engine_time};
     }
     const double link = shared_.links.host_bandwidth(device.location);
-    return {submit_time, latency_,
-            static_cast<copy_domain *>(md)->nics->any_direct()
-                ? std::min(link, contended_bandwidth)
-                : link};
+    if (!static_cast<copy_domain *>(md)->nics->any_direct()) {
+        return {submit_time, latency_, link};
+    }
+    return {pipelines_rma_ ? fragment_price * engine_time : submit_time,
+            latency_, std::min(link, contended_bandwidth)};
 }
 
 void copy_interface::get_address(void *address) const
@@ -178,6 +185,7 @@ rocm::place copy_interface::locate_remote(endpoint & /*ep*/,
 
 void copy_interface::copy_short(const transfer &wanted)
 {
+    trace(wanted);
     wait_for_fence();
     // The local buffer is nearly always host memory, which only ROCr, under
     // its global lock, could confirm.

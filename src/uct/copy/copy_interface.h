@@ -11,6 +11,7 @@ struct copy_domain : abi::md {
     plugin &shared;
     std::shared_ptr<nic::router> nics;
     bool offers_dmabuf;
+    bool claims_invalidation = false;
     rocm::spare_descriptors spare{};
 };
 
@@ -46,6 +47,7 @@ private:
                               operation &started) override;
 
     const rocm::copier::limits cpu_limits_;
+    const bool pipelines_rma_;
     uint64_t address_ = 0;
     bool awaits_staging_endpoint_ = false;
 };

@@ -27,7 +27,8 @@ void report_overdue_importer()
     static std::atomic<bool> warned{false};
     PLUGIN_LOG(warned.exchange(true) ? UCS_LOG_LEVEL_DIAG : UCS_LOG_LEVEL_WARN,
                "a process of this machine has not let go of freed GPU memory "
-               "within %d ms, so that comes back only when it runs again",
+               "within %d ms, so that comes back only when it runs again or "
+               "releases its pointers",
                static_cast<int>(share::release_timeout.count()));
 }
 
@@ -58,12 +59,12 @@ ucs_status_t query(abi::md * /*md*/, abi::md_attr *attr) noexcept
 {
     abi::set_defaults(*attr);
     abi::md_attr_tail &tail = abi::tail_of(*attr);
-    attr->flags = UCT_MD_FLAG_REG | UCT_MD_FLAG_NEED_RKEY |
-                  UCT_MD_FLAG_INVALIDATE | abi::md_flag_invalidate_rma |
-                  abi::md_flag_invalidate_amo;
+    attr->flags = UCT_MD_FLAG_REG | UCT_MD_FLAG_NEED_RKEY | invalidation_flags |
+                  abi::md_flag_memtype_copy;
     attr->reg_mem_types = rocm_memory;
     attr->cache_mem_types = rocm_memory;
-    tail.access_mem_types = rocm_memory;
+    // Host memory has no key here, so it can only be the local end.
+    tail.access_mem_types = rocm_memory | host_memory;
     tail.rkey_packed_size = sizeof(share::remote_key);
     return UCS_OK;
 }
@@ -89,19 +90,11 @@ ucs_status_t mem_reg(abi::md *md, void *pointer, size_t length,
     return guarded("mem_reg", body, failure_level(flags_of(*params)));
 }
 
-ucs_status_t acknowledge_dereg(abi::md * /*md*/,
-                               const abi::dereg_params *params) noexcept
-{
-    complete_invalidation(*params);
-    return UCS_OK;
-}
-
 // Every deregistration invalidates the key, and does so at once.
-ucs_status_t mem_dereg(abi::md *md, const abi::dereg_params *params) noexcept
+ucs_status_t withdraw(abi::md *md, uct_mem_h memh) noexcept
 {
-    exporter_of(md).withdraw(
-        *static_cast<const share::offered_key *>(params->memh));
-    return acknowledge_dereg(md, params);
+    exporter_of(md).withdraw(*static_cast<const share::offered_key *>(memh));
+    return UCS_OK;
 }
 
 ucs_status_t mkey_pack(abi::md * /*md*/, uct_mem_h memh, void *address,
@@ -163,7 +156,7 @@ ucs_status_t rkey_unpack(abi::component * /*component*/, const void *packed,
         if (!is_usable(*key)) {
             return UCS_ERR_UNREACHABLE;
         }
-        *rkey = rocm::address_of(new share::remote_key(*key));
+        *rkey = rocm::address_of(new unpacked_key{*key, {}});
         *handle = nullptr;
         return UCS_OK;
     });
@@ -176,13 +169,19 @@ ucs_status_t rkey_release(abi::component * /*component*/, uct_rkey_t rkey,
     return UCS_OK;
 }
 
-ucs_status_t rkey_compare(abi::component * /*component*/, uct_rkey_t left,
-                          uct_rkey_t right, const void * /*params*/,
+ucs_status_t rkey_compare(abi::component *component, uct_rkey_t left,
+                          uct_rkey_t right, const void *params,
                           int *order) noexcept
 {
-    *order =
-        std::memcmp(&key_of(left), &key_of(right), sizeof(share::remote_key));
-    return UCS_OK;
+    // UCX's own checks the parameters.
+    const ucs_status_t status =
+        ucx.uct_base_rkey_compare(component, left, right, params, order);
+    if (status == UCS_OK && left != right) {
+        const share::remote_key &first = key_of(left);
+        const share::remote_key &second = key_of(right);
+        *order = std::memcmp(&first, &second, sizeof(first));
+    }
+    return status;
 }
 
 abi::md_table make_ops()
@@ -191,8 +190,10 @@ abi::md_table make_ops()
     ops.close = unless_forked<close>;
     ops.query = query;
     ops.mem_reg = mem_reg;
-    ops.mem_dereg = by_process<mem_dereg, acknowledge_dereg>;
+    ops.mem_dereg = deregister<withdraw>;
     ops.mkey_pack = mkey_pack;
+    abi::add_device_api(ops, pack_device_element,
+                        unless_forked<release_device_element>);
     return ops;
 }
 
@@ -213,7 +214,8 @@ void define_ipc_component(abi::component &component, abi::tl &transport)
 {
     component.md_open = md_open;
     component.rkey_unpack = abi::fitted<rkey_unpack>();
-    component.rkey_release = rkey_release;
+    component.rkey_ptr = rkey_ptr;
+    component.rkey_release = unless_forked<rkey_release>;
     component.rkey_compare = rkey_compare;
     component.md_config = ipc_domain_table();
     transport.iface_open = open_interface<ipc_interface, ipc_settings>;

@@ -21,6 +21,8 @@ constexpr double submit_time = 0.5e-6;
 // the order of all of a GPU's links together, keeps NICs up to 400 Gb/s out.
 // https://github.com/openucx/ucx/blob/v1.22.0/src/ucp/proto/proto_multi.c#L392
 constexpr double bandwidth_beside_nics = 200e9;
+// And this one leaves the transfer to a NIC of 100 Gb/s.
+constexpr double host_bandwidth_beside_nics = 2.5e9;
 
 // UCX's own rocm_ipc accepts any peer whose device address is the bare system
 // id. Ours differs from that and from every other version's.
@@ -54,7 +56,7 @@ ipc_interface::ipc_interface(abi::md *domain, uct_worker_h worker,
       min_zcopy_(settings.min_zcopy)
 {
     static std::atomic<uint64_t> opened{0};
-    domain_.exporter->start_serving();
+    shared_.sockets.start_serving(*domain_.exporter, shared_.importer);
     address_ = {domain_.exporter->name(), ++opened};
     expects_host_memory_ = false;
     shared_.importer.cache().set_limits(*domain_.imports,
@@ -72,6 +74,7 @@ void ipc_interface::query(uct_iface_attr_t &attr) const
     interface::query(attr);
     attr.cap.put.min_zcopy = min_zcopy_;
     attr.cap.get.min_zcopy = min_zcopy_;
+    abi::add_device_api(attr);
     attr.device_addr_len = sizeof(uint64_t);
     attr.iface_addr_len = sizeof(iface_address);
     // These only rank the lanes at wire-up; protocols are chosen by `estimate`.
@@ -80,12 +83,19 @@ void ipc_interface::query(uct_iface_attr_t &attr) const
     attr.bandwidth.dedicated = bandwidth_beside_nics;
 }
 
-cost ipc_interface::estimate(const abi::perf_attr & /*operation*/)
+cost ipc_interface::estimate(const abi::perf_attr &operation)
 {
-    const double link =
-        shared_.links.peer_bandwidth(shared_.runtime.default_gpu().location);
+    const rocm::gpu_location ours = shared_.runtime.default_gpu().location;
     const bool beside_nics =
         domain_.nics != nullptr && domain_.nics->any_direct();
+    if (asks(operation, abi::perf_field_local_memory_type) &&
+        operation.local_memory_type == UCS_MEMORY_TYPE_HOST) {
+        // Each copy pins its host memory anew, where a NIC keeps it registered.
+        return {submit_time, latency_,
+                beside_nics ? host_bandwidth_beside_nics
+                            : shared_.links.host_bandwidth(ours)};
+    }
+    const double link = shared_.links.peer_bandwidth(ours);
     if (beside_nics && shared_.proximity.has_choice()) {
         return {submit_time, latency_, nic::rating_above_nics};
     }
@@ -111,13 +121,34 @@ ipc_interface::iface_address ipc_interface::read_address(const void *iface)
     return address;
 }
 
+std::string ipc_interface::warn_of(const std::string &reason,
+                                   const std::string &remedy)
+{
+    shared_.unreached_peer.raise(
+        "rocm_ipc is not used with a process of this machine, so GPU "
+        "memory takes a slower transport: " +
+        reason + ". " + remedy);
+    return reason;
+}
+
 std::optional<std::string> ipc_interface::obstacle_to(const void *device,
                                                       const void *iface)
 {
-    const uint64_t ours = device_address();
-    if (device == nullptr || iface == nullptr ||
-        std::memcmp(device, &ours, sizeof(ours)) != 0) {
-        return "another machine, or another implementation of rocm_ipc";
+    uint64_t place = 0;
+    if (device == nullptr || iface == nullptr) {
+        return "no address";
+    }
+    std::memcpy(&place, device, sizeof(place));
+    if (place == ucx.ucs_get_system_id()) {
+        return warn_of(
+            "it has UCX's own rocm_ipc",
+            "Give it the plugin, or set UCX_ROCM_DMABUF_IPC=n until it has it");
+    }
+    if (place != device_address()) {
+        return (place ^ device_address()) > UINT8_MAX
+                   ? "another machine"
+                   : warn_of("it has another version of the protocol",
+                             "Give both the same release of the plugin");
     }
     const iface_address theirs = read_address(iface);
     if (theirs.exporter == address_.exporter &&
@@ -128,21 +159,38 @@ std::optional<std::string> ipc_interface::obstacle_to(const void *device,
     if (!obstacle) {
         return std::nullopt;
     }
-    static std::atomic<bool> reported{false};
-    if (obstacle->gpus_unlinked) {
-        shared_.unlinked_peer.raise(
-            "rocm_ipc is not used with a process of this machine, so GPU "
-            "memory takes a slower transport: " +
-            obstacle->reason +
-            ". Let each process use both GPUs (ROCR_VISIBLE_DEVICES, device "
+    if (obstacle->cause == share::obstacle::gpus_unlinked) {
+        return warn_of(
+            obstacle->reason,
+            "Let each process use both GPUs (ROCR_VISIBLE_DEVICES, device "
             "cgroups), or give GPUs on PCIe a large BAR and a kernel with "
             "CONFIG_HSA_AMD_P2P=y");
-    } else if (!reported.exchange(true)) {
-        PLUGIN_LOG(UCS_LOG_LEVEL_INFO,
-                   "rocm_ipc cannot reach a process of this machine: %s",
-                   obstacle->reason.c_str());
     }
-    return obstacle->reason;
+    return warn_of(
+        obstacle->reason,
+        obstacle->cause == share::obstacle::absent
+            ? shared_.sockets.remedy()
+            : "Run both as one user, whom their user namespaces map");
+}
+
+void *ipc_interface::device_endpoint()
+{
+    const rocm::gpu &owner = shared_.current_gpu.get();
+    rocm::pool_buffer &kept = device_endpoints_[&owner];
+    if (!kept.valid()) {
+        constexpr size_t size = sizeof(abi::device_tl_rocm_ipc);
+        rocm::pool_buffer made =
+            rocm::allocate(shared_.runtime.hsa, owner.pool, size);
+        rocm::place from;
+        from.address = rocm::address_of(&abi::device_tl_rocm_ipc);
+        rocm::place to;
+        to.address = rocm::address_of(made.get());
+        to.memory = {to.address, size, rocm::next_allocation_id(), &owner,
+                     rocm::memory_kind::pool};
+        copier_.copy(to, from, size);
+        kept = std::move(made);
+    }
+    return kept.get();
 }
 
 bool ipc_interface::leads_to(const endpoint &ep, const void *iface) const

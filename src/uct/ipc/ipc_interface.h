@@ -21,6 +21,7 @@ public:
     std::optional<std::string> obstacle_to(const void *device,
                                            const void *iface) override;
     bool leads_to(const endpoint &ep, const void *iface) const override;
+    void *device_endpoint() override;
 
 private:
     struct iface_address {
@@ -29,6 +30,8 @@ private:
     };
 
     static iface_address read_address(const void *iface);
+    /// Returns the reason.
+    std::string warn_of(const std::string &reason, const std::string &remedy);
 
     void connect(endpoint &ep, const void *iface) override;
     rocm::place locate_remote(endpoint &ep, const transfer &wanted, size_t done,
@@ -41,6 +44,8 @@ private:
     const ipc_domain &domain_;
     const size_t min_zcopy_;
     iface_address address_{};
+    /// They say only which transport it is, so one serves all endpoints.
+    std::map<const rocm::gpu *, rocm::pool_buffer> device_endpoints_;
 };
 
 } // namespace rocm_dmabuf::uct

@@ -48,18 +48,16 @@ void supersede_event_installer()
         });
 }
 
-void unlist_in_tree_settings()
+void unlist_in_tree_settings(const char *name)
 {
     static ranked_mutex mutex;
     const lock_guard lock(mutex);
-    for (const char *name : {"rocm_cpy", "rocm_ipc"}) {
-        if (abi::component *in_tree =
-                abi::find_component(*ucx.uct_components_list, name)) {
-            unlist(in_tree->md_config);
-            abi::for_each_in<abi::tl>(in_tree->tl_list, [](abi::tl &transport) {
-                unlist(transport.config);
-            });
-        }
+    if (abi::component *in_tree =
+            abi::find_component(*ucx.uct_components_list, name)) {
+        unlist(in_tree->md_config);
+        abi::for_each_in<abi::tl>(in_tree->tl_list, [](abi::tl &transport) {
+            unlist(transport.config);
+        });
     }
 }
 

@@ -14,14 +14,17 @@ namespace {
 // mem_query each time: our index is as fast, and the answer can then depend on
 // the range and never goes stale.
 // https://github.com/openucx/ucx/blob/v1.22.0/src/ucp/core/ucp_context.h#L727
-ucm_event_t event_for(uintptr_t base, size_t size)
+ucm_event_t event_for(ucm_event_type_t type, uintptr_t base, size_t size)
 {
-    return abi::event_of_unknown_memory(rocm::pointer_to(base), size);
+    return abi::event_of_memory(rocm::pointer_to(base), size,
+                                type == UCM_EVENT_MEM_TYPE_ALLOC
+                                    ? abi::ucx_layout.unknown_memory_type
+                                    : unsigned{UCS_MEMORY_TYPE_ROCM});
 }
 
 void dispatch(ucm_event_type_t type, uintptr_t base, size_t size)
 {
-    ucm_event_t event = event_for(base, size);
+    ucm_event_t event = event_for(type, base, size);
     ucx.ucm_event_enter();
     ucx.ucm_event_dispatch(type, &event);
     ucx.ucm_event_leave();
@@ -66,7 +69,7 @@ void report_to_new_handler(abi::event_handler *handler) noexcept
 {
     if ((handler->events & UCM_EVENT_MEM_TYPE_ALLOC) != 0) {
         source->report_existing([&](uintptr_t base, size_t size) {
-            ucm_event_t event = event_for(base, size);
+            ucm_event_t event = event_for(UCM_EVENT_MEM_TYPE_ALLOC, base, size);
             handler->cb(UCM_EVENT_MEM_TYPE_ALLOC, &event, handler->arg);
         });
     }

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
-#include "nic/registration.h"
+#include "nic/key_table.h"
 #include "uct/abi/adapters.h"
 #include "uct/domain.h"
 #include "uct/patches/nic_handles.h"
@@ -62,78 +62,14 @@ ucs_status_t query(abi::md *domain, abi::md_attr *attr) noexcept
         attr->reg_mem_types &= ~rocm_memory;
         attr->reg_nonblock_mem_types &= ~rocm_memory;
     }
+    if (ops.nic.splits()) {
+        abi::tail_of(*attr).rkey_packed_size = sizeof(nic::table_key);
+    }
     if (ops.nic.hide_dmabuf) {
         attr->flags &= ~uint64_t{UCT_MD_FLAG_REG_DMABUF};
     }
     return status;
 }
-
-// UCX would ask for on-demand paging, which only host memory has.
-// https://github.com/openucx/ucx/blob/v1.22.0/src/uct/ib/base/ib_md.c#L624
-abi::reg_params without_paging(abi::reg_params params)
-{
-    params.flags = flags_of(params) & ~uint64_t{UCT_MD_MEM_FLAG_NONBLOCK};
-    return params;
-}
-
-/// Asks the NIC's own domain.
-class domain_request final : public nic::request {
-public:
-    domain_request(abi::md *domain, uintptr_t address, size_t length,
-                   const abi::reg_params &params)
-        : request(address, length), domain_(domain),
-          params_(without_paging(abi::copy_of(params)))
-    {
-        if ((params.field_mask & abi::reg_field_dmabuf_fd) != 0 &&
-            params.dmabuf_fd != UCT_DMABUF_FD_INVALID) {
-            const bool has_offset =
-                (params.field_mask & abi::reg_field_dmabuf_offset) != 0;
-            offered = {params.dmabuf_fd, has_offset ? params.dmabuf_offset : 0};
-        }
-    }
-
-    std::optional<error> by_dmabuf(dmabuf_place place) override
-    {
-        abi::reg_params params = params_;
-        params.flags = flags_of(params) | UCT_MD_MEM_FLAG_HIDE_ERRORS;
-        params.field_mask |= abi::reg_field_flags | dmabuf_fields;
-        params.dmabuf_fd = place.fd;
-        params.dmabuf_offset = place.offset;
-        // UCX has one status for every refusal, but leaves the cause in errno.
-        // https://github.com/openucx/ucx/blob/v1.22.0/src/uct/ib/base/ib_md.c#L481
-        errno = EIO;
-        if (attempt(params)) {
-            return std::nullopt;
-        }
-        return error(error_kind::invalid_argument,
-                     errno_error("the NIC refused ibv_reg_dmabuf_mr").what());
-    }
-
-    bool by_address() override
-    {
-        abi::reg_params params = params_;
-        params.field_mask &= ~dmabuf_fields;
-        return attempt(params);
-    }
-
-    /// Of the last attempt.
-    ucs_status_t status = UCS_OK;
-    uct_mem_h made = nullptr;
-
-private:
-    static constexpr uint64_t dmabuf_fields =
-        abi::reg_field_dmabuf_fd | abi::reg_field_dmabuf_offset;
-
-    bool attempt(const abi::reg_params &params)
-    {
-        status = routed(domain_).original->mem_reg(
-            domain_, rocm::pointer_to(address), length, &params, &made);
-        return status == UCS_OK;
-    }
-
-    abi::md *const domain_;
-    const abi::reg_params params_;
-};
 
 ucs_status_t register_memory(abi::md *domain, void *pointer, size_t length,
                              const abi::reg_params &params, uct_mem_h &memh)
@@ -148,11 +84,8 @@ ucs_status_t register_memory(abi::md *domain, void *pointer, size_t length,
     }
     ops.router->announce();
     require_within(*range, address, length);
-    domain_request wanted(domain, address, length, params);
-    if (nic::register_range(*ops.router, ops.nic, *range, wanted)) {
-        memh = ops.handles->adopt(wanted.made, range->first);
-    }
-    return wanted.status;
+    return ops.handles->register_range(*range, {address, address + length},
+                                       params, memh);
 }
 
 ucs_status_t mem_reg(abi::md *domain, void *address, size_t length,
@@ -184,8 +117,26 @@ ucs_status_t mkey_pack(abi::md *domain, uct_mem_h memh, void *address,
                        void *key) noexcept
 {
     return guarded("cannot pack a remote key", [&] {
-        return routed(domain).handles->pack(memh, address, length, params, key);
+        return routed(domain).handles->pack(memh, address, length, *params,
+                                            key);
     });
+}
+
+std::string obstacle_to_splitting(abi::md *domain, const uct_md_attr_t &claims,
+                                  const ucp_settings &settings)
+{
+    if (plugin::get().spans == span_mode::no) {
+        return "UCX_ROCM_DMABUF_SPANS=no; unset it";
+    }
+    if (settings.offloads_tags) {
+        return "the NIC matches tags, with one key; turn TM_ENABLE off";
+    }
+    const std::string other = transport_that_cannot_split(domain);
+    if (!other.empty() || claims.rkey_packed_size != sizeof(uint64_t)) {
+        return "the plugin cannot split the operations of " +
+               (other.empty() ? "this UCX" : other);
+    }
+    return {};
 }
 
 ucs_status_t take_over(abi::md *domain, const char *name)
@@ -214,7 +165,11 @@ ucs_status_t take_over(abi::md *domain, const char *name)
     ops->nic.name = name;
     ops->nic.claims_dmabuf = (claims.cap.flags & UCT_MD_FLAG_REG_DMABUF) != 0;
     ops->nic.claims_peermem = (claims.cap.reg_mem_types & rocm_memory) != 0;
-    ops->handles.emplace(domain, claims, shared.memory, shared.registrations);
+    const ucp_settings settings = read_ucp_settings();
+    ops->nic.obstacle = obstacle_to_splitting(domain, claims, settings);
+    ops->handles.emplace(nic_domain{domain, *ops->original, *router, ops->nic},
+                         claims, shared.registrations,
+                         settings.caches_without_limit);
     router->add(ops->nic);
     const nic::routed_nic &added = ops->nic;
     domain->ops = ops.release();

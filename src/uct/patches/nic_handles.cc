@@ -3,29 +3,27 @@
 
 #include "uct/patches/nic_handles.h"
 
+#include "nic/key_table.h"
+#include "nic/registrability.h"
+#include "uct/abi/adapters.h"
 #include "uct/domain.h"
-#include "util/error.h"
+#include "uct/patches/patches.h"
+#include "uct/spans/host_buffer.h"
+#include "uct/spans/span_handle.h"
 
-#include <array>
 #include <cstring>
 
 namespace rocm_dmabuf::uct::patches {
 namespace {
 
-constexpr uint32_t invalid_key = UINT32_MAX;
-// UCX uses the lowest eight.
-constexpr uint32_t flag_of_ours = 1U << 31;
-constexpr unsigned invalidating =
-    abi::pack_flag_invalidate_rma | abi::pack_flag_invalidate_amo;
-
-abi::nic_memh &head_of(uct_mem_h memh)
-{
-    return *static_cast<abi::nic_memh *>(memh);
-}
+using entry = nic_pieces::entry;
+using sharing = nic_pieces::sharing;
+using spans::span_handle;
 
 bool is_ours(uct_mem_h memh)
 {
-    return memh != nullptr && (head_of(memh).flags & flag_of_ours) != 0;
+    return memh != nullptr && (static_cast<abi::nic_memh *>(memh)->flags &
+                               span_handle::flag_ours) != 0;
 }
 
 bool is_ours(const abi::dereg_params &params)
@@ -34,153 +32,235 @@ bool is_ours(const abi::dereg_params &params)
            is_ours(params.memh);
 }
 
+abi::reg_params for_pieces(const abi::reg_params &given, bool keep_dmabuf)
+{
+    abi::reg_params params = abi::copy_of(given);
+    // A piece serves later ranges too; UCX gives a NIC every right anyway. And
+    // it would ask for on-demand paging, which only host memory has.
+    // https://github.com/openucx/ucx/blob/v1.22.0/src/uct/ib/base/ib_md.c#L624
+    params.flags = (flags_of(params) | UCT_MD_MEM_ACCESS_ALL) &
+                   ~uint64_t{UCT_MD_MEM_FLAG_NONBLOCK};
+    params.field_mask |= abi::reg_field_flags;
+    if ((params.field_mask & abi::reg_field_dmabuf_offset) == 0) {
+        params.dmabuf_offset = 0;
+    }
+    if (!keep_dmabuf || (params.field_mask & abi::reg_field_dmabuf_fd) == 0 ||
+        params.dmabuf_fd == UCT_DMABUF_FD_INVALID) {
+        params.field_mask &= ~dmabuf_fields;
+    }
+    return params;
+}
+
 } // namespace
 
-/// UCX's transports read the head for themselves, and nothing else.
-struct nic_handles::handle final : abi::nic_memh, nic::registration {
-    handle(nic_handles &owner, uct_mem_h made, uint64_t buffer)
-        : abi::nic_memh(head_of(made)), owner(owner), made(made), buffer(buffer)
+struct nic_handles::handle final : span_handle {
+    handle(nic_pieces &source, nic::extent range, const abi::reg_params &params)
+        : span_handle{{nic::invalid_key, nic::invalid_key,
+                       flag_ours | flag_several},
+                      {}},
+          source(source), range(range), params(params)
     {
-        flags |= flag_of_ours;
+    }
+    handle(const handle &) = delete;
+
+    ~handle()
+    {
+        tables.clear();
+        for (const auto &[index, each] : exclusive) {
+            source.release(*each);
+        }
+        for (entry *each : shared) {
+            source.release(*each, this);
+        }
     }
 
     static handle &of(uct_mem_h memh)
     {
-        return static_cast<handle &>(head_of(memh));
+        return *static_cast<handle *>(static_cast<abi::nic_memh *>(memh));
     }
 
-    // The NIC fails whatever is posted with these keys.
-    bool revoke() noexcept override
+    size_t index_of(const spans::local_piece &piece) const
     {
-        const lock_guard lock(owner.mutex_);
-        __atomic_store_n(&lkey, invalid_key, __ATOMIC_RELAXED);
-        __atomic_store_n(&rkey, invalid_key, __ATOMIC_RELAXED);
-        for (std::atomic<uint64_t> &key : packed) {
-            key = 0;
-        }
-        return owner.end(std::exchange(made, nullptr)) == UCS_OK;
+        return &piece - pieces.rows().data();
     }
 
-    nic_handles &owner;
-    uct_mem_h made; ///< null once revoked
-    const uint64_t buffer;
-    /// By the flags of the call, so that a rendezvous needs no lock for its
-    /// key.
-    std::array<std::atomic<uint64_t>, invalidating + 1> packed{};
+    nic_pieces &source;
+    const nic::extent range;
+    const abi::reg_params params;
+    std::vector<entry *> shared;
+
+    ranked_mutex mutex{lock_rank::nic_keys};
+    /// For the keys that may be invalidated, which no other handle can share.
+    std::map<size_t, entry *> exclusive;
+    /// By the flags of the call, since the keys differ with them.
+    std::map<unsigned, spans::host_buffer> tables;
 };
 
-nic_handles::nic_handles(abi::md *domain, const uct_md_attr_t &claims,
-                         rocm::tracker &memory, nic::registration_table &table)
-    : domain_(domain), original_(*domain->ops),
-      has_short_keys_(claims.rkey_packed_size == sizeof(uint64_t)),
+nic_handles::nic_handles(const nic_domain &domain, const uct_md_attr_t &claims,
+                         nic::registration_table &table, bool keeps_idle)
+    : domain_(domain),
       can_invalidate_((claims.cap.flags & UCT_MD_FLAG_INVALIDATE) != 0),
-      memory_(memory), table_(table)
+      pieces_(domain, claims, table, keeps_idle)
 {
 }
 
-// A handle that its owner has leaked must not reach a closed domain.
-nic_handles::~nic_handles()
+ucs_status_t nic_handles::register_range(const rocm::coverage &range,
+                                         nic::extent wanted,
+                                         const abi::reg_params &params,
+                                         uct_mem_h &memh)
 {
-    table_.forget_if([this](nic::registration &each) {
-        return &static_cast<handle &>(each).owner == this;
-    });
-}
-
-ucs_status_t nic_handles::end(uct_mem_h made) noexcept
-{
-    const abi::dereg_params params{abi::dereg_field_memh, 0, made, nullptr};
-    return original_.mem_dereg(domain_, &params);
-}
-
-uct_mem_h nic_handles::adopt(uct_mem_h made, const rocm::allocation &buffer)
-{
-    std::unique_ptr<handle> owned;
-    try {
-        owned = std::make_unique<handle>(*this, made, buffer.id);
-        table_.add(buffer.id, *owned);
-    } catch (const std::bad_alloc &) {
-        end(made);
-        throw;
+    const std::vector<nic::piece> pieces =
+        nic::pieces_for(domain_.router, domain_.nic, range, wanted);
+    const abi::reg_params each =
+        for_pieces(params, range.shape == rocm::coverage::one_buffer);
+    auto made =
+        std::make_unique<handle>(pieces_, wanted, for_pieces(params, false));
+    made->shared.reserve(pieces.size());
+    std::vector<spans::local_piece> rows;
+    rows.reserve(pieces.size());
+    for (const nic::piece &piece : pieces) {
+        entry *found = nullptr;
+        if (const ucs_status_t status =
+                pieces_.acquire(piece, wanted, sharing::shared, each, found)) {
+            return status;
+        }
+        made->shared.push_back(found);
+        rows.push_back({found->piece, found});
     }
-    // Another thread's free may have looked in the table a moment too early.
-    const auto there = memory_.find_known(buffer.base);
-    if (!there || there->id != buffer.id) {
-        table_.revoke(buffer.id);
-        throw error(error_kind::invalid_address,
-                    "GPU memory was freed while it was being registered");
+    made->pieces = nic::extent_list(std::move(rows));
+    if (pieces.size() == 1) {
+        pieces_.copy_keys(*made->shared.front(), *made);
+    } else {
+        split_operations();
     }
-    return static_cast<abi::nic_memh *>(owned.release());
+    memh = static_cast<abi::nic_memh *>(made.release());
+    return UCS_OK;
 }
 
-ucs_status_t nic_handles::deregister_in_child(const abi::dereg_params &params)
+ucs_status_t
+nic_handles::deregister_in_child(const abi::dereg_params &params) const
 {
-    return is_ours(params) ? UCS_OK : original_.mem_dereg(domain_, &params);
+    return is_ours(params) ? UCS_OK
+                           : domain_.original.mem_dereg(domain_.md, &params);
 }
 
 ucs_status_t nic_handles::deregister(const abi::dereg_params &params)
 {
     if (!is_ours(params)) {
-        std::unique_lock lock(mutex_, std::defer_lock);
+        std::unique_lock lock(pieces_.mutex, std::defer_lock);
         if (can_invalidate_) {
             lock.lock();
         }
-        return original_.mem_dereg(domain_, &params);
+        return domain_.original.mem_dereg(domain_.md, &params);
     }
-    // The caller's completion runs once our locks are released.
     handle &owned = handle::of(params.memh);
-    uct_completion_t ended{[](uct_completion_t *) {}, 1, UCS_OK};
-    abi::dereg_params inner = params;
-    inner.comp = &ended;
-    ucs_status_t status = UCS_OK;
-    table_.remove(owned.buffer, owned, [&] {
-        const lock_guard lock(mutex_);
-        if (owned.made != nullptr) {
-            inner.memh = owned.made;
-            status = original_.mem_dereg(domain_, &inner);
+    // Any deregistration destroys a piece's keys. UCX's own flag for that adds
+    // nothing, and is refused for a piece that was not packed for it.
+    // https://github.com/openucx/ucx/blob/v1.22.0/src/uct/ib/mlx5/dv/ib_mlx5dv_md.c#L1065
+    if (invalidates(params)) {
+        for (const auto &[index, each] : owned.exclusive) {
+            if (!pieces_.end(*each)) {
+                return UCS_ERR_IO_ERROR;
+            }
         }
-    });
-    if (status != UCS_OK) {
-        // The handle is still good, and the buffer's free will try again.
-        table_.add(owned.buffer, owned);
-        return status;
     }
     delete &owned;
     complete_invalidation(params);
     return UCS_OK;
 }
 
-ucs_status_t nic_handles::pack(uct_mem_h memh, void *address, size_t length,
-                               const abi::pack_params *params, void *key)
+ucs_status_t nic_handles::pack_piece(handle &owned, size_t index,
+                                     const abi::pack_params &params, void *key,
+                                     nic::extent &covered)
 {
-    const unsigned flags =
-        (params->field_mask & abi::pack_field_flags) != 0 ? params->flags : 0;
-    std::unique_lock lock(mutex_, std::defer_lock);
+    entry *chosen = owned.shared[index];
+    if ((flags_of(params) & invalidating_flags) != 0) {
+        auto own = owned.exclusive.find(index);
+        if (own == owned.exclusive.end()) {
+            nic_pieces::require_registered(*chosen);
+            if (const ucs_status_t status =
+                    pieces_.acquire(chosen->piece, owned.range,
+                                    sharing::exclusive, owned.params, chosen)) {
+                return status;
+            }
+            own = owned.exclusive.emplace(index, chosen).first;
+        }
+        chosen = own->second;
+    }
+    covered = chosen->piece;
+    return pieces_.pack(*chosen, params, key);
+}
+
+ucs_status_t nic_handles::pack_table(handle &owned, size_t first, size_t count,
+                                     const abi::pack_params &params, void *key)
+{
+    if (flags_of(params) > invalidating_flags) {
+        throw error(error_kind::unsupported,
+                    "a range of several pieces cannot be exported");
+    }
+    if (count > nic::max_pieces) {
+        throw error(error_kind::unsupported, nic::too_many_pieces());
+    }
+    const spans::host_buffer &table =
+        owned.tables
+            .try_emplace(flags_of(params), domain_.md, domain_.original,
+                         owned.shared.size() * sizeof(nic::key_row))
+            .first->second;
+    nic::key_row *rows = static_cast<nic::key_row *>(table.data()) + first;
+    for (size_t i = 0; i < count; ++i) {
+        nic::key_row row{};
+        if (const ucs_status_t status =
+                pack_piece(owned, first + i, params, &row.key, row)) {
+            return status;
+        }
+        // A peer may be reading a row that is there already.
+        if (rows[i].end == 0) {
+            rows[i] = row;
+        }
+    }
+    nic::table_key packed;
+    packed.address = rocm::address_of(rows);
+    packed.rkey = table.rkey();
+    packed.rows = count;
+    std::memcpy(key, &packed, sizeof(packed));
+    note_table_key(key);
+    return UCS_OK;
+}
+
+ucs_status_t nic_handles::pack(uct_mem_h memh, void *address, size_t length,
+                               const abi::pack_params &params, void *key)
+{
+    const unsigned flags = flags_of(params);
+    // An exported key has a size of its own.
+    if (domain_.nic.splits() && flags <= invalidating_flags) {
+        std::memset(key, 0, sizeof(nic::table_key));
+    }
+    const bool may_invalidate = (flags & invalidating_flags) != 0;
     if (!is_ours(memh)) {
-        if ((flags & invalidating) != 0) {
+        std::unique_lock lock(pieces_.mutex, std::defer_lock);
+        if (may_invalidate) {
             lock.lock();
         }
-        return original_.mkey_pack(domain_, memh, address, length, params, key);
+        return domain_.original.mkey_pack(domain_.md, memh, address, length,
+                                          &params, key);
     }
     handle &owned = handle::of(memh);
-    const bool is_kept = has_short_keys_ && flags < owned.packed.size();
-    uint64_t bytes = is_kept ? owned.packed[flags].load() : 0;
-    if (bytes != 0) {
-        std::memcpy(key, &bytes, sizeof(bytes));
-        return UCS_OK;
+    size_t first = 0;
+    size_t count = owned.shared.size();
+    // uct_md_mkey_pack names no range.
+    const uintptr_t start = rocm::address_of(address);
+    if (count > 1 && length != 0 && owned.pieces.covers(start, length)) {
+        first = owned.index_of(*owned.pieces.find(start));
+        count =
+            owned.index_of(*owned.pieces.find(start + length - 1)) + 1 - first;
     }
-    lock.lock();
-    if (owned.made == nullptr) {
-        throw error(error_kind::invalid_address,
-                    "its GPU memory has been freed; register what has taken "
-                    "its place");
+    std::unique_lock lock(owned.mutex, std::defer_lock);
+    if (may_invalidate || count > 1) {
+        lock.lock();
     }
-    const ucs_status_t status =
-        original_.mkey_pack(domain_, owned.made, address, length, params, key);
-    if (status == UCS_OK && is_kept) {
-        std::memcpy(&bytes, key, sizeof(bytes));
-        owned.packed[flags] = bytes;
-    }
-    return status;
+    nic::extent covered{};
+    return count == 1 ? pack_piece(owned, first, params, key, covered)
+                      : pack_table(owned, first, count, params, key);
 }
 
 } // namespace rocm_dmabuf::uct::patches

@@ -25,9 +25,9 @@ void supersede_component(const char *name);
 /// being installed. Hooks that are in place already stay.
 void supersede_event_installer();
 
-/// Takes that module's settings out of the list that `ucx_info -c` prints,
+/// Takes a component's settings out of the list that `ucx_info -c` prints,
 /// where they would stand beside ours of the same names.
-void unlist_in_tree_settings();
+void unlist_in_tree_settings(const char *name);
 
 /// Passes the GPU registrations of UCX's RDMA domains through a router,
 /// and keeps them in the plugin's table.
@@ -35,6 +35,36 @@ void route_nic_domains();
 
 /// Null unless that is an RDMA domain that has been passed to a router.
 const nic::routed_nic *nic_behind(const abi::md *domain);
+
+/// Lets the RDMA transports use a key that points to a table of keys.
+void read_key_tables();
+
+/// From now on, their operations are split where a piece ends.
+void split_operations();
+
+/// The name of a transport on that domain whose operations are not split, if
+/// there is one.
+std::string transport_that_cannot_split(abi::md *domain);
+
+/// Applies the next two to a loaded UCP, as far as the mode asks. Returns
+/// whether keys are hidden.
+bool patch_ucp_keys(span_mode mode);
+
+/// Makes UCP's keys hide their tables from a peer that cannot read them.
+/// Returns false if this libucp cannot be patched.
+bool hide_table_keys(const shared_library &ucp);
+void reveal_table_keys(const shared_library &ucp);
+
+/// Tells the first of those that this thread has packed such a key.
+void note_table_key(const void *packed);
+
+/// Applies the next one to a loaded UCP.
+void patch_ucp_queries();
+
+/// Lets the plugin tell UCP's questions about components and domains from
+/// anybody else's, and answer to rocm_cpy in UCX_ALLOC_PRIO.
+void watch_queries(const shared_library &ucp);
+bool ucp_is_asking();
 
 /// Applies the next two to a loaded UCP, where they are needed.
 void patch_ucp();
@@ -44,6 +74,9 @@ void rate_lanes(const shared_library &ucp);
 
 /// Shows UCP's wire-up what UCX claims for a NIC, even if it has no path.
 void restore_claims_for_wire_up(const shared_library &ucp);
+
+/// For that, with each domain whose attributes UCP has just copied.
+void note_claims(const abi::md *domain, abi::md_attr *attr);
 
 /// Makes the atomic operations that UCP does in software work on GPU memory,
 /// for the workers that have yet to set their handlers.

@@ -38,6 +38,38 @@ void attempt(const char *loss, void (*patch)(const shared_library &),
 
 } // namespace
 
+bool patch_ucp_keys(span_mode mode)
+{
+    const std::optional<shared_library> ucp = loaded_libucp();
+    if (!ucp) {
+        return false;
+    }
+    static const bool hides = [&] {
+        bool done = false;
+        guarded(
+            "ranges of several pieces may be staged",
+            [&] {
+                reveal_table_keys(*ucp);
+                done = mode == span_mode::automatic && hide_table_keys(*ucp);
+                return UCS_OK;
+            },
+            UCS_LOG_LEVEL_WARN);
+        return done;
+    }();
+    return hides;
+}
+
+void patch_ucp_queries()
+{
+    if (const std::optional<shared_library> ucp = loaded_libucp()) {
+        static std::once_flag watched;
+        std::call_once(watched, attempt,
+                       "transfers between host memory and a GPU of another "
+                       "process may be slow, or wait for ever",
+                       watch_queries, *ucp);
+    }
+}
+
 void patch_ucp()
 {
     const std::optional<shared_library> ucp = loaded_libucp();

@@ -28,40 +28,13 @@ struct attributes {
     abi::md_attr restored;
 };
 
+std::atomic<bool> is_wanted;
 ranked_mutex mutex;
 
 std::map<const abi::md *, attributes> &awaiting_worker() REQUIRES(mutex)
 {
     static auto *const domains = new std::map<const abi::md *, attributes>;
     return *domains;
-}
-
-void remember(const abi::md *domain, abi::md_attr *attr)
-{
-    abi::md_attr restored = *attr;
-    if (const nic::routed_nic *nic = nic_behind(domain)) {
-        if (nic->claims_dmabuf) {
-            restored.flags |= UCT_MD_FLAG_REG_DMABUF;
-        }
-        // The older protocols read this member too, and would register.
-        if (nic->claims_peermem && read_ucp_settings().newer_protocols) {
-            restored.reg_mem_types |= rocm_memory;
-        }
-    }
-    const lock_guard lock(mutex);
-    awaiting_worker()[domain] = {attr, *attr, restored};
-}
-
-ucs_status_t md_query(abi::md *domain, abi::md_attr *attr) noexcept
-{
-    const ucs_status_t status = ucx.uct_md_query_v2(domain, attr);
-    if (status != UCS_OK || in_forked_child) {
-        return status;
-    }
-    return guarded("cannot query a domain", [&] {
-        remember(domain, attr);
-        return UCS_OK;
-    });
 }
 
 void restore(const abi::md *domain)
@@ -89,14 +62,30 @@ ucs_status_t iface_open(uct_md_h domain, uct_worker_h worker,
 
 } // namespace
 
+void note_claims(const abi::md *domain, abi::md_attr *attr)
+{
+    if (!is_wanted) {
+        return;
+    }
+    abi::md_attr restored = *attr;
+    if (const nic::routed_nic *nic = nic_behind(domain)) {
+        if (nic->claims_dmabuf) {
+            restored.flags |= UCT_MD_FLAG_REG_DMABUF;
+        }
+        // The older protocols read this member too, and would register.
+        if (nic->claims_peermem && read_ucp_settings().newer_protocols) {
+            restored.reg_mem_types |= rocm_memory;
+        }
+    }
+    const lock_guard lock(mutex);
+    awaiting_worker()[domain] = {attr, *attr, restored};
+}
+
 void restore_claims_for_wire_up(const shared_library &ucp)
 {
-    const void *inside = nullptr;
-    ucp.require("ucp_init_version", inside);
-    redirect_import(inside, "uct_iface_open",
+    redirect_import(ucp.find("ucp_init_version"), "uct_iface_open",
                     reinterpret_cast<void *>(iface_open));
-    redirect_import(inside, "uct_md_query_v2",
-                    reinterpret_cast<void *>(md_query));
+    is_wanted = true;
 }
 
 } // namespace rocm_dmabuf::uct::patches

@@ -1,0 +1,47 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "config.h"
+
+#include "rocm/signal_pool.h"
+
+namespace rocm_dmabuf::rocm {
+
+std::shared_ptr<signal_pool> signal_pool::shared(const api &hsa)
+{
+    static ranked_mutex mutex;
+    // Never destroyed: an interface may be opened during exit.
+    static auto *const in_use = new std::weak_ptr<signal_pool>;
+    const lock_guard lock(mutex);
+    std::shared_ptr<signal_pool> pool = in_use->lock();
+    if (pool == nullptr) {
+        *in_use = pool = std::make_shared<signal_pool>(hsa);
+    }
+    return pool;
+}
+
+std::optional<hsa_signal_t> signal_pool::borrow() noexcept
+{
+    const lock_guard lock(mutex_);
+    if (!idle_.empty()) {
+        const hsa_signal_t taken = idle_.back();
+        idle_.pop_back();
+        return taken;
+    }
+    if (all_.size() == capacity) {
+        return std::nullopt;
+    }
+    try {
+        // So that giving one back never allocates.
+        idle_.reserve(capacity);
+        return all_.emplace_back(create_signal(hsa_)).get();
+    } catch (const std::exception &) {
+        return std::nullopt;
+    }
+}
+
+void signal_pool::give_back(hsa_signal_t idle) noexcept
+{
+    const lock_guard lock(mutex_);
+    idle_.push_back(idle);
+}
+
+} // namespace rocm_dmabuf::rocm

@@ -1,0 +1,23 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#pragma once
+
+// UCP's packed remote key is a map of domains, a memory type, one sized key for
+// each domain in the map, and then distances. A peer skips the keys of domains
+// that it cannot reach, so a key of ours that is filed under a domain that does
+// not exist leaves any other peer with no NIC key, and it stages.
+// https://github.com/openucx/ucx/blob/v1.22.0/src/ucp/core/ucp_rkey.c#L994
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+namespace rocm_dmabuf::uct::abi {
+
+/// Files the keys that point to tables under the highest domains, in place.
+void hide_table_keys(uint8_t *packed, size_t size);
+
+/// The key as it was before that, or nothing if it hides none that we can read.
+/// A `size` of 0 means that it is not known.
+std::vector<uint8_t> reveal_table_keys(const uint8_t *packed, size_t size);
+
+} // namespace rocm_dmabuf::uct::abi

@@ -1,0 +1,68 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#pragma once
+
+#include "nic/key_table.h"
+#include "util/mutex.h"
+
+#include <uct/api/uct.h>
+
+#include <atomic>
+#include <memory>
+
+namespace rocm_dmabuf::uct::spans {
+
+/// A peer's table of keys, which the first operation on it reads. One that is
+/// malformed has no rows, so the NIC fails every operation. Thread-safe.
+class remote_table {
+public:
+    /// Returns the unpacked key, which is the invalid one with a number above.
+    static uct_rkey_t unpack(const void *packed);
+    static void release(uct_rkey_t rkey);
+
+    static bool is_named_by(uct_rkey_t rkey)
+    {
+        return static_cast<uint32_t>(rkey) == nic::invalid_key &&
+               rkey != UCT_INVALID_RKEY;
+    }
+    static remote_table &of(uct_rkey_t rkey)
+    {
+        return *by_number[number_in(rkey)];
+    }
+
+    bool is_read() const { return is_read_.load(std::memory_order_acquire); }
+    /// Only once it has been read.
+    const nic::extent_list<nic::key_row> &rows() const { return rows_; }
+
+    struct portion {
+        std::shared_ptr<remote_table> table;
+        size_t first_row;
+        uint64_t address;
+        size_t length;
+        uct_rkey_t rkey;
+
+        /// Takes the bytes that were read there.
+        void deliver(const void *bytes) const;
+    };
+    /// The next rows that are missing, in at most so many bytes.
+    portion next_portion(size_t most);
+
+private:
+    static constexpr uint32_t capacity = 1 << 20;
+
+    /// It is inverted, so that a path which takes it for an atomic key finds no
+    /// valid one. No table has the number 0.
+    static uint32_t number_in(uct_rkey_t rkey) { return ~rkey >> 32; }
+
+    /// Never moves, so that an operation needs no lock.
+    static inline remote_table **by_number = nullptr;
+
+    nic::extent_list<nic::key_row> rows_;
+    std::atomic<bool> is_read_{false};
+    nic::table_key source_;
+    /// Until the key is released. A read may outlast that.
+    std::shared_ptr<remote_table> self_;
+    ranked_mutex mutex_;
+    std::vector<nic::key_row> so_far_ GUARDED_BY(mutex_);
+};
+
+} // namespace rocm_dmabuf::uct::spans

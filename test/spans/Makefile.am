@@ -1,0 +1,17 @@
+# SPDX-License-Identifier: BSD-3-Clause
+include $(top_srcdir)/test/support/flags.am
+
+if HAVE_GTEST
+check_PROGRAMS = test_spans
+TESTS = test_spans
+endif
+
+test_spans_SOURCES = \
+	keys_test.cc \
+	nic_loopback.cc \
+	nic_loopback.h \
+	order_test.cc \
+	peers_test.cc \
+	pieces_test.cc \
+	spans.h \
+	transfers_test.cc

@@ -1,0 +1,218 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "config.h"
+
+// The keys of ranges of several pieces, good and bad.
+
+#include "nic/key_table.h"
+#include "spans/nic_loopback.h"
+#include "uct/abi/declarations.h"
+
+#include <sys/mman.h>
+
+namespace rocm_dmabuf::test {
+namespace {
+
+namespace abi = uct::abi;
+
+class key : public on_transport {};
+
+INSTANTIATE_TEST_SUITE_P(on, key, rc_and_dc, testing::PrintToStringParamName());
+
+abi::md &inside(const domain &nic)
+{
+    return *reinterpret_cast<abi::md *>(nic.get());
+}
+
+std::string pack(const domain &nic, uct_mem_h memh, void *address,
+                 size_t length, unsigned flags = 0)
+{
+    std::string packed(sizeof(nic::table_key), 'x');
+    const abi::pack_params params{abi::pack_field_flags, flags};
+    require(inside(nic).ops->mkey_pack(&inside(nic), memh, address, length,
+                                       &params, packed.data()),
+            "pack");
+    return packed;
+}
+
+nic::table_key &as_table(std::string &packed)
+{
+    return *reinterpret_cast<nic::table_key *>(packed.data());
+}
+
+/// The NIC must fail a get, as it does with any other bad key.
+void expect_error_completion(const nic_loopback &loop, const void *remote,
+                             const std::string &packed)
+{
+    const unpacked_key bad(loop.nic, packed);
+    const pool_memory to(MiB);
+    const registration handle(loop.nic, to);
+    to.fill(9);
+    completion done;
+    const ucs_status_t status = loop.retry([&] {
+        return loop.link.start(operation::get, to.at(), MiB, remote, bad.get(),
+                               &done, handle.get());
+    });
+    if (loop.link.failures.empty()) {
+        ASSERT_EQ(status, UCS_INPROGRESS);
+        EXPECT_NE(loop.link.wait(done), UCS_OK);
+    }
+    EXPECT_EQ(loop.link.failures.size(), 1U);
+    EXPECT_TRUE(to.holds(9));
+}
+
+TEST_P(key, inside_one_buffer_is_ucxs_own_with_zeros_behind_it)
+{
+    alone().run([](rank &) {
+        const nic_loopback loop;
+        const registered_span several(loop.nic, 2 * MiB, 2);
+        const host_memory host(MiB);
+        const registration on_host(loop.nic, host);
+        several.bytes.fill(MiB, MiB, 1);
+        const std::string zeros(16, '\0');
+        EXPECT_EQ(pack(loop.nic, on_host.get(), host.at(), MiB).substr(8),
+                  zeros);
+        const std::string packed =
+            pack(loop.nic, several.handle.get(), several.bytes.at(MiB), MiB);
+        EXPECT_EQ(packed.substr(8), zeros);
+
+        // Another peer's key ends after eight bytes.
+        auto *const fence =
+            static_cast<char *>(mmap(nullptr, 8 * KiB, PROT_READ | PROT_WRITE,
+                                     MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)) +
+            4 * KiB;
+        ASSERT_EQ(mprotect(fence, 4 * KiB, PROT_NONE), 0);
+        packed.copy(fence - 8, 8);
+        uct_rkey_bundle_t unpacked{};
+        ASSERT_EQ(uct_rkey_unpack(loop.nic.component(), fence - 8, &unpacked),
+                  UCS_OK);
+        EXPECT_EQ(std::memcmp(&unpacked.rkey, packed.data(), 8), 0);
+        EXPECT_EQ(loop.move(operation::get, host, on_host,
+                            several.bytes.at(MiB), unpacked.rkey),
+                  UCS_OK);
+        EXPECT_TRUE(host.holds(1));
+    });
+}
+
+struct damage {
+    const char *name;
+    const char *message;
+    void (*inflict)(nic::table_key &);
+};
+
+void PrintTo(const damage &value, std::ostream *stream)
+{
+    *stream << value.name;
+}
+
+nic::key_row *rows_of(const nic::table_key &table)
+{
+    return reinterpret_cast<nic::key_row *>(table.address);
+}
+
+const damage damages[] = {
+    {"unreadable", nullptr,
+     [](nic::table_key &table) { table.address += GiB; }},
+    {"out_of_order", "out of order at row 1",
+     [](nic::table_key &table) {
+         std::swap(rows_of(table)[0], rows_of(table)[1]);
+     }},
+    {"too_long", "has 65537 rows",
+     [](nic::table_key &table) { table.rows = 65537; }},
+    {"of_another_version", "has version 2, and this plugin reads version 1",
+     [](nic::table_key &table) { table.version = 2; }},
+    {"too_short_for_the_address", "does not cover 1048576 bytes",
+     [](nic::table_key &table) { table.rows = 3; }}};
+
+class table : public testing::TestWithParam<damage> {};
+
+INSTANTIATE_TEST_SUITE_P(that_is, table, testing::ValuesIn(damages),
+                         testing::PrintToStringParamName());
+
+TEST_P(table, gives_an_error_completion)
+{
+    job settings = nic_pair()
+                       .ranks(1)
+                       .machine({"--nics=1"})
+                       .may_log(nic_errors)
+                       .may_log("does not cover");
+    if (GetParam().message != nullptr) {
+        settings.logs(
+            std::string("ERROR .*peer's remote key.*") + GetParam().message, 1);
+    }
+    settings.run([](rank &) {
+        const nic_loopback loop;
+        const registered_span from(loop.nic, MiB, 4);
+        std::string packed = from.handle.pack();
+        GetParam().inflict(as_table(packed));
+        expect_error_completion(loop, from.bytes.at(), packed);
+    });
+}
+
+TEST(keys, of_two_tables_never_compare_equal)
+{
+    nic_pair().ranks(1).machine({"--nics=1"}).run([](rank &) {
+        const nic_loopback loop;
+        const registered_span one(loop.nic, MiB, 2);
+        const registered_span other(loop.nic, MiB, 2);
+        auto *component =
+            reinterpret_cast<abi::component *>(loop.nic.component());
+        const uint64_t no_fields = 0;
+        int order = 0;
+        EXPECT_EQ(component->rkey_compare(component, one.key.get(),
+                                          other.key.get(), &no_fields, &order),
+                  UCS_OK);
+        EXPECT_NE(order, 0);
+    });
+}
+
+TEST(keys, that_are_invalidated_fail_while_other_handles_keep_theirs)
+{
+    nic_pair(rc_mlx5)
+        .ranks(1)
+        .machine({"--nics=1"})
+        .may_log(nic_errors)
+        .run([](rank &) {
+            const nic_loopback loop;
+            const registered_span kept(loop.nic, 4 * MiB, 8);
+            const memory &bytes = kept.bytes;
+            const pool_memory to(MiB);
+            const registration local(loop.nic, to);
+            bytes.fill(1);
+            const unsigned flag = abi::pack_flag_invalidate_rma;
+            const unpacked_key healthy(
+                loop.nic,
+                pack(loop.nic, kept.handle.get(), bytes.at(), MiB, flag));
+
+            uct_mem_h doomed = nullptr;
+            require(uct_md_mem_reg(loop.nic.get(), bytes.at(), bytes.size(),
+                                   UCT_MD_MEM_ACCESS_RMA, &doomed),
+                    "register");
+            // Most of its pieces are never packed for that.
+            const unpacked_key old(
+                loop.nic, pack(loop.nic, doomed, bytes.at(), MiB, flag));
+            EXPECT_EQ(
+                loop.move(operation::get, to, local, bytes.at(), old.get()),
+                UCS_OK);
+            completion ended(2);
+            const abi::dereg_params params{
+                abi::dereg_field_memh | abi::dereg_field_flags |
+                    abi::dereg_field_completion,
+                abi::dereg_flag_invalidate, doomed, &ended};
+            EXPECT_EQ(
+                inside(loop.nic).ops->mem_dereg(&inside(loop.nic), &params),
+                UCS_OK);
+            EXPECT_EQ(ended.count, 1);
+
+            to.fill(2);
+            EXPECT_EQ(
+                loop.move(operation::get, to, local, bytes.at(), healthy.get()),
+                UCS_OK);
+            EXPECT_TRUE(to.holds(1));
+            EXPECT_NE(
+                loop.move(operation::get, to, local, bytes.at(), old.get()),
+                UCS_OK);
+        });
+}
+
+} // namespace
+} // namespace rocm_dmabuf::test

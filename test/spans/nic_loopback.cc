@@ -1,0 +1,69 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "config.h"
+
+#include "spans/nic_loopback.h"
+
+#include <sched.h>
+
+namespace rocm_dmabuf::test {
+namespace {
+
+std::string transport_name()
+{
+    const char *list = std::getenv("UCX_TLS");
+    const std::string first =
+        std::string(list != nullptr ? list : "").substr(0, 4);
+    if (first == "rc_x") {
+        return "rc_mlx5";
+    }
+    return first == "dc_x" ? "dc_mlx5" : "rc_verbs";
+}
+
+} // namespace
+
+nic_loopback::nic_loopback() : link(nic, transport_name(), "sim0:1")
+{
+    uct_iface_set_am_handler(
+        link.iface(), 0,
+        [](void *, void *, size_t, unsigned) { return UCS_OK; }, nullptr, 0);
+    uct_iface_progress_enable(link.iface(), UCT_PROGRESS_RECV);
+    link.connect_to_itself();
+}
+
+ucs_status_t
+nic_loopback::retry(const std::function<ucs_status_t()> &operation) const
+{
+    ucs_status_t status = operation();
+    for (; status == UCS_ERR_NO_RESOURCE && link.failures.empty();
+         status = operation()) {
+        link.progress();
+        sched_yield();
+    }
+    return status;
+}
+
+ucs_status_t nic_loopback::finish(
+    const std::function<ucs_status_t(uct_completion_t *)> &operation) const
+{
+    completion done;
+    const ucs_status_t status = retry([&] { return operation(&done); });
+    return status == UCS_INPROGRESS ? link.wait(done) : status;
+}
+
+ucs_status_t nic_loopback::move(operation which, const memory &local,
+                                const registration &handle, const void *remote,
+                                uct_rkey_t key) const
+{
+    return finish([&](uct_completion_t *done) {
+        return link.start(which, local.at(), local.size(), remote, key, done,
+                          handle.get());
+    });
+}
+
+ucs_status_t nic_loopback::flush() const
+{
+    return finish(
+        [&](uct_completion_t *done) { return uct_ep_flush(ep(), 0, done); });
+}
+
+} // namespace rocm_dmabuf::test

@@ -1,0 +1,57 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#pragma once
+
+#include "spans/spans.h"
+#include "support/uct_link.h"
+
+namespace rocm_dmabuf::test {
+
+/// For each of the transports that split.
+class on_transport : public testing::TestWithParam<nic_transport> {
+protected:
+    static job alone()
+    {
+        return nic_pair(GetParam()).ranks(1).machine({"--nics=1"}).timeout(30);
+    }
+};
+
+/// An endpoint of the job's RDMA transport that leads back to its process.
+struct nic_loopback {
+    nic_loopback();
+
+    /// Progresses until the operation is no longer refused.
+    ucs_status_t retry(const std::function<ucs_status_t()> &operation) const;
+    /// The same, and then waits for its completion.
+    ucs_status_t finish(
+        const std::function<ucs_status_t(uct_completion_t *)> &operation) const;
+    ucs_status_t move(operation which, const memory &local,
+                      const registration &handle, const void *remote,
+                      uct_rkey_t key) const;
+    ucs_status_t flush() const;
+
+    uct_ep_h ep() const { return link.ep(); }
+    uct_iface_ops_t &ops() const { return link.iface()->ops; }
+
+    const domain plugin;
+    const domain nic{"ib", "sim0"};
+    transport link;
+};
+
+/// Memory of several handles, with its handle and its key.
+struct registered_span {
+    registered_span(const domain &nic, size_t size, size_t handles)
+        : bytes(size, handles), handle(nic, bytes), key(nic, handle.pack())
+    {
+    }
+
+    uint64_t address(size_t offset = 0) const
+    {
+        return reinterpret_cast<uintptr_t>(bytes.at(offset));
+    }
+
+    vmm_memory bytes;
+    const registration handle;
+    const unpacked_key key;
+};
+
+} // namespace rocm_dmabuf::test
