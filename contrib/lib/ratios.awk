@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: BSD-3-Clause
-# Turns lines of "MODULE NAME VALUE" into a Markdown table. MODULE is "plugin" or
-# the variable rival. The nth values of the two modules come from the same round.
+# Turns lines of "MODULE NAME VALUE" into a Markdown table. MODULE is the
+# variable own or rival. The nth values of the two modules come from the same round.
 # Other lines pass through.
 
 function sort(values, count,    i, j, moved) {
@@ -26,9 +26,9 @@ function median(module, name,    i, values, count) {
 function ratio(name,    i, values, count) {
     count = counts[rival, name]
     for (i = 1; i <= count; i++) {
-        if (samples["plugin", name, i] == 0)
+        if (samples[own, name, i] == 0)
             return ""
-        values[i] = samples[rival, name, i] / samples["plugin", name, i]
+        values[i] = samples[rival, name, i] / samples[own, name, i]
     }
     if (count == 0)
         return ""
@@ -48,9 +48,9 @@ NF == 3 && $3 ~ /^[0-9.]+$/ {
 { print > "/dev/stderr" }
 
 END {
-    printf "| Measurement | %s | plugin | %s / plugin (range) |\n", rival, rival
+    printf "| Measurement | %s | %s | %s / %s (range) |\n", rival, own, rival, own
     print "|---|--:|--:|--:|"
     for (n = 1; n <= name_count; n++)
         printf "| `%s` | %s | %s | %s |\n", names[n], median(rival, names[n]),
-               median("plugin", names[n]), ratio(names[n])
+               median(own, names[n]), ratio(names[n])
 }

@@ -11,7 +11,8 @@ bench_SOURCES = \
 	local.cc \
 	main.cc \
 	paired.cc \
-	shares.cc
+	shares.cc \
+	spans.cc
 
 calls_SOURCES = calls.cc
 calls_LDFLAGS = $(AM_LDFLAGS) -export-dynamic

@@ -47,8 +47,10 @@ void measure_frees();
 void measure_host_sends();
 void measure_messages_in_one_thread(size_t size);
 void measure_allocation_growth(size_t count);
+void measure_registration(size_t handles);
 
 // In two.
+void measure_operations(rank &self, size_t handles);
 void measure_batch(rank &self);
 void measure_messages(rank &self);
 void measure_descriptor_growth(rank &self, size_t count);

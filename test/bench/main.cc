@@ -41,6 +41,12 @@ int main(int argc, char **argv)
         {"messages", [] { in_two_processes(measure_messages); }},
         {"shares", [&] { measure_nic_shares(count); }},
         {"allocations", [&] { measure_allocation_growth(count); }},
+        {"registration", [&] { measure_registration(count); }},
+        {"operations",
+         [&] {
+             in_two_processes(
+                 [&](rank &self) { measure_operations(self, count); });
+         }},
         {"descriptors", [&] {
              in_two_processes(
                  [&](rank &self) { measure_descriptor_growth(self, count); });
