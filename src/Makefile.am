@@ -11,6 +11,7 @@ noinst_HEADERS = \
 	util/fork.h \
 	util/format.h \
 	util/hsa_api_trace.h \
+	util/hsa_batch_copy.h \
 	util/lock_order.h \
 	util/mutex.h \
 	util/relocatable.h \

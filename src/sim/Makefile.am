@@ -92,6 +92,7 @@ librocm_dmabuf_sim_so_SOURCES = \
 	gpu/aql.cc \
 	gpu/buffer.cc \
 	gpu/buffer.h \
+	gpu/copy_lists.h \
 	gpu/cpu_mapping.cc \
 	gpu/cpu_mapping.h \
 	gpu/drm_buffer.cc \
@@ -161,6 +162,8 @@ librocm_dmabuf_sim_so_SOURCES = \
 	mlx5/direct_verbs.cc \
 	rocr/api_table.cc \
 	rocr/api_table.h \
+	rocr/batch_copy.cc \
+	rocr/batch_copy.h \
 	rocr/rocm7_model.cc \
 	rocr/rocm7_model.h \
 	preload/aligned_new.cc \
@@ -170,4 +173,5 @@ librocm_dmabuf_sim_so_SOURCES = \
 	preload/next.h \
 	preload/open.cc \
 	preload/simulated_path.cc \
-	preload/simulated_path.h
+	preload/simulated_path.h \
+	preload/symbols.cc

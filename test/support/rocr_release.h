@@ -21,7 +21,8 @@ inline bool rocm_is_7_or_later()
 /// Those keep nothing of an imported VMM handle but its descriptor.
 inline bool rocr_is_1_21_or_later()
 {
-    return dlsym(RTLD_DEFAULT, "hsa_amd_memory_async_batch_copy") != nullptr;
+    return dlsym(RTLD_DEFAULT, "hsa_amd_interop_map_buffer_with_size") !=
+           nullptr;
 }
 
 } // namespace rocm_dmabuf::test

@@ -3,6 +3,7 @@
 #include "config.h"
 
 #include "sim/gpu/kernels.h"
+#include "sim/process/process.h"
 
 #include <hsa/amd_hsa_signal.h>
 #include <hsa/hsa_ext_amd.h>
@@ -75,6 +76,7 @@ bool run(queue &ring, const gpu_memory &memory, uint64_t slot)
 void complete(queue &ring, const gpu_memory &memory, event_table &events,
               uint64_t signal, uint64_t start_time)
 {
+    count(counter::signals);
     // The signal may be destroyed as soon as its value has changed.
     const auto &fields = memory.at<amd_signal_t>(signal);
     const bool interrupts = fields.event_mailbox_ptr != 0;

@@ -131,6 +131,7 @@ private:
 
     void copy(uint64_t destination, uint64_t source, uint64_t size) const
     {
+        count(counter::submissions);
         if (injected_error(fault_site::copy, size) != 0) {
             ring_.copy_failed = true;
             return;

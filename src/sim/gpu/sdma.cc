@@ -2,6 +2,7 @@
 // The copy engine: the SDMA 4 packets that ROCr emits.
 #include "config.h"
 
+#include "sim/gpu/copy_lists.h"
 #include "sim/gpu/queue.h"
 #include "sim/process/faults.h"
 #include "sim/process/process.h"
@@ -46,6 +47,21 @@ constexpr field last_byte{1, 0, 30};
 constexpr unsigned source = 3;
 constexpr unsigned destination = 5;
 } // namespace copy
+
+namespace rectangle {
+constexpr unsigned words = 13;
+constexpr uint32_t variant = 4;
+constexpr field element_shift{0, 29, 3};
+constexpr unsigned source = 1;
+constexpr unsigned destination = 6;
+// From the first word of either end. Pitches and sizes are one short.
+constexpr field offset{2, 0, 14};
+constexpr field row_pitch{3, 13, 19};
+constexpr field slice_pitch{4, 0, 28};
+constexpr field width{11, 0, 14};
+constexpr field rows{11, 16, 14};
+constexpr field slices{12, 0, 11};
+} // namespace rectangle
 
 namespace fence {
 constexpr unsigned words = 4;
@@ -129,32 +145,80 @@ private:
     uint64_t position_;
 };
 
-/// ROCr splits a large copy into adjacent packets, which count and fail as one.
-/// Returns their length in words.
+/// ROCr splits a large copy into packets that continue each other.
+unsigned read_linear(const packet &current, std::vector<linear_copy> &copies)
+{
+    const linear_copy next{current.get64(copy::destination),
+                           current.get64(copy::source),
+                           current.get(copy::last_byte) + uint64_t{1}};
+    const std::vector<linear_copy> listed =
+        per_process<copy_lists>().take(next.source);
+    if (!listed.empty()) {
+        copies.insert(copies.end(), listed.begin(), listed.end());
+    } else if (!copies.empty() &&
+               copies.back().source + copies.back().size == next.source &&
+               copies.back().destination + copies.back().size ==
+                   next.destination) {
+        copies.back().size += next.size;
+    } else {
+        copies.push_back(next);
+    }
+    return copy::words;
+}
+
+/// As BlitSdma::BuildCopyRectCommand() writes it.
+unsigned read_rectangle(const packet &current, std::vector<linear_copy> &copies)
+{
+    const auto bytes = [&](uint64_t elements) {
+        return elements << current.get(rectangle::element_shift);
+    };
+    const auto start_of = [&](unsigned word, uint64_t slice, uint64_t row) {
+        const packet end = current.after(word);
+        return end.get64(0) +
+               bytes(end.get(rectangle::offset) +
+                     row * (end.get(rectangle::row_pitch) + 1) +
+                     slice * (end.get(rectangle::slice_pitch) + 1));
+    };
+    for (uint32_t slice = 0; slice <= current.get(rectangle::slices); ++slice) {
+        for (uint32_t row = 0; row <= current.get(rectangle::rows); ++row) {
+            copies.push_back({start_of(rectangle::destination, slice, row),
+                              start_of(rectangle::source, slice, row),
+                              bytes(current.get(rectangle::width) + 1)});
+        }
+    }
+    return rectangle::words;
+}
+
+/// Adjacent copy packets are of one submission, and fail as one. Returns their
+/// length in words.
 unsigned run_copy(queue &ring, const gpu_memory &memory, const packet &first)
 {
     const auto end = memory.load<uint64_t>(ring.write_pointer);
+    std::vector<linear_copy> copies;
     unsigned words = 0;
-    uint64_t bytes = 0;
     while (first.after(words).position() < end &&
            first.after(words).get(header::operation) == copy_opcode) {
         const packet piece = first.after(words);
-        piece.require(piece.get(header::variant) == copy::linear);
-        bytes += piece.get(copy::last_byte) + 1;
-        words += copy::words;
+        const uint32_t variant = piece.get(header::variant);
+        piece.require(variant == copy::linear || variant == rectangle::variant);
+        words += variant == copy::linear ? read_linear(piece, copies)
+                                         : read_rectangle(piece, copies);
     }
+    uint64_t bytes = 0;
+    for (const linear_copy &each : copies) {
+        bytes += each.size;
+    }
+    count(counter::submissions);
     if (injected_error(fault_site::copy, bytes) != 0) {
         ring.copy_failed = true;
         return words;
     }
-    for (unsigned done = 0; done < words; done += copy::words) {
-        const packet piece = first.after(done);
-        memory.copy(piece.get64(copy::destination), piece.get64(copy::source),
-                    piece.get(copy::last_byte) + 1);
+    for (const linear_copy &each : copies) {
+        memory.copy(each.destination, each.source, each.size);
     }
-    count(counter::sdma_copies);
+    count(counter::sdma_copies, copies.size());
     count(counter::sdma_bytes, bytes);
-    count(counter_index(gpu_counter::copies, ring.agent));
+    count(counter_index(gpu_counter::copies, ring.agent), copies.size());
     count(counter_index(gpu_counter::bytes, ring.agent), bytes);
     return words;
 }
@@ -175,6 +239,7 @@ void run_atomic(queue &ring, const gpu_memory &memory, const packet &current)
 {
     current.require(current.get(atomic::operation) == atomic::add_64);
     const uint64_t address = current.get64(atomic::address);
+    count(counter::signals);
     if (std::exchange(ring.copy_failed, false)) {
         memory.store(address, failed_signal_value);
     } else {

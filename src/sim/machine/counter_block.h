@@ -15,6 +15,8 @@ enum class counter {
     exports,
     imports,
     ioctls,
+    submissions,
+    signals,
     sdma_copies,
     kernel_copies,
     sdma_bytes,

@@ -16,6 +16,8 @@ constexpr std::pair<const char *, counter> plain_counters[] = {
     {"gpu.exports", counter::exports},
     {"gpu.imports", counter::imports},
     {"gpu.ioctls", counter::ioctls},
+    {"gpu.submissions", counter::submissions},
+    {"gpu.signals", counter::signals},
     {"gpu.copies.sdma", counter::sdma_copies},
     {"gpu.copies.kernel", counter::kernel_copies},
     {"gpu.bytes.sdma", counter::sdma_bytes},

@@ -5,8 +5,10 @@
 
 #include "sim/machine/counter_block.h"
 #include "util/hsa_api_trace.h"
+#include "util/hsa_batch_copy.h"
 
 #include <algorithm>
+#include <functional>
 #include <iterator>
 #include <type_traits>
 
@@ -24,6 +26,7 @@ constexpr function_info functions[] = {
     {name, returns_status<decltype(HsaApiTable::table->entry)>},
 #include "sim/rocr_functions.inc"
 #undef ROCR_FUNCTION
+    {batch_copy_name, true},
     {"ibv_ack_async_event", false},
     {"ibv_ack_cq_events", false},
     {"ibv_advise_mr", true},
@@ -107,6 +110,10 @@ const std::vector<function_info> &known_functions()
         auto *all = new std::vector<function_info>(std::begin(functions),
                                                    std::end(functions));
         std::sort(all->begin(), all->end(), by_name);
+        // Newer headers have the batch call too.
+        all->resize(
+            std::unique(all->begin(), all->end(), std::not_fn(by_name)) -
+            all->begin());
         return all;
     }();
     return *sorted;

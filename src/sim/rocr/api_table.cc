@@ -23,19 +23,6 @@ struct table_lock {
     std::mutex mutex;
 };
 
-hsa_status_t status_for(int error)
-{
-    switch (error) {
-    case ENOMEM:
-    case EMFILE:
-        return HSA_STATUS_ERROR_OUT_OF_RESOURCES;
-    case EINVAL:
-        return HSA_STATUS_ERROR_INVALID_ARGUMENT;
-    default:
-        return HSA_STATUS_ERROR;
-    }
-}
-
 /// `entry` only makes this a different type for each function.
 template <auto entry, typename function>
 struct wrapper;
@@ -87,6 +74,19 @@ void wrap(table_type *table, std::string_view name)
 }
 
 } // namespace
+
+hsa_status_t status_for(int error)
+{
+    switch (error) {
+    case ENOMEM:
+    case EMFILE:
+        return HSA_STATUS_ERROR_OUT_OF_RESOURCES;
+    case EINVAL:
+        return HSA_STATUS_ERROR_INVALID_ARGUMENT;
+    default:
+        return HSA_STATUS_ERROR;
+    }
+}
 
 void wrap_rocr_functions()
 {

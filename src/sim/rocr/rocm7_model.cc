@@ -7,6 +7,7 @@
 
 #include "sim/machine/buffer_store.h"
 #include "sim/process/process.h"
+#include "sim/rocr/batch_copy.h"
 
 #include <algorithm>
 #include <csignal>
@@ -401,6 +402,8 @@ void install_rocm7_model(HsaApiTable &table)
         state->imported_handles.clear();
     }
 
+    // ROCr lists the CPUs first.
+    install_batch_copy(table, all_agents().front());
     table.core_->hsa_memory_copy_fn = blocking_copy;
     modelled.hsa_amd_memory_async_copy_fn = async_copy;
     modelled.hsa_amd_pointer_info_fn = pointer_info;
