@@ -8,8 +8,12 @@ librocm_la_SOURCES = \
 	allocation.h \
 	allocation_index.cc \
 	allocation_index.h \
+	allocation_map.cc \
+	allocation_map.h \
 	api.cc \
 	api.h \
+	bounce_ring.cc \
+	bounce_ring.h \
 	classify.cc \
 	classify.h \
 	code_objects.cc \
@@ -18,7 +22,6 @@ librocm_la_SOURCES = \
 	completion_event.h \
 	copier.cc \
 	copier.h \
-	copy_command.cc \
 	copy_command.h \
 	copy_queue.cc \
 	copy_queue.h \
@@ -51,6 +54,8 @@ librocm_la_SOURCES = \
 	signal_pool.h \
 	spare_descriptors.cc \
 	spare_descriptors.h \
+	submitter.cc \
+	submitter.h \
 	topology.cc \
 	topology.h \
 	tracker.cc \

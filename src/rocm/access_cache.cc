@@ -3,6 +3,7 @@
 
 #include "rocm/access_cache.h"
 
+#include "rocm/classify.h"
 #include "rocm/cpu_access.h"
 #include "rocm/vmm_lock.h"
 
@@ -57,12 +58,24 @@ hsa_access_permission_t access_cache::cached(const allocation &target,
 {
     const uint64_t epoch = memory_.access_epoch();
     if (epoch != epoch_ || answers_.size() >= most_answers) {
-        answers_.clear();
+        forget();
         epoch_ = epoch;
     }
     const uint64_t key = target.id << accessor_bits | accessor;
-    const auto known = answers_.find(key);
-    return known != answers_.end() ? known->second : answers_[key] = ask();
+    auto &[recent_key, recent] = recent_[target.id % recent_.size()];
+    if (recent_key != key) {
+        const auto known = answers_.find(key);
+        recent =
+            known != answers_.end() ? known->second : answers_[key] = ask();
+        recent_key = key;
+    }
+    return recent;
+}
+
+void access_cache::forget()
+{
+    answers_.clear();
+    recent_ = {};
 }
 
 bool access_cache::cpu_may_touch(const allocation &target)
@@ -88,6 +101,22 @@ bool access_cache::gpu_may_touch(const gpu &accessor, const allocation &target,
             (write ? HSA_ACCESS_PERMISSION_WO : HSA_ACCESS_PERMISSION_RO)) != 0;
 }
 
+bool access_cache::gpu_may_touch_host(const gpu &accessor, uintptr_t address,
+                                      size_t length) const
+{
+    const runtime &rocm = memory_.rocm();
+    const auto info = info_outside_vmm(rocm, address);
+    if (!info || info->type != HSA_EXT_POINTER_TYPE_HSA ||
+        !rocm.is_cpu(info->agentOwner) ||
+        info->agentBaseAddress != info->hostBaseAddress) {
+        return false;
+    }
+    const allocation buffer{address_of(info->hostBaseAddress),
+                            info->sizeInBytes};
+    return buffer.contains(address) && buffer.covers(address, length) &&
+           ask_rocr(rocm.hsa, accessor, buffer) == HSA_ACCESS_PERMISSION_RW;
+}
+
 bool access_cache::grant(const gpu &accessor, const allocation &target)
 {
     const runtime &rocm = memory_.rocm();
@@ -111,7 +140,7 @@ bool access_cache::grant(const gpu &accessor, const allocation &target)
         HSA_STATUS_SUCCESS) {
         return false;
     }
-    answers_.clear();
+    forget();
     return true;
 }
 

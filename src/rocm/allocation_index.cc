@@ -27,52 +27,61 @@ private:
     const allocation_index &index_;
 };
 
-allocation_index::reader &allocation_index::my_reader() const
+allocation_index::recent_answers &allocation_index::my_answers()
+{
+    thread_local recent_answers answers;
+    return answers;
+}
+
+allocation_index::reader &
+allocation_index::reader_of(recent_answers &thread) const
 {
     static std::atomic<unsigned> threads{0};
-    thread_local unsigned number = 0;
-    if (number == 0) {
-        number = ++threads;
+    if (thread.number == 0) {
+        thread.number = ++threads;
     }
-    return readers_[number % readers_.size()];
+    return readers_[thread.number % readers_.size()];
 }
 
 const allocation *allocation_index::locate(uintptr_t address) const
 {
-    const auto found = by_last_byte_.lower_bound(address);
-    return found != by_last_byte_.end() && found->second.base <= address
-               ? &found->second
-               : nullptr;
+    const allocation *found = allocations_.first_past(address);
+    return found != nullptr && found->base <= address ? found : nullptr;
 }
 
-std::optional<allocation> allocation_index::find(uintptr_t address) const
+const allocation &allocation_index::search(uintptr_t address,
+                                           recent_answers &thread) const
 {
-    reader &mine = my_reader();
+    reader &mine = reader_of(thread);
     const lock_guard lock(mine.mutex);
     if (mine.hints == nullptr) {
         mine.hints = std::make_unique<hint_table>();
     }
+    if (thread.version != version_) {
+        thread.version = version_;
+        thread.ranges = {};
+    }
+    allocation &answer =
+        thread.ranges[thread.searches++ % thread.ranges.size()];
     const uintptr_t page = address / page_size;
     hint &last = (*mine.hints)[(page ^ page >> 12) % mine.hints->size()];
-    if (last.found == nullptr || last.removals != removals_ ||
-        !last.found->contains(address)) {
-        last = {locate(address), removals_};
+    if (last.page == page && last.version == thread.version &&
+        last.found->contains(address)) {
+        return answer = *last.found;
     }
-    if (last.found == nullptr) {
-        return std::nullopt;
+    const allocation *next = allocations_.first_past(address);
+    if (next != nullptr && next->base <= address) {
+        last = {next, page, thread.version};
+        return answer = *next;
     }
-    return *last.found;
+    return answer = {address,
+                     (next != nullptr ? next->base : UINTPTR_MAX) - address};
 }
 
 std::vector<allocation> allocation_index::all() const
 {
-    const lock_guard lock(my_reader().mutex);
-    std::vector<allocation> list;
-    list.reserve(by_last_byte_.size());
-    for (const auto &entry : by_last_byte_) {
-        list.push_back(entry.second);
-    }
-    return list;
+    const lock_guard lock(reader_of(my_answers()).mutex);
+    return allocations_.all();
 }
 
 allocation allocation_index::insert(const allocation &added,
@@ -84,7 +93,9 @@ allocation allocation_index::insert(const allocation &added,
         return *known;
     }
     erase(added.base, added.size, displaced);
-    return by_last_byte_[added.end() - 1] = added;
+    version_ = next_allocation_id();
+    allocations_.insert(added);
+    return added;
 }
 
 std::vector<allocation> allocation_index::remove(uintptr_t base, size_t size)
@@ -98,11 +109,12 @@ std::vector<allocation> allocation_index::remove(uintptr_t base, size_t size)
 void allocation_index::erase(uintptr_t base, size_t size,
                              std::vector<allocation> &removed)
 {
-    auto entry = by_last_byte_.lower_bound(base);
-    while (entry != by_last_byte_.end() && entry->second.base < base + size) {
-        removed.push_back(entry->second);
-        ++removals_;
-        entry = by_last_byte_.erase(entry);
+    for (const allocation *next = allocations_.first_past(base);
+         next != nullptr && next->base < base + size;
+         next = allocations_.first_past(base)) {
+        removed.push_back(*next);
+        version_ = next_allocation_id();
+        allocations_.erase(removed.back());
     }
 }
 
@@ -113,12 +125,14 @@ bool allocation_index::set_mark(const allocation &which, uint8_t mark,
         return false;
     }
     const write_lock lock(*this);
-    const auto entry = by_last_byte_.find(which.end() - 1);
-    if (entry == by_last_byte_.end() || entry->second.id != which.id) {
+    const allocation *known = locate(which.base);
+    if (known == nullptr || known->id != which.id) {
         return false;
     }
-    uint8_t &marks = entry->second.marks;
-    marks = value ? marks | mark : marks & ~mark;
+    allocation changed = *known;
+    changed.marks = value ? changed.marks | mark : changed.marks & ~mark;
+    allocations_.update(changed);
+    version_ = next_allocation_id();
     return true;
 }
 

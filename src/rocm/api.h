@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
+#include "util/hsa_batch_copy.h"
+
 #include <hsa/hsa.h>
 #include <hsa/hsa_ext_amd.h>
 
@@ -34,6 +36,7 @@
     X(hsa_amd_memory_pool_free)                                                \
     X(hsa_amd_memory_async_copy)                                               \
     X(hsa_amd_memory_async_copy_on_engine)                                     \
+    X(hsa_amd_memory_async_copy_rect)                                          \
     X(hsa_amd_memory_lock)                                                     \
     X(hsa_amd_memory_unlock)                                                   \
     X(hsa_amd_pointer_info)                                                    \
@@ -68,6 +71,8 @@ struct api {
     hsa_status_t (*hsa_amd_interop_map_buffer_with_size)(
         uint32_t, hsa_agent_t *, int, uint32_t, size_t, size_t *, void **,
         size_t *, const void **) = nullptr;
+    /// The same. `runtime` clears it if ROCr's form of a list is an early one.
+    batch_copy_function *hsa_amd_memory_async_batch_copy = nullptr;
 
     /// The file that the functions came from.
     std::string library_path;

@@ -9,21 +9,17 @@
 #include "util/error.h"
 #include "util/format.h"
 
-#include <cstdlib>
 #include <cstring>
 
 namespace rocm_dmabuf::rocm {
 namespace {
 
-constexpr size_t bounce_size = 1 << 20;
-// Below this, a bounce costs less than the system calls of a pin.
+// Below these, a bounce costs less than the system calls of a pin, and than
+// asking ROCr whose memory it is.
 constexpr size_t smallest_pinned = 64 << 10;
-
-bool env_is_one(const char *name)
-{
-    const char *value = std::getenv(name);
-    return value != nullptr && std::strcmp(value, "1") == 0;
-}
+constexpr size_t smallest_asked_about = 16 << 10;
+constexpr size_t blocking_signals =
+    bounce_ring::capacity / bounce_ring::largest_part;
 
 // ROCr must not look for the owner of such memory. For an imported VMM handle,
 // 1.21 crashes. For a mapping from a hidden GPU, it splits a copy into it over
@@ -34,22 +30,15 @@ bool has_unseen_owner(const allocation &memory)
     return memory.owner == nullptr && memory.kind != memory_kind::peer;
 }
 
-void count_staged(const place &to, const place &from, size_t length)
+void count_staged(size_t length)
 {
-    if (to.memory.on_gpu() != from.memory.on_gpu()) {
-        count(counter::staged_bytes, static_cast<int64_t>(length));
-    }
+    count(counter::staged_bytes, static_cast<int64_t>(length));
 }
 
-std::shared_ptr<const host_pin> pin(const api &hsa, const place &host,
-                                    size_t length)
+bool touches_host(const copy_command &command)
 {
-    if (length < smallest_pinned) {
-        return nullptr;
-    }
-    return host.region != nullptr && host.region->contains(host.address, length)
-               ? host.region->pin(hsa)
-               : host_pin::lock(hsa, host.address, length);
+    return command.to_id == 0 || command.from_id == 0 ||
+           command.staged != staging::none;
 }
 
 template <typename Attempt>
@@ -71,128 +60,115 @@ auto repeating(Attempt attempt)
 } // namespace
 
 copier::copier(tracker &memory, limits cpu_limits)
-    : rocm_(memory.rocm()), cpu_limits_(cpu_limits),
-      agents_reversed_(env_is_one("HSA_REV_COPY_DIR")), access_(memory),
-      done_(create_signal(rocm_.hsa))
+    : rocm_(memory.rocm()), cpu_limits_(cpu_limits), access_(memory),
+      blocking_(rocm_.hsa, rocm_.cpu, blocking_signals, batching::no)
 {
 }
 
 void copier::copy(const place &to, const place &from, size_t length)
 {
-    repeating([&] { copy_once(to, from, length); });
+    if (repeating([&] { return copy_by_cpu(to, from, length); })) {
+        return;
+    }
+    copy_command command;
+    repeating([&] { plan(blocking_, to, from, length, false, command); });
+    const bool is_staged = touches_host(command);
+    if (!blocking_.run(std::move(command))) {
+        throw error(error_kind::io, "the GPU failed to copy " +
+                                        describe_range(from.address, length));
+    }
+    if (is_staged) {
+        count_staged(length);
+    }
 }
 
 uint64_t copier::start(copy_queue &queue, place &to, place &from, size_t length)
 {
-    return repeating([&] { return start_once(queue, to, from, length); });
+    return repeating([&]() -> uint64_t {
+        if (copy_by_cpu(to, from, length)) {
+            return 0;
+        }
+        copy_command command;
+        plan(queue, to, from, length, true, command);
+        if (to.import != nullptr) {
+            command.to_keepalive = std::move(to.import);
+        }
+        if (from.import != nullptr) {
+            command.from_keepalive = std::move(from.import);
+        }
+        if (touches_host(command)) {
+            count_staged(length);
+        }
+        return queue.post(std::move(command));
+    });
 }
 
-void copier::copy_once(const place &to, const place &from, size_t length)
+bool copier::write_by_cpu(const allocation &memory, uintptr_t to,
+                          uintptr_t from, size_t length)
 {
-    if (!copy_by_cpu(to, from, length)) {
-        const bool between_gpus = to.memory.on_gpu() && from.memory.on_gpu();
-        const std::optional<copy_command> direct =
-            between_gpus ? plan(to, from, length) : std::nullopt;
-        if (direct) {
-            run(*direct);
-        } else {
-            copy_through_host(to, from, length);
-        }
+    if (length > cpu_limits_.cpu_write || !access_.cpu_may_touch(memory)) {
+        return false;
     }
-    count_staged(to, from, length);
+    count_staged(length);
+    write_vram(*memory.owner, pointer_to(to), pointer_to(from), length);
+    return true;
 }
 
-uint64_t copier::start_once(copy_queue &queue, place &to, place &from,
-                            size_t length)
+bool copier::read_by_cpu(uintptr_t to, const allocation &memory, uintptr_t from,
+                         size_t length)
 {
-    if (copy_by_cpu(to, from, length)) {
-        count_staged(to, from, length);
-        return 0;
+    if (length > cpu_limits_.cpu_read || !access_.cpu_may_touch(memory)) {
+        return false;
     }
-    const bool with_host = !to.memory.on_gpu() || !from.memory.on_gpu();
-    std::shared_ptr<const host_pin> pinned;
-    if (with_host) {
-        pinned = pin(rocm_.hsa, to.memory.on_gpu() ? from : to, length);
-    }
-    std::optional<copy_command> command =
-        with_host && pinned == nullptr ? std::nullopt : plan(to, from, length);
-    if (!command) {
-        copy_once(to, from, length);
-        return 0;
-    }
-    const auto hold = [&](place &end, uintptr_t &address,
-                          std::shared_ptr<const void> &keepalive) {
-        if (end.memory.on_gpu()) {
-            keepalive = std::move(end.import);
-        } else {
-            address = pinned->gpu_address(address);
-            keepalive = pinned;
-        }
-    };
-    hold(to, command->to, command->to_keepalive);
-    hold(from, command->from, command->from_keepalive);
-    count_staged(to, from, length);
-    return queue.post(std::move(*command));
+    count_staged(length);
+    read_vram(pointer_to(to), pointer_to(from), length);
+    return true;
 }
 
 bool copier::copy_by_cpu(const place &to, const place &from, size_t length)
 {
-    void *target = pointer_to(to.address);
-    const void *source = pointer_to(from.address);
     if (to.memory.on_gpu()) {
-        if (from.memory.on_gpu() || length > cpu_limits_.cpu_write ||
-            !access_.cpu_may_touch(to.memory)) {
-            return false;
-        }
-        write_vram(*to.memory.owner, target, source, length);
-    } else if (from.memory.on_gpu()) {
-        if (length > cpu_limits_.cpu_read ||
-            !access_.cpu_may_touch(from.memory)) {
-            return false;
-        }
-        read_vram(target, source, length);
-    } else {
-        // Also where freed GPU memory ends up.
-        require_host_memory(rocm_, to.address, length);
-        require_host_memory(rocm_, from.address, length);
-        std::memmove(target, source, length);
+        return !from.memory.on_gpu() &&
+               write_by_cpu(to.memory, to.address, from.address, length);
     }
+    if (from.memory.on_gpu()) {
+        return read_by_cpu(to.address, from.memory, from.address, length);
+    }
+    // Also where freed GPU memory ends up.
+    require_host_memory(rocm_, to.address, length);
+    require_host_memory(rocm_, from.address, length);
+    std::memmove(pointer_to(to.address), pointer_to(from.address), length);
     return true;
 }
 
-void copier::copy_through_host(const place &to, const place &from,
-                               size_t length)
+bool copier::reach_host(const gpu &accessor, const place &host, size_t length,
+                        bool may_pin, uintptr_t &address,
+                        std::shared_ptr<const void> &keepalive)
 {
-    const place bounce = bounce_buffer();
-    const auto step = [&](place target, place source, size_t target_offset,
-                          size_t source_offset, size_t size) {
-        target.address += target_offset;
-        source.address += source_offset;
-        if (target.memory.on_gpu() || source.memory.on_gpu()) {
-            run(*plan(target, source, size));
-        } else if (target.address != source.address) {
-            std::memcpy(pointer_to(target.address), pointer_to(source.address),
-                        size);
+    host_region *region =
+        host.region != nullptr && host.region->contains(host.address, length)
+            ? host.region
+            : nullptr;
+    if (region == nullptr || !region->is_pinned()) {
+        // The answer is not kept: nothing reports the free of such memory.
+        if (host.open_to_gpus ||
+            (length >= smallest_asked_about &&
+             access_.gpu_may_touch_host(accessor, host.address, length))) {
+            return true;
         }
-    };
-    for (size_t done = 0; done < length; done += bounce_size) {
-        const size_t size = std::min(bounce_size, length - done);
-        step(bounce, from, 0, done, size);
-        step(to, bounce, done, 0, size);
+        if (!may_pin || length < smallest_pinned) {
+            return false;
+        }
     }
-    if (to.memory.on_gpu() && from.memory.on_gpu()) {
-        count(counter::staged_bytes, static_cast<int64_t>(length));
+    std::shared_ptr<const host_pin> pinned =
+        region != nullptr ? region->pin(rocm_.hsa)
+                          : host_pin::lock(rocm_.hsa, host.address, length);
+    if (pinned == nullptr) {
+        return false;
     }
-}
-
-void copier::run(const copy_command &command)
-{
-    command.submit(rocm_.hsa, done_.get());
-    if (!wait_for_copy(rocm_.hsa, done_.get())) {
-        throw error(error_kind::io,
-                    "the GPU failed to copy " +
-                        describe_range(command.from, command.length));
-    }
+    address = pinned->gpu_address(host.address);
+    keepalive = std::move(pinned);
+    return true;
 }
 
 bool copier::may_touch(const gpu &accessor, const place &target, bool write)
@@ -244,61 +220,60 @@ const gpu *copier::common_accessor(const place &to, const place &from)
 // ROCr picks the engine from the pair of agents, whichever way the bytes go,
 // and runs the copy on the source agent if that is a GPU.
 // https://github.com/ROCm/ROCR-Runtime/blob/rocm-6.2.0/src/core/runtime/amd_gpu_agent.cpp#L933
-std::optional<copy_command> copier::plan(const place &to, const place &from,
-                                         size_t length)
+void copier::route_between_gpus(const place &to, const place &from,
+                                copy_command &command)
 {
-    copy_command command;
+    const gpu *runner = common_accessor(to, from);
+    if (runner == nullptr) {
+        command.to_agent = accessor_of(to, true).agent;
+        command.from_agent = accessor_of(from, false).agent;
+        command.staged = staging::between_gpus;
+        return;
+    }
+    const gpu *other = runner;
+    for (const gpu *owner : {from.memory.owner, to.memory.owner}) {
+        other = owner != nullptr && owner != runner ? owner : other;
+    }
+    command.to_agent = other->agent;
+    command.from_agent = runner->agent;
+    command.avoids_first_engine = runner->first_engine_only_reads_host;
+    command.without_queries =
+        other == runner &&
+        (has_unseen_owner(to.memory) || has_unseen_owner(from.memory));
+}
+
+void copier::plan(copy_queue &queue, const place &to, const place &from,
+                  size_t length, bool may_pin, copy_command &command)
+{
     command.to = to.address;
     command.from = from.address;
     command.length = length;
     command.to_id = to.memory.id;
     command.from_id = from.memory.id;
     if (!from.memory.on_gpu()) {
-        command.to_agent = accessor_of(to, true).agent;
+        const gpu &runner = accessor_of(to, true);
+        command.to_agent = runner.agent;
         command.from_agent = rocm_.cpu;
+        command.staged = reach_host(runner, from, length, may_pin, command.from,
+                                    command.from_keepalive)
+                             ? staging::none
+                             : staging::from_host;
     } else if (!to.memory.on_gpu()) {
+        const gpu &runner = accessor_of(from, false);
         command.to_agent = rocm_.cpu;
-        command.from_agent = accessor_of(from, false).agent;
+        command.from_agent = runner.agent;
+        command.avoids_first_engine = runner.first_engine_only_reads_host;
+        command.staged = reach_host(runner, to, length, may_pin, command.to,
+                                    command.to_keepalive)
+                             ? staging::none
+                             : staging::to_host;
     } else {
-        const gpu *runner = common_accessor(to, from);
-        if (runner == nullptr) {
-            return std::nullopt;
-        }
-        const gpu *other = runner;
-        for (const gpu *owner : {from.memory.owner, to.memory.owner}) {
-            other = owner != nullptr && owner != runner ? owner : other;
-        }
-        command.to_agent = other->agent;
-        command.from_agent = runner->agent;
-        command.without_queries =
-            other == runner &&
-            (has_unseen_owner(to.memory) || has_unseen_owner(from.memory));
+        route_between_gpus(to, from, command);
     }
-    if (agents_reversed_) {
-        std::swap(command.to_agent, command.from_agent);
+    if (command.staged != staging::none && !queue.has_bounce_buffer()) {
+        queue.set_bounce_buffer(
+            allocate_for_all_gpus(rocm_, bounce_ring::capacity));
     }
-    return command;
-}
-
-place copier::bounce_buffer()
-{
-    if (!bounce_.valid()) {
-        pool_buffer buffer = allocate(rocm_.hsa, rocm_.host_pool, bounce_size);
-        std::vector<hsa_agent_t> agents;
-        agents.reserve(rocm_.gpus.size());
-        for (const gpu &each : rocm_.gpus) {
-            agents.push_back(each.agent);
-        }
-        rocm_.hsa.check(
-            rocm_.hsa.hsa_amd_agents_allow_access(agents.size(), agents.data(),
-                                                  nullptr, buffer.get()),
-            "cannot open a host buffer to the GPUs");
-        bounce_ = std::move(buffer);
-    }
-    place whole;
-    whole.address = address_of(bounce_.get());
-    whole.length = bounce_size;
-    return whole;
 }
 
 } // namespace rocm_dmabuf::rocm

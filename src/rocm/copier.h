@@ -15,6 +15,7 @@ struct place {
     allocation memory;
     std::shared_ptr<peer_buffer> import; ///< for a peer's memory
     host_region *region = nullptr;       ///< for registered host memory
+    bool open_to_gpus = false;           ///< for host memory of our own
 };
 
 /// Chooses how bytes get from one place to another: by the CPU, by a GPU that
@@ -33,32 +34,35 @@ public:
     void copy(const place &to, const place &from, size_t length);
 
     /// Posts the copy, unless it is better done on the spot. Returns its
-    /// ticket, or 0 if it is complete.
+    /// last ticket, or 0 if it is complete.
     uint64_t start(copy_queue &queue, place &to, place &from, size_t length);
 
-    /// Host memory that every GPU can reach. Other copies overwrite it.
-    place bounce_buffer();
+    /// Each returns false if that copy is not the CPU's to make. The range of
+    /// GPU memory must lie in the allocation.
+    bool write_by_cpu(const allocation &memory, uintptr_t to, uintptr_t from,
+                      size_t length);
+    bool read_by_cpu(uintptr_t to, const allocation &memory, uintptr_t from,
+                     size_t length);
 
 private:
-    void copy_once(const place &to, const place &from, size_t length);
-    uint64_t start_once(copy_queue &queue, place &to, place &from,
-                        size_t length);
+    /// Fills in all of `command` but its imports.
+    void plan(copy_queue &queue, const place &to, const place &from,
+              size_t length, bool may_pin, copy_command &command);
     bool copy_by_cpu(const place &to, const place &from, size_t length);
-    void copy_through_host(const place &to, const place &from, size_t length);
-    void run(const copy_command &command);
+    bool reach_host(const gpu &accessor, const place &host, size_t length,
+                    bool may_pin, uintptr_t &address,
+                    std::shared_ptr<const void> &keepalive);
+    void route_between_gpus(const place &to, const place &from,
+                            copy_command &command);
 
     bool may_touch(const gpu &accessor, const place &target, bool write);
     const gpu &accessor_of(const place &target, bool write);
-    std::optional<copy_command> plan(const place &to, const place &from,
-                                     size_t length);
     const gpu *common_accessor(const place &to, const place &from);
 
     const runtime &rocm_;
     const limits cpu_limits_;
-    const bool agents_reversed_;
     access_cache access_;
-    pool_buffer bounce_;
-    unique_signal done_;
+    copy_queue blocking_;
 };
 
 } // namespace rocm_dmabuf::rocm

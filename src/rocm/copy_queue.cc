@@ -8,6 +8,8 @@
 #include "util/error.h"
 #include "util/thread.h"
 
+#include <cstring>
+
 namespace rocm_dmabuf::rocm {
 namespace {
 
@@ -19,20 +21,41 @@ constexpr std::chrono::microseconds helper_period{200};
 // Enough that a steady trickle of copies never takes the pool's lock.
 constexpr size_t signals_kept_idle = 8;
 
+bool may_merge(const copy_command &command)
+{
+    return command.to_id != 0 && command.from_id != 0 &&
+           command.staged == staging::none;
+}
+
 bool continues(const copy_command &held, const copy_command &next)
 {
-    return held.to_id != 0 && held.from_id != 0 && next.to_id == held.to_id &&
-           next.from_id == held.from_id && next.to == held.to + held.length &&
-           next.from == held.from + held.length &&
+    return next.to == held.to + held.length &&
+           next.from == held.from + held.length && may_merge(held) &&
+           next.to_id == held.to_id && next.from_id == held.from_id &&
+           next.has_route_of(held) &&
            held.length + next.length <= largest_merged;
+}
+
+/// The part of a staged command that fills the bounce buffer, or empties it.
+copy_command leg_of(const copy_command &whole, bool fills, uintptr_t bounce,
+                    hsa_agent_t cpu)
+{
+    copy_command leg;
+    leg.to = fills ? bounce : whole.to;
+    leg.from = fills ? whole.from : bounce;
+    leg.length = whole.length;
+    leg.to_agent = fills ? cpu : whole.to_agent;
+    leg.from_agent = fills ? whole.from_agent : cpu;
+    return leg;
 }
 
 } // namespace
 
-copy_queue::copy_queue(const api &hsa, size_t max_signals)
-    : hsa_(hsa), max_signals_(std::min(max_signals, signal_pool::capacity)),
-      own_signal_(create_signal(hsa)),
-      pool_(signal_pool::shared(hsa)), free_signals_{own_signal_.get()}
+copy_queue::copy_queue(const api &hsa, hsa_agent_t cpu, size_t max_signals,
+                       batching mode)
+    : hsa_(hsa), cpu_(cpu),
+      most_held_(std::min(max_signals, submitter::largest_batch)),
+      submitter_(hsa, cpu, mode), signals_(hsa, max_signals)
 {
 }
 
@@ -47,38 +70,97 @@ copy_queue::~copy_queue()
         helper_.join();
     }
     const lock_guard lock(mutex_);
-    for (; finished_ != submitted_; ++finished_) {
-        wait_for_copy(hsa_, commands_.at(finished_).signal);
-        free_signals_.push_back(commands_.at(finished_).signal);
+    while (oldest_running_ != submissions_.end_position()) {
+        const hsa_signal_t signal = submissions_.at(oldest_running_++).signal;
+        wait_for_copy(hsa_, signal);
+        signals_.put_back(signal);
     }
-    return_signals(1);
 }
 
-bool copy_queue::has_room()
+void copy_queue::set_bounce_buffer(pool_buffer memory)
 {
     const lock_guard lock(mutex_);
-    return commands_.end_position() - submitted_ <= 1;
+    bounce_.open(std::move(memory));
+}
+
+// If it throws, it has added nothing.
+void copy_queue::push(copy_command &&command)
+{
+    if (command.staged != staging::none) {
+        push_staged(command);
+        return;
+    }
+    submissions_.reserve(commands_.size() + 1);
+    commands_.push(std::move(command));
+}
+
+void copy_queue::push_staged(const copy_command &whole)
+{
+    constexpr size_t step = bounce_ring::largest_part;
+    const size_t total = commands_.size() + (whole.length + step - 1) / step;
+    commands_.reserve(total);
+    submissions_.reserve(total);
+    for (size_t done = 0; done < whole.length; done += step) {
+        commands_.push(whole);
+        copy_command &part = commands_.back();
+        part.to += done;
+        part.from += done;
+        part.length = std::min(step, whole.length - done);
+    }
+    if (whole.staged == staging::between_gpus) {
+        relayed_end_ = last_ticket();
+    }
+}
+
+bool copy_queue::run(copy_command &&command)
+{
+    {
+        const lock_guard lock(mutex_);
+        push(std::move(command));
+    }
+    wait_for(last_ticket());
+    bool all_worked = true;
+    while (last_retired() != last_ticket()) {
+        all_worked &= retire() == true;
+    }
+    return all_worked;
 }
 
 uint64_t copy_queue::post(copy_command &&command)
 {
     const lock_guard lock(mutex_);
-    if (submitted_ != last_ticket() &&
-        continues(commands_.back().command, command)) {
-        commands_.back().command.length += command.length;
+    if (submitted_ != last_ticket() && continues(commands_.back(), command)) {
+        commands_.back().length += command.length;
         return last_ticket();
     }
-    const bool worth_holding = command.length <= largest_merged / 2 &&
-                               command.to_id != 0 && command.from_id != 0;
-    commands_.push({std::move(command)});
-    submit_up_to(last_ticket() - 1);
-    if (!(worth_holding && engine_busy() && wake_helper())) {
+    // The earlier ones can grow no more, so they show whether they are a batch.
+    const size_t held = last_ticket() - submitted_;
+    if (held >= most_held_ ||
+        (held == submitter::fewest_rows &&
+         submitter_.choose(commands_, submitted_, last_ticket()).count <
+             held)) {
         submit_up_to(last_ticket());
-        if (submitted_ != last_ticket()) {
+    }
+    push(std::move(command));
+    if (!(may_hold_newest() && wake_helper())) {
+        submit_up_to(last_ticket());
+        if (needs_helper()) {
             wake_helper();
         }
     }
     return last_ticket();
+}
+
+// Only behind a command for the same engine, which it would wait for anyway.
+bool copy_queue::may_hold_newest()
+{
+    const uint64_t position = last_ticket() - 1;
+    const copy_command &newest = commands_.at(position);
+    return position != finished_ &&
+           newest.has_route_of(commands_.at(position - 1)) &&
+           (submitter_.may_batch(newest) ||
+            (may_merge(newest) && newest.length <= largest_merged / 2)) &&
+           (submitted_ != position || engine_busy());
 }
 
 void copy_queue::submit()
@@ -93,7 +175,7 @@ void copy_queue::wait_for(uint64_t ticket)
     while (finished_ < ticket) {
         submit_up_to(last_ticket());
         if (finished_ != submitted_) {
-            wait_for_copy(hsa_, commands_.at(finished_).signal);
+            wait_for_copy(hsa_, submissions_.at(oldest_running_).signal);
         }
         collect_finished();
     }
@@ -101,16 +183,23 @@ void copy_queue::wait_for(uint64_t ticket)
 
 std::optional<bool> copy_queue::retire()
 {
-    entry retired; // its keepalives are dropped after the lock
-    const lock_guard lock(mutex_);
-    if (last_retired() == finished_) {
-        collect_finished();
+    submission oldest;
+    {
+        const lock_guard lock(mutex_);
+        if (last_retired() == finished_) {
+            collect_finished();
+        }
+        if (last_retired() == finished_) {
+            return std::nullopt;
+        }
+        oldest = submissions_.pop();
+        released_ = std::max(released_, last_retired() + oldest.commands.count);
     }
-    if (last_retired() == finished_) {
-        return std::nullopt;
+    // Dropping a keepalive may unmap, which is slow.
+    for (size_t i = 0; i < oldest.commands.count; ++i) {
+        commands_.pop();
     }
-    retired = commands_.pop();
-    return retired.worked;
+    return oldest.worked;
 }
 
 void copy_queue::release_finished()
@@ -122,9 +211,8 @@ void copy_queue::release_finished()
     const lock_guard lock(mutex_, std::adopt_lock);
     collect_finished();
     submit_up_to(last_ticket());
-    for (released_ = std::max(released_, last_retired()); released_ < finished_;
-         ++released_) {
-        copy_command &done = commands_.at(released_).command;
+    for (; released_ < finished_; ++released_) {
+        copy_command &done = commands_.at(released_);
         dropped.push_back(std::move(done.to_keepalive));
         dropped.push_back(std::move(done.from_keepalive));
     }
@@ -138,83 +226,129 @@ std::optional<hsa_signal_t> copy_queue::awaited_signal()
     if (commands_.empty() || last_retired() != finished_) {
         return std::nullopt;
     }
-    return commands_.front().signal;
-}
-
-void copy_queue::collect_finished()
-{
-    for (; finished_ != submitted_; ++finished_) {
-        entry &oldest = commands_.at(finished_);
-        const hsa_signal_value_t value =
-            hsa_.hsa_signal_load_scacquire(oldest.signal);
-        if (value > 0) {
-            return;
-        }
-        if (value < 0 && oldest.attempts++ < copy_attempts) {
-            count(counter::copies_repeated);
-            oldest.command.submit(hsa_, oldest.signal);
-            return;
-        }
-        oldest.worked = value == 0;
-        free_signals_.push_back(oldest.signal);
-    }
-    if (finished_ == last_ticket()) {
-        return_signals(signals_kept_idle);
-    }
-}
-
-bool copy_queue::take_signal(hsa_signal_t &taken)
-{
-    if (free_signals_.empty()) {
-        collect_finished();
-    }
-    if (!free_signals_.empty()) {
-        taken = free_signals_.back();
-        free_signals_.pop_back();
-        return true;
-    }
-    if (signals_held_ >= max_signals_) {
-        return false;
-    }
-    try {
-        // So that freeing a signal never allocates.
-        free_signals_.reserve(max_signals_);
-    } catch (const std::bad_alloc &) {
-        return false;
-    }
-    const std::optional<hsa_signal_t> borrowed = pool_->borrow();
-    if (borrowed) {
-        taken = *borrowed;
-        ++signals_held_;
-    }
-    return borrowed.has_value();
-}
-
-// Only while all that it holds are free.
-void copy_queue::return_signals(size_t kept)
-{
-    for (; signals_held_ > kept; --signals_held_) {
-        if (free_signals_.back().handle == own_signal_.get().handle) {
-            std::swap(free_signals_.front(), free_signals_.back());
-        }
-        pool_->give_back(free_signals_.back());
-        free_signals_.pop_back();
-    }
+    return submissions_.front().signal;
 }
 
 void copy_queue::submit_up_to(uint64_t end)
 {
-    while (submitted_ < end && take_signal(commands_.at(submitted_).signal)) {
-        const entry &next = commands_.at(submitted_++);
-        next.command.submit(hsa_, next.signal);
+    while (submitted_ < end && submit_next(end)) {
     }
+}
+
+bool copy_queue::submit_next(uint64_t end)
+{
+    const std::optional<hsa_signal_t> signal = take_signal();
+    out_of_signals_.store(!signal, std::memory_order_relaxed);
+    if (!signal) {
+        return false;
+    }
+    submission next{submitter_.choose(commands_, submitted_, end), *signal};
+    const copy_command &first = commands_.at(submitted_);
+    if (first.staged != staging::none) {
+        std::optional<uintptr_t> part;
+        while (!(part = bounce_.take(first.length))) {
+            if (!collect_oldest()) {
+                signals_.put_back(*signal);
+                return false;
+            }
+        }
+        next.bounce = *part;
+    }
+    if (first.staged == staging::from_host) {
+        std::memcpy(pointer_to(next.bounce), pointer_to(first.from),
+                    first.length);
+    }
+    if (!launch(submitted_, next)) {
+        next.commands = {};
+        launch(submitted_, next);
+    }
+    submitted_ += next.commands.count;
+    submissions_.push(next);
+    return true;
+}
+
+// Returns false if ROCr refuses it for being a batch.
+bool copy_queue::launch(uint64_t first, const submission &which)
+{
+    if (which.commands.form != batch::single) {
+        return submitter_.submit(commands_, first, which.commands,
+                                 which.signal);
+    }
+    const copy_command &command = commands_.at(first);
+    if (command.staged == staging::none) {
+        submitter_.submit(command, which.signal);
+        return true;
+    }
+    const bool fills =
+        command.staged != staging::from_host && !which.on_second_gpu;
+    submitter_.submit(leg_of(command, fills, which.bounce, cpu_), which.signal);
+    return true;
+}
+
+std::optional<hsa_signal_t> copy_queue::take_signal()
+{
+    std::optional<hsa_signal_t> taken = signals_.take_free();
+    if (!taken && collect_oldest()) {
+        taken = signals_.take_free();
+    }
+    return taken ? taken : signals_.borrow();
+}
+
+void copy_queue::collect_finished()
+{
+    while (collect_oldest()) {
+    }
+    if (finished_ == last_ticket()) {
+        signals_.trim(signals_kept_idle);
+    }
+}
+
+// Returns whether the oldest running submission has come to its end.
+bool copy_queue::collect_oldest()
+{
+    if (finished_ == submitted_) {
+        return false;
+    }
+    submission &oldest = submissions_.at(oldest_running_);
+    const hsa_signal_value_t value =
+        hsa_.hsa_signal_load_scacquire(oldest.signal);
+    if (value > 0) {
+        return false;
+    }
+    if (value < 0 && oldest.attempts++ < copy_attempts) {
+        count(counter::copies_repeated, oldest.commands.count);
+        launch(finished_, oldest);
+        return false;
+    }
+    oldest.worked = value == 0;
+    const copy_command &first = commands_.at(finished_);
+    if (oldest.worked && first.staged == staging::between_gpus &&
+        !std::exchange(oldest.on_second_gpu, true)) {
+        launch(finished_, oldest);
+        return false;
+    }
+    if (oldest.worked && first.staged == staging::to_host) {
+        std::memcpy(pointer_to(first.to), pointer_to(oldest.bounce),
+                    first.length);
+    }
+    if (first.staged != staging::none) {
+        bounce_.give_back(oldest.bounce, first.length);
+    }
+    signals_.put_back(oldest.signal);
+    finished_ += oldest.commands.count;
+    ++oldest_running_;
+    return true;
 }
 
 bool copy_queue::engine_busy()
 {
     return finished_ != submitted_ &&
-           hsa_.hsa_signal_load_scacquire(commands_.at(submitted_ - 1).signal) >
-               0;
+           hsa_.hsa_signal_load_scacquire(submissions_.back().signal) > 0;
+}
+
+bool copy_queue::needs_helper() const
+{
+    return submitted_ != last_ticket() || finished_ < relayed_end_;
 }
 
 bool copy_queue::wake_helper()
@@ -232,28 +366,48 @@ bool copy_queue::wake_helper()
     return true;
 }
 
-// It looks in at intervals, since being woken for each held command would cost
-// the poster a system call.
+// It looks in at intervals, and only if the queue is not in use, since a
+// wake-up or a contended lock would cost the poster a system call.
 void copy_queue::run_helper()
 {
     for (uint64_t ticket_seen = 0;;) {
         std::this_thread::sleep_for(helper_period);
         {
             const exit_guard guard;
-            const lock_guard lock(mutex_);
-            if (guard.exiting() || closing_) {
+            if (guard.exiting()) {
                 return;
             }
-            if (submitted_ != last_ticket()) {
-                submit_up_to(last_ticket() - (engine_busy() ? 1 : 0));
+            if (!mutex_.try_lock()) {
+                continue;
             }
+            const lock_guard lock(mutex_, std::adopt_lock);
+            if (closing_) {
+                return;
+            }
+            if (needs_helper()) {
+                move_on();
+            }
+            if (needs_helper() ||
+                std::exchange(ticket_seen, submitted_) != submitted_) {
+                continue;
+            }
+            helper_asleep_ = true;
         }
         const lock_guard lock(mutex_);
-        helper_asleep_ = submitted_ == last_ticket() &&
-                         std::exchange(ticket_seen, submitted_) == submitted_;
         while (helper_asleep_ && !closing_) {
             helper_wakeup_.wait(mutex_);
         }
+    }
+}
+
+void copy_queue::move_on()
+{
+    collect_finished();
+    const bool is_gathering =
+        submitted_ != last_ticket() && !out_of_signals_ &&
+        commands_.at(submitted_).staged == staging::none && engine_busy();
+    if (!is_gathering) {
+        submit_up_to(last_ticket());
     }
 }
 

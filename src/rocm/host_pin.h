@@ -13,7 +13,7 @@ namespace rocm_dmabuf::rocm {
 /// Host memory that the GPUs can reach while this lives.
 class host_pin {
 public:
-    /// Returns null if ROCr refuses, as it does for memory that it allocated.
+    /// Returns null if ROCr refuses.
     static std::shared_ptr<const host_pin> lock(const api &hsa, uintptr_t base,
                                                 size_t size);
 
@@ -43,6 +43,7 @@ public:
         return address - base_ <= size_ && length <= size_ - (address - base_);
     }
 
+    bool is_pinned() const { return pinned_; }
     /// May return null, as host_pin::lock does. The next call tries again.
     std::shared_ptr<const host_pin> pin(const api &hsa);
 

@@ -170,6 +170,17 @@ void runtime::discover()
     hsa.check(hsa.hsa_system_get_info(HSA_AMD_SYSTEM_INFO_DMABUF_SUPPORTED,
                                       &exports_dmabuf),
               "cannot ask ROCr about dma-buf");
+    // Before this version of AMD's interface, a list's members moved about.
+    constexpr uint16_t settled_lists = 24;
+    uint16_t minor = 0;
+    if (hsa.hsa_amd_memory_async_batch_copy != nullptr) {
+        hsa.check(hsa.hsa_system_get_info(HSA_AMD_SYSTEM_INFO_EXT_VERSION_MINOR,
+                                          &minor),
+                  "cannot ask ROCr for its version");
+    }
+    if (minor < settled_lists) {
+        hsa.hsa_amd_memory_async_batch_copy = nullptr;
+    }
 }
 
 void runtime::add_cpu(hsa_agent_t agent)
@@ -194,6 +205,8 @@ void runtime::add_gpu(hsa_agent_t agent)
     added.index = gpus.size();
     added.agent = agent;
     added.name = agent_text(hsa, agent, HSA_AGENT_INFO_NAME);
+    // https://github.com/ROCm/ROCR-Runtime/blob/rocm-6.2.0/src/core/runtime/amd_gpu_agent.cpp#L1059
+    added.first_engine_only_reads_host = added.name == "gfx90a";
     added.uuid = agent_text(hsa, agent, HSA_AMD_AGENT_INFO_UUID);
     added.location = gpu_location{domain} << 32 | location_id;
     added.kfd_id =

@@ -38,6 +38,8 @@ struct gpu {
     uint64_t vram_bytes;
     bool apu; ///< its memory is the host's
     bool large_bar;
+    /// ROCr keeps other copies off it, for a fault of the hardware.
+    bool first_engine_only_reads_host;
     volatile uint32_t *hdp_flush; ///< may be null
 };
 

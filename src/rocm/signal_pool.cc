@@ -44,4 +44,47 @@ void signal_pool::give_back(hsa_signal_t idle) noexcept
     idle_.push_back(idle);
 }
 
+signal_stock::signal_stock(const api &hsa, size_t most)
+    : most_(std::min(most, signal_pool::capacity)), own_(create_signal(hsa)),
+      pool_(signal_pool::shared(hsa)), free_{own_.get()}
+{
+}
+
+std::optional<hsa_signal_t> signal_stock::take_free() noexcept
+{
+    if (free_.empty()) {
+        return std::nullopt;
+    }
+    const hsa_signal_t taken = free_.back();
+    free_.pop_back();
+    return taken;
+}
+
+std::optional<hsa_signal_t> signal_stock::borrow() noexcept
+{
+    if (held_ >= most_) {
+        return std::nullopt;
+    }
+    try {
+        // So that putting one back never allocates.
+        free_.reserve(most_);
+    } catch (const std::bad_alloc &) {
+        return std::nullopt;
+    }
+    const std::optional<hsa_signal_t> borrowed = pool_->borrow();
+    held_ += borrowed ? 1 : 0;
+    return borrowed;
+}
+
+void signal_stock::trim(size_t kept) noexcept
+{
+    for (; held_ > kept; --held_) {
+        if (free_.back().handle == own_.get().handle) {
+            std::swap(free_.front(), free_.back());
+        }
+        pool_->give_back(free_.back());
+        free_.pop_back();
+    }
+}
+
 } // namespace rocm_dmabuf::rocm

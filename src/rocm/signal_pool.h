@@ -32,4 +32,28 @@ private:
     std::vector<hsa_signal_t> idle_ GUARDED_BY(mutex_);
 };
 
+/// One queue's signals: one of its own, so that getting no other is only
+/// back-pressure, and those that it has borrowed. For one thread at a time.
+class signal_stock {
+public:
+    signal_stock(const api &hsa, size_t most);
+    signal_stock(const signal_stock &) = delete;
+    /// None may be in use.
+    ~signal_stock() { trim(1); }
+
+    std::optional<hsa_signal_t> take_free() noexcept;
+    /// Nothing if it has as many as it may, or the pool has none.
+    std::optional<hsa_signal_t> borrow() noexcept;
+    void put_back(hsa_signal_t idle) noexcept { free_.push_back(idle); }
+    /// Returns all but so many to the pool. None may be in use.
+    void trim(size_t kept) noexcept;
+
+private:
+    const size_t most_;
+    const unique_signal own_;
+    const std::shared_ptr<signal_pool> pool_;
+    size_t held_ = 1;
+    std::vector<hsa_signal_t> free_;
+};
+
 } // namespace rocm_dmabuf::rocm

@@ -17,8 +17,8 @@ struct stock {
     ranked_mutex mutex;
     int keepers GUARDED_BY(mutex) = 0;
     int loans GUARDED_BY(mutex) = 0;
-    /// A first import needs a socket, a ledger, a dma-buf and KFD.
-    std::array<unique_fd, 4> spare GUARDED_BY(mutex);
+    /// A first import needs a socket, a ledger, its bell, a dma-buf and KFD.
+    std::array<unique_fd, 5> spare GUARDED_BY(mutex);
 
     void settle() REQUIRES(mutex)
     {

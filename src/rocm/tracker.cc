@@ -12,14 +12,6 @@
 namespace rocm_dmabuf::rocm {
 namespace {
 
-// In place: copying the result costs as much as finding it.
-void drop_if_host(std::optional<allocation> &found)
-{
-    if (found && !found->on_gpu()) {
-        found.reset();
-    }
-}
-
 void on_deallocation(void *base, void *owner) noexcept
 {
     try {
@@ -39,13 +31,6 @@ std::optional<allocation> tracker::find(uintptr_t address)
             found = remember(*told);
         }
     }
-    drop_if_host(found);
-    return found;
-}
-
-std::optional<allocation> tracker::find_known(uintptr_t address) const
-{
-    std::optional<allocation> found = index_.find(address);
     drop_if_host(found);
     return found;
 }
@@ -123,6 +108,15 @@ void tracker::recheck(const allocation &suspect) noexcept
 }
 
 std::optional<coverage> tracker::cover(uintptr_t address, size_t length)
+{
+    const std::optional<allocation> known = find_known(address);
+    if (known && known->covers(address, length)) {
+        return coverage{*known, known->end(), coverage::one_buffer};
+    }
+    return cover_slowly(address, length);
+}
+
+std::optional<coverage> tracker::cover_slowly(uintptr_t address, size_t length)
 {
     const std::optional<allocation> first = find(address);
     if (!first) {

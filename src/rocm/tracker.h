@@ -47,7 +47,12 @@ public:
     /// The GPU allocation that holds `address`. Asks ROCr only on a miss.
     std::optional<allocation> find(uintptr_t address);
     /// The same without asking ROCr, for what is expected to be host memory.
-    std::optional<allocation> find_known(uintptr_t address) const;
+    std::optional<allocation> find_known(uintptr_t address) const
+    {
+        std::optional<allocation> found = index_.find(address);
+        drop_if_host(found);
+        return found;
+    }
     /// Nothing unless the range starts in GPU memory.
     std::optional<coverage> cover(uintptr_t address, size_t length);
     /// Every allocation under a range that `cover` has described.
@@ -87,6 +92,16 @@ public:
     void access_changed() { ++access_epoch_; }
 
 private:
+    // In place: copying the result costs as much as finding it.
+    static void drop_if_host(std::optional<allocation> &found)
+    {
+        if (found && !found->on_gpu()) {
+            found.reset();
+        }
+    }
+
+    [[gnu::noinline]] std::optional<coverage> cover_slowly(uintptr_t address,
+                                                           size_t length);
     allocation remember(allocation added);
     std::optional<allocation> ask_rocr(uintptr_t address) const;
     void announce(const allocation &added);

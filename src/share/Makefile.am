@@ -3,6 +3,8 @@ include $(top_srcdir)/src/library.am
 
 noinst_LTLIBRARIES = libshare.la
 libshare_la_SOURCES = \
+	bell.cc \
+	bell.h \
 	claims.cc \
 	claims.h \
 	exporter.cc \
@@ -24,4 +26,6 @@ libshare_la_SOURCES = \
 	socket.cc \
 	socket.h \
 	socket_folder.cc \
-	socket_folder.h
+	socket_folder.h \
+	watcher.cc \
+	watcher.h

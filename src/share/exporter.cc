@@ -243,7 +243,7 @@ reply exporter::describe(const request &question, unique_fd &dmabuf)
 
     reply granted;
     granted.result = verdict::granted;
-    if (question.checks_allocations == 0) {
+    if ((question.abilities & checks_allocations) == 0) {
         asked.ends_with_any = true;
     } else if (members.size() > 1) {
         if (lent.existence.serial == 0) {

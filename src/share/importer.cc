@@ -96,8 +96,8 @@ std::shared_ptr<peer> importer::connect(const random_id &exporter,
     std::weak_ptr<peer> &known = peers_[exporter];
     std::shared_ptr<peer> found = known.lock();
     if (found == nullptr) {
-        found =
-            std::make_shared<peer>(rocm_, links_, cache_, exporter, folder_);
+        found = std::make_shared<peer>(rocm_, links_, cache_, watcher_,
+                                       exporter, folder_);
         known = found;
     }
     if (user != nullptr) {

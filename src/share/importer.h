@@ -55,6 +55,7 @@ private:
     const rocm::runtime &rocm_;
     rocm::topology &links_;
     import_cache cache_;
+    watcher watcher_{cache_};
 
     ranked_mutex mutex_{lock_rank::importer};
     std::map<random_id, std::optional<obstacle>> obstacles_ GUARDED_BY(mutex_);

@@ -7,12 +7,10 @@
 
 #include <fcntl.h>
 #include <linux/futex.h>
-#include <pthread.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
-#include <atomic>
 #include <climits>
 
 #ifndef F_SEAL_FUTURE_WRITE
@@ -20,15 +18,6 @@
 #endif
 
 namespace rocm_dmabuf::share {
-
-// Sparse: only the slots in use take memory.
-struct ledger_page {
-    /// Robust, so the kernel clears its owner when the exporter dies.
-    alignas(64) pthread_mutex_t life;
-    alignas(64) std::atomic<uint32_t> epoch;
-    alignas(64) std::array<std::atomic<uint64_t>, 1 << 22> slots;
-};
-static_assert(offsetof(ledger_page, slots) == 128);
 
 namespace {
 
@@ -40,11 +29,6 @@ ledger_page *map_page(int fd, int protection)
         throw errno_error("cannot map the sharing ledger");
     }
     return static_cast<ledger_page *>(page);
-}
-
-void wake_all(const ledger_page &page)
-{
-    syscall(SYS_futex, &page.epoch, FUTEX_WAKE, INT_MAX);
 }
 
 } // namespace
@@ -112,7 +96,9 @@ void ledger::revoke(const lease &ended) noexcept
 void ledger::announce() noexcept
 {
     ++page_->epoch;
-    wake_all(*page_);
+    bell_.ring();
+    // For importers that know no bell.
+    syscall(SYS_futex, &page_->epoch, FUTEX_WAKE, INT_MAX);
 }
 
 void ledger::begin_life() noexcept
@@ -137,36 +123,6 @@ ledger_view::ledger_view(int fd)
                     "the peer sent something other than a ledger");
     }
     page_.reset(map_page(fd, PROT_READ));
-}
-
-bool ledger_view::exporter_alive() const
-{
-    // The mutex's futex word, whose format is the kernel's.
-    return (__atomic_load_n(&page_->life.__data.__lock, __ATOMIC_ACQUIRE) &
-            FUTEX_TID_MASK) != 0;
-}
-
-bool ledger_view::holds(const lease &claimed) const
-{
-    return claimed.serial != 0 && claimed.slot < page_->slots.size() &&
-           page_->slots[claimed.slot] == claimed.serial;
-}
-
-uint32_t ledger_view::epoch() const
-{
-    return page_->epoch;
-}
-
-void ledger_view::wait(uint32_t seen, std::chrono::milliseconds timeout) const
-{
-    const timespec limit{timeout.count() / 1000,
-                         timeout.count() % 1000 * 1000000};
-    syscall(SYS_futex, &page_->epoch, FUTEX_WAIT, seen, &limit);
-}
-
-void ledger_view::wake() const
-{
-    wake_all(*page_);
 }
 
 } // namespace rocm_dmabuf::share

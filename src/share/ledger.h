@@ -1,15 +1,27 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
+#include "share/bell.h"
 #include "share/protocol.h"
 #include "util/unique_fd.h"
 
+#include <linux/futex.h>
+#include <pthread.h>
+
+#include <atomic>
 #include <memory>
 #include <vector>
 
 namespace rocm_dmabuf::share {
 
-struct ledger_page;
+// Sparse: only the slots in use take memory.
+struct ledger_page {
+    /// Robust, so the kernel clears its owner when the exporter dies.
+    alignas(64) pthread_mutex_t life;
+    alignas(64) std::atomic<uint32_t> epoch;
+    alignas(64) std::array<std::atomic<uint64_t>, 1 << 22> slots;
+};
+static_assert(offsetof(ledger_page, slots) == 128);
 
 struct ledger_unmapper {
     void operator()(ledger_page *page) const noexcept;
@@ -24,6 +36,7 @@ public:
     ledger();
 
     int fd() const { return fd_.get(); }
+    int bell_fd() const { return bell_.listening_fd(); }
 
     lease open_lease();
     bool holds(const lease &claimed) const;
@@ -38,6 +51,7 @@ public:
 
 private:
     unique_fd fd_;
+    bell bell_;
     std::unique_ptr<ledger_page, ledger_unmapper> page_;
     std::vector<uint32_t> free_slots_;
     uint32_t slots_used_ = 0;
@@ -49,14 +63,21 @@ class ledger_view {
 public:
     explicit ledger_view(int fd);
 
-    bool exporter_alive() const;
-    bool holds(const lease &claimed) const;
+    bool exporter_alive() const
+    {
+        // The mutex's futex word, whose format is the kernel's.
+        return (__atomic_load_n(&page_->life.__data.__lock, __ATOMIC_ACQUIRE) &
+                FUTEX_TID_MASK) != 0;
+    }
+
+    bool holds(const lease &claimed) const
+    {
+        return claimed.serial != 0 && claimed.slot < page_->slots.size() &&
+               page_->slots[claimed.slot] == claimed.serial;
+    }
 
     /// Changes with each announcement.
-    uint32_t epoch() const;
-    /// Returns when the epoch differs from `seen`, on `wake`, or at timeout.
-    void wait(uint32_t seen, std::chrono::milliseconds timeout) const;
-    void wake() const;
+    uint32_t epoch() const { return page_->epoch; }
 
 private:
     std::unique_ptr<ledger_page, ledger_unmapper> page_;

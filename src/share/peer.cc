@@ -3,18 +3,12 @@
 
 #include "share/peer.h"
 
-#include "rocm/exit_guard.h"
 #include "rocm/spare_descriptors.h"
 #include "util/error.h"
 #include "util/format.h"
-#include "util/thread.h"
 
 namespace rocm_dmabuf::share {
 namespace {
-
-// A free wakes the watcher at once; a death or the end of a copy wakes nobody.
-constexpr std::chrono::milliseconds death_check_period{250};
-constexpr std::chrono::milliseconds copy_check_period{1};
 
 /// In this order, so that the claim ends after the mapping.
 struct claimed_buffer {
@@ -25,10 +19,10 @@ struct claimed_buffer {
 } // namespace
 
 peer::peer(const rocm::runtime &rocm, rocm::topology &links,
-           import_cache &cache, const random_id &name,
+           import_cache &cache, watcher &watching, const random_id &name,
            const std::string &folder)
-    : rocm_(rocm), links_(links), cache_(cache), name_(name),
-      caller_(name, folder)
+    : rocm_(rocm), links_(links), cache_(cache), watcher_(watching),
+      name_(name), caller_(name, folder)
 {
 }
 
@@ -37,13 +31,7 @@ peer::~peer()
     if (owned_ledger_ == nullptr) {
         return;
     }
-    // One wake-up could come just before the watcher goes to sleep.
-    for (closing_ = true; watching_; std::this_thread::yield()) {
-        owned_ledger_->wake();
-    }
-    if (watcher_.joinable()) {
-        watcher_.join();
-    }
+    watcher_.remove(*owned_ledger_);
     cache_.drop_all(*owned_ledger_);
 }
 
@@ -66,7 +54,7 @@ void peer::check_exists(const lease &claimed) const
 
 rocm::place peer::locate(const remote_key &key, uintptr_t address,
                          size_t length, const budget_ptr &user,
-                         lease &allocation)
+                         known_piece &last)
 {
     if (key.exporter != name_) {
         throw error(error_kind::invalid_argument,
@@ -79,17 +67,23 @@ rocm::place peer::locate(const remote_key &key, uintptr_t address,
                         describe_range(key.address, key.length));
     }
     check_exists(key.registration);
-    lookup wanted{key, address, user, {}};
+    const piece &part = last.part;
     rocm::place found;
-    found.import = find_mapped(wanted);
+    if (last.registration.serial == key.registration.serial &&
+        address - part.address < part.length) {
+        found.import = find_mapped(last, user);
+    }
     if (found.import == nullptr) {
-        found.import = fetch(wanted);
+        lookup wanted{key, address, user, {}};
+        found.import = find_mapped(wanted);
+        if (found.import == nullptr) {
+            found.import = fetch(wanted);
+        }
+        last = wanted.found;
     }
     if (lacks_watcher_) {
         start_watching();
     }
-    const piece &part = wanted.found.part;
-    allocation = wanted.found.allocation;
     found.memory = found.import->memory();
     const size_t skipped = address - part.address;
     found.address = found.memory.base + part.offset + skipped;
@@ -99,21 +93,21 @@ rocm::place peer::locate(const remote_key &key, uintptr_t address,
 
 void peer::map_all(const remote_key &key)
 {
-    lease unused{};
+    known_piece last{};
     for (size_t done = 0; done < key.length;) {
         done +=
-            locate(key, key.address + done, key.length - done, nullptr, unused)
+            locate(key, key.address + done, key.length - done, nullptr, last)
                 .length;
     }
 }
 
 rocm::place peer::expose(const remote_key &key)
 {
-    lease unused{};
-    rocm::place first = locate(key, key.address, key.length, nullptr, unused);
+    known_piece last{};
+    rocm::place first = locate(key, key.address, key.length, nullptr, last);
     for (size_t done = first.length; done < key.length;) {
         const rocm::place next =
-            locate(key, key.address + done, key.length - done, nullptr, unused);
+            locate(key, key.address + done, key.length - done, nullptr, last);
         if (next.import != first.import) {
             throw error(error_kind::unsupported,
                         describe_range(key.address, key.length) +
@@ -160,15 +154,19 @@ void peer::add_piece(const known_piece &added)
              added.part.address + added.part.length - 1}] = added;
 }
 
+import_cache::buffer_ptr peer::find_mapped(const known_piece &known,
+                                           const budget_ptr &user)
+{
+    if (known.allocation.serial != 0) {
+        check_exists(known.allocation);
+    }
+    return cache_.find(*ledger_, known.part.buffer, user);
+}
+
 import_cache::buffer_ptr peer::find_mapped(lookup &wanted)
 {
-    if (!find_piece(wanted)) {
-        return nullptr;
-    }
-    if (wanted.found.allocation.serial != 0) {
-        check_exists(wanted.found.allocation);
-    }
-    return cache_.find(*ledger_, wanted.found.part.buffer, wanted.user);
+    return find_piece(wanted) ? find_mapped(wanted.found, wanted.user)
+                              : nullptr;
 }
 
 import_cache::buffer_ptr peer::fetch(lookup &wanted)
@@ -235,7 +233,7 @@ unique_fd peer::ask(request_type type, lookup &wanted)
     request question;
     question.type = type;
     question.wants_ledger = owned_ledger_ == nullptr ? 1 : 0;
-    question.checks_allocations = 1;
+    question.abilities = checks_allocations | hears_bell;
     question.token = wanted.key.token;
     question.registration = wanted.key.registration;
     question.address = wanted.address;
@@ -247,6 +245,7 @@ unique_fd peer::ask(request_type type, lookup &wanted)
     if (owned_ledger_ == nullptr) {
         auto book = std::make_unique<ledger_view>(answer.ledger.get());
         claims_ = std::make_shared<claimant>(std::move(answer.ledger));
+        bell_ = std::move(answer.bell);
         owned_ledger_ = std::move(book);
         ledger_ = owned_ledger_.get();
         lacks_watcher_ = true;
@@ -261,43 +260,10 @@ void peer::start_watching()
         return;
     }
     try {
-        watching_ = true;
-        watcher_ = start_thread("rocm_ipc_watch", [this] {
-            watch(*ledger_);
-            watching_ = false;
-        });
+        watcher_.add(*ledger_, bell_.get());
     } catch (const std::exception &) {
         // Transfers are right without it, and the next one tries again.
-        watching_ = false;
         lacks_watcher_ = true;
-    }
-}
-
-void peer::watch(const ledger_view &book)
-{
-    using clock = std::chrono::steady_clock;
-    std::optional<uint32_t> swept;
-    std::optional<uint32_t> seen;
-    clock::time_point awaited_until;
-    while (!closing_) {
-        const bool alive = book.exporter_alive();
-        const uint32_t epoch = book.epoch();
-        if (std::exchange(seen, epoch) != epoch) {
-            awaited_until = clock::now() + release_timeout;
-        }
-        if (!alive || epoch != swept) {
-            const rocm::exit_guard guard;
-            if (guard.exiting()) {
-                return;
-            }
-            swept = cache_.sweep(book) ? std::optional(epoch) : std::nullopt;
-        }
-        if (!alive && swept) {
-            return;
-        }
-        // A pointer that was handed out may hold a buffer for good.
-        const bool is_awaited = !swept && clock::now() < awaited_until;
-        book.wait(epoch, is_awaited ? copy_check_period : death_check_period);
     }
 }
 

@@ -3,23 +3,30 @@
 
 #include "rocm/copier.h"
 #include "share/claims.h"
-#include "share/import_cache.h"
 #include "share/socket.h"
+#include "share/watcher.h"
 #include "util/mutex.h"
 
 #include <atomic>
-#include <thread>
 
 namespace rocm_dmabuf::share {
 
-/// One exporter, as this process sees it. While it has buffers of that
-/// exporter mapped, a thread lets go of those that are freed. Thread-safe.
+/// What an exporter has said of a part of a registration. It owns nothing, and
+/// the ledger tells whether it still holds.
+struct known_piece {
+    piece part;
+    lease registration;
+    /// Only if that can end before the registration does.
+    lease allocation;
+};
+
+/// One exporter, as this process sees it. Thread-safe.
 class peer {
 public:
     using budget_ptr = import_cache::budget_ptr;
 
     peer(const rocm::runtime &rocm, rocm::topology &links, import_cache &cache,
-         const random_id &name, const std::string &folder);
+         watcher &watching, const random_id &name, const std::string &folder);
     peer(const peer &) = delete;
     peer &operator=(const peer &) = delete;
     ~peer();
@@ -32,9 +39,9 @@ public:
     /// Where the start of a range of the peer's lies in this process. Maps its
     /// buffer if need be. Throws if the key is stale or does not cover it, and
     /// with error_kind::timed_out for as long as the peer does not answer.
-    /// `allocation` is set if that can end before the registration does.
+    /// `last` is tried first, and becomes the piece that was used.
     rocm::place locate(const remote_key &key, uintptr_t address, size_t length,
-                       const budget_ptr &user, lease &allocation);
+                       const budget_ptr &user, known_piece &last);
     /// Maps every buffer under the key, so that whatever can be refused is.
     void map_all(const remote_key &key);
 
@@ -47,11 +54,6 @@ public:
     void check_exists(const lease &claimed) const;
 
 private:
-    struct known_piece {
-        piece part;
-        lease registration;
-        lease allocation;
-    };
     /// By registration serial and last byte.
     using piece_map = std::map<std::pair<uint64_t, uintptr_t>, known_piece>;
 
@@ -65,16 +67,18 @@ private:
 
     bool find_piece(lookup &wanted);
     void add_piece(const known_piece &added);
+    import_cache::buffer_ptr find_mapped(const known_piece &known,
+                                         const budget_ptr &user);
     import_cache::buffer_ptr find_mapped(lookup &wanted);
     import_cache::buffer_ptr fetch(lookup &wanted);
     import_cache::buffer_ptr try_fetch(lookup &wanted) REQUIRES(fetch_mutex_);
     unique_fd ask(request_type type, lookup &wanted) REQUIRES(fetch_mutex_);
     void start_watching();
-    void watch(const ledger_view &book);
 
     const rocm::runtime &rocm_;
     rocm::topology &links_;
     import_cache &cache_;
+    watcher &watcher_;
     const random_id name_;
 
     /// Held while talking to the exporter, so that each buffer comes once.
@@ -82,6 +86,7 @@ private:
     caller caller_ GUARDED_BY(fetch_mutex_);
     std::shared_ptr<claimant> claims_ GUARDED_BY(fetch_mutex_);
     std::unique_ptr<ledger_view> owned_ledger_;
+    unique_fd bell_;
     std::atomic<const ledger_view *> ledger_{nullptr};
 
     ranked_mutex pieces_mutex_;
@@ -91,9 +96,6 @@ private:
         std::make_shared<import_cache::budget>();
 
     std::atomic<bool> lacks_watcher_{false};
-    std::atomic<bool> closing_{false};
-    std::atomic<bool> watching_{false};
-    std::thread watcher_;
 };
 
 } // namespace rocm_dmabuf::share

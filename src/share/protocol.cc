@@ -89,7 +89,7 @@ std::optional<reply> parse_reply(const void *bytes, size_t size)
     }
     std::memcpy(&parsed, bytes, size);
     if (!is_ours(parsed) || parsed.result > verdict::failed ||
-        parsed.has_ledger > 1 || parsed.has_dmabuf > 1 ||
+        parsed.has_ledger > 2 || parsed.has_dmabuf > 1 ||
         parsed.reason.back() != '\0' || parsed.gpu_count > most_gpus ||
         parsed.wire_size() != size || !fits_its_buffer(parsed.part)) {
         return std::nullopt;

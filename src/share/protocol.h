@@ -57,14 +57,17 @@ enum class request_type : uint8_t {
     fetch,    ///< the same, and send its dma-buf
 };
 
+/// The bits of request::abilities.
+inline constexpr uint8_t checks_allocations = 1; ///< honours reply::allocation
+inline constexpr uint8_t hears_bell = 2;         ///< takes it with the ledger
+
 struct request {
     uint32_t magic = message_magic;
     uint8_t version = protocol_version;
     request_type type = request_type::hello;
     uint8_t wants_ledger = 0;
-    /// The importer honours reply::allocation. Release 0.1.0 sends 0, and
-    /// ignores it.
-    uint8_t checks_allocations = 0;
+    /// Release 0.1.0 sends 0, and ignores it.
+    uint8_t abilities = 0;
     random_id token{};
     lease registration{};
     uint64_t address = 0;
@@ -90,12 +93,12 @@ struct piece {
 
 inline constexpr size_t most_gpus = 256;
 
-/// The descriptors that come with it are the ledger, then the dma-buf.
+/// The descriptors that come with it are the ledger, its bell and the dma-buf.
 struct reply {
     uint32_t magic = message_magic;
     uint8_t version = protocol_version;
     verdict result = verdict::refused;
-    uint8_t has_ledger = 0;
+    uint8_t has_ledger = 0; ///< 2 with the bell
     uint8_t has_dmabuf = 0;
     piece part{};
     std::array<char, 184> reason{}; ///< text, unless granted

@@ -18,7 +18,7 @@ using steady_clock = std::chrono::steady_clock;
 void refuse(int socket, const char *reason)
 {
     count(counter::ipc_refusals);
-    send_reply(socket, refusal(verdict::refused, reason), -1, -1);
+    send_reply(socket, refusal(verdict::refused, reason));
 }
 
 } // namespace
@@ -142,12 +142,13 @@ bool server::serve(int socket)
     }
     const bool with_ledger = granted && question->wants_ledger != 0 &&
                              question->type != request_type::hello;
+    const bool with_bell =
+        with_ledger && (question->abilities & hears_bell) != 0;
     if (!send_reply(socket, message, with_ledger ? ledger_.fd() : -1,
-                    dmabuf.get())) {
+                    with_bell ? ledger_.bell_fd() : -1, dmabuf.get())) {
         send_reply(socket,
                    refusal(verdict::failed,
-                           errno_error("cannot pass a descriptor").what()),
-                   -1, -1);
+                           errno_error("cannot pass a descriptor").what()));
     }
     return true;
 }

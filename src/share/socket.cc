@@ -55,9 +55,12 @@ std::optional<parcel> receive_reply(int socket,
                         size_t{message->has_ledger} + message->has_dmabuf) {
         throw error(error_kind::io, "the peer's reply is malformed");
     }
-    parcel result{*message, {}, {}};
+    parcel result{*message, {}, {}, {}};
     if (message->has_ledger != 0) {
         result.ledger = std::move(descriptors.front());
+    }
+    if (message->has_ledger == 2) {
+        result.bell = std::move(descriptors[1]);
     }
     if (message->has_dmabuf != 0) {
         result.dmabuf = std::move(descriptors.back());
@@ -194,12 +197,12 @@ bool peer_is_our_user(int socket)
            peer.uid == geteuid() && !may_stand_for_strangers(peer.uid);
 }
 
-bool send_reply(int socket, reply message, int ledger, int dmabuf)
+bool send_reply(int socket, reply message, int ledger, int bell, int dmabuf)
 {
-    message.has_ledger = ledger >= 0 ? 1 : 0;
+    message.has_ledger = (ledger >= 0 ? 1 : 0) + (bell >= 0 ? 1 : 0);
     message.has_dmabuf = dmabuf >= 0 ? 1 : 0;
     return envelope(&message, message.wire_size())
-               .send(socket, {ledger, dmabuf}, MSG_DONTWAIT) >= 0;
+               .send(socket, {ledger, bell, dmabuf}, MSG_DONTWAIT) >= 0;
 }
 
 parcel call(const random_id &exporter, const request &question,

@@ -42,11 +42,13 @@ bool is_our_socket(const std::string &path);
 struct parcel {
     reply message;
     unique_fd ledger;
+    unique_fd bell;
     unique_fd dmabuf;
 };
 
 /// Never blocks. A descriptor of -1 is left out.
-bool send_reply(int socket, reply message, int ledger, int dmabuf);
+bool send_reply(int socket, reply message, int ledger = -1, int bell = -1,
+                int dmabuf = -1);
 
 /// Puts one request to an exporter on a connection of its own, and throws
 /// unless it is granted within `reply_timeout`. One that is not in our network

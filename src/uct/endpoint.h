@@ -11,6 +11,7 @@ namespace rocm_dmabuf::uct {
 /// The state of one endpoint. Its interface does all the work.
 struct endpoint : uct_ep {
     std::shared_ptr<share::peer> peer; ///< for its GPU memory
+    share::known_piece last_piece{};   ///< spares most operations a search
     share::host_peer host{};           ///< for its host memory
     size_t outstanding = 0;            ///< operations and flushes
     size_t pending = 0;

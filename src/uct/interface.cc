@@ -10,6 +10,17 @@
 #include <algorithm>
 
 namespace rocm_dmabuf::uct {
+namespace {
+
+rocm::batching batching_of(ucs_ternary_auto_value_t setting)
+{
+    if (setting == UCS_YES) {
+        return rocm::batching::yes;
+    }
+    return setting == UCS_NO ? rocm::batching::no : rocm::batching::automatic;
+}
+
+} // namespace
 
 interface::interface(abi::md *domain, uct_worker_h worker,
                      const uct_iface_params_t &params,
@@ -19,8 +30,9 @@ interface::interface(abi::md *domain, uct_worker_h worker,
                         internal_operations()),
       shared_(plugin::get()), latency_(settings.latency),
       copier_(shared_.memory, cpu),
-      queue_(shared_.runtime.hsa, settings.max_signals), worker_(worker),
-      max_endpoints_(settings.common.max_num_eps),
+      queue_(shared_.runtime.hsa, shared_.runtime.cpu, settings.max_signals,
+             batching_of(settings.batch_copies)),
+      worker_(worker), max_endpoints_(settings.common.max_num_eps),
       peer_failure_level_(
           static_cast<ucs_log_level_t>(settings.common.failure)),
       event_(shared_.runtime.hsa), progress_id_(UCS_CALLBACKQ_ID_NULL)
@@ -131,20 +143,21 @@ void interface::post_copies(endpoint &ep, const transfer &wanted,
         rocm::place local = locate_local(wanted, done);
         rocm::place remote = locate_remote(ep, wanted, done, started);
         const size_t length = std::min(local.length, remote.length);
+        const uint64_t next_ticket = queue_.last_ticket() + 1;
         const uint64_t ticket =
             wanted.way == direction::put
                 ? copier_.start(queue_, remote, local, length)
                 : copier_.start(queue_, local, remote, length);
         if (ticket != 0) {
-            started.add_copy(ticket);
+            started.add_copies(std::min(next_ticket, ticket), ticket);
         }
         done += length;
     }
     on_posted(wanted);
 }
 
-ucs_status_t interface::start(endpoint &ep, const transfer &wanted,
-                              uct_completion_t *completion)
+ucs_status_t interface::start(endpoint &ep, const transfer *wanted,
+                              size_t count, uct_completion_t *completion)
 {
     if (ep.broken != UCS_OK) {
         return ep.broken;
@@ -152,13 +165,15 @@ ucs_status_t interface::start(endpoint &ep, const transfer &wanted,
     if (!can_start() || pending_.blocks(ep)) {
         return UCS_ERR_NO_RESOURCE;
     }
-    trace(wanted);
     wait_for_fence();
     operations_.make_room();
     operation started{operation::transfer, &ep, completion};
     ep.stalled = false;
     try {
-        post_copies(ep, wanted, started);
+        for (size_t i = 0; i < count; ++i) {
+            trace(wanted[i]);
+            post_copies(ep, wanted[i], started);
+        }
     } catch (const std::exception &failure) {
         if (has_kind(failure, error_kind::timed_out)) {
             return stall(ep, started);

@@ -74,7 +74,8 @@ public:
     endpoint *create_endpoint(const void *iface);
     void destroy_endpoint(endpoint &ep);
 
-    ucs_status_t start(endpoint &ep, const transfer &wanted,
+    /// The transfers are one operation, which fails if any of them does.
+    ucs_status_t start(endpoint &ep, const transfer *wanted, size_t count,
                        uct_completion_t *completion);
     ucs_status_t flush(endpoint &ep, unsigned flags,
                        uct_completion_t *completion);
@@ -140,7 +141,8 @@ private:
     ucs_status_t settle(const operation &finished);
     ucs_status_t take_failure(endpoint &ep);
     void track(operation &&started);
-    void fail_operations_of(uint64_t ticket);
+    /// Those with bytes in the commands retired after that one.
+    void fail_operations_since(uint64_t ticket);
     unsigned report_finished();
     unsigned call_error_handlers();
     unsigned run_pending();

@@ -44,7 +44,36 @@ ucs_status_t ep_zcopy(uct_ep_h ep, const uct_iov_t *iov, size_t count,
             wanted.length = iov->length * iov->count;
             wanted.memh = iov->memh;
         }
-        return owner_of(ep).start(state_of(ep), wanted, completion);
+        return owner_of(ep).start(state_of(ep), &wanted, 1, completion);
+    });
+}
+
+template <direction Way>
+ucs_status_t ep_sgl(uct_ep_h ep, void *const *buffers, const size_t *lengths,
+                    const uct_mem_h *memhs, const uint64_t *remote,
+                    const uct_rkey_t *rkeys, const size_t *repeats,
+                    const size_t *strides, size_t count,
+                    uct_completion_t *completion) noexcept
+{
+    return guarded("a scatter-gather transfer failed", [&] {
+        // No transport of UCX's takes them either.
+        if (repeats != nullptr || strides != nullptr) {
+            throw error(error_kind::unsupported, "it has repeated elements");
+        }
+        if (count > abi::longest_list) {
+            throw error(error_kind::invalid_argument,
+                        "it has more than " +
+                            std::to_string(abi::longest_list) + " elements");
+        }
+        std::vector<transfer> wanted;
+        wanted.reserve(count);
+        for (size_t i = 0; i < count; ++i) {
+            wanted.push_back(
+                {Way, rocm::address_of(buffers[i]), remote[i], lengths[i],
+                 memhs != nullptr ? memhs[i] : UCT_MEM_HANDLE_NULL, rkeys[i]});
+        }
+        return owner_of(ep).start(state_of(ep), wanted.data(), count,
+                                  completion);
     });
 }
 
@@ -220,8 +249,13 @@ void install_operations(uct_iface_ops_t &ops)
 
 abi::any_op *internal_operations()
 {
-    static auto table = abi::fitted(
-        {estimate_perf, iface_is_reachable, ep_is_connected}, ep_get_device_ep);
+    static auto table = [] {
+        auto made =
+            abi::fitted({estimate_perf, iface_is_reachable, ep_is_connected},
+                        ep_get_device_ep);
+        abi::add_lists(made, ep_sgl<direction::put>, ep_sgl<direction::get>);
+        return made;
+    }();
     return table.data();
 }
 

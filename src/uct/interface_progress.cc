@@ -74,20 +74,22 @@ ucs_status_t interface::take_failure(endpoint &ep)
     return std::exchange(ep.unflushed_failure, UCS_OK);
 }
 
-void interface::fail_operations_of(uint64_t ticket)
+void interface::fail_operations_since(uint64_t ticket)
 {
     const error failure(error_kind::io, "the GPU reported a failed copy");
-    operations_.for_each_in_command(ticket, [&](operation &each) {
-        each.status = fail(*each.ep, failure);
-    });
+    operations_.for_each_in_commands(
+        ticket + 1, queue_.last_retired(),
+        [&](operation &each) { each.status = fail(*each.ep, failure); });
 }
 
 unsigned interface::report_finished()
 {
     unsigned reported = 0;
-    while (const std::optional<bool> worked = queue_.retire()) {
+    for (uint64_t before = queue_.last_retired();
+         const std::optional<bool> worked = queue_.retire();
+         before = queue_.last_retired()) {
         if (!*worked) {
-            fail_operations_of(queue_.last_retired());
+            fail_operations_since(before);
         }
         // A callback may post, flush or destroy an endpoint.
         while (operations_.has_finished(queue_.last_retired())) {

@@ -67,7 +67,7 @@ bool has_domain(const abi::component *component)
     }
     // UCX's cma has tried the system calls, and asked Yama to allow them.
     return active->shares && patches::ucp_is_asking() &&
-           read_ucp_settings().newer_protocols && ucx_has_domain("cma");
+           ucp_settings::newer_protocols() && ucx_has_domain("cma");
 }
 
 // UCX asks once every module is loaded, and asks us first.
@@ -95,7 +95,7 @@ ucs_status_t query_md_resources(abi::component *component,
         // UCP finds the domain of that setting by its name alone.
         // https://github.com/openucx/ucx/blob/v1.22.0/src/ucp/core/ucp_worker.c#L1300
         if (status == UCS_OK && component == &copy.component &&
-            read_ucp_settings().measures_from_rocm) {
+            ucp_settings::measures_from_rocm()) {
             std::snprintf((*list)->md_name, sizeof((*list)->md_name), "%s",
                           in_tree_name);
         }

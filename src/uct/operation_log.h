@@ -22,12 +22,21 @@ struct operation {
     ucs_status_t status = UCS_OK;
     /// What must still exist at the end of a get from a peer.
     share::lease read_from{};
-    std::vector<share::lease> allocations_read{};
+    std::vector<share::lease> also_read_from{};
 
-    void add_copy(uint64_t ticket)
+    void depends_on(const share::lease &source)
     {
-        first_ticket = first_ticket != 0 ? first_ticket : ticket;
-        last_ticket = ticket;
+        if (read_from.serial == 0) {
+            read_from = source;
+        } else if (read_from.serial != source.serial) {
+            also_read_from.push_back(source);
+        }
+    }
+
+    void add_copies(uint64_t first, uint64_t last)
+    {
+        first_ticket = first_ticket != 0 ? first_ticket : first;
+        last_ticket = last;
     }
 };
 
@@ -38,7 +47,7 @@ public:
     bool empty() const { return entries_.empty(); }
 
     /// After this, the next `add` cannot throw.
-    void make_room() { entries_.make_room(); }
+    void make_room() { entries_.reserve(entries_.size() + 1); }
 
     void add(operation &&started)
     {
@@ -77,18 +86,19 @@ public:
         return last_ticket;
     }
 
-    /// Visits the transfers that have bytes in one command, and an endpoint.
+    /// Visits the transfers that have an endpoint, and bytes in some commands.
     template <typename Visitor>
-    void for_each_in_command(uint64_t ticket, Visitor visit)
+    void for_each_in_commands(uint64_t first_ticket, uint64_t last_ticket,
+                              Visitor visit)
     {
         for (uint64_t i = entries_.begin_position();
              i != entries_.end_position(); ++i) {
             operation &each = entries_.at(i);
-            if (each.first_ticket > ticket) {
+            if (each.first_ticket > last_ticket) {
                 return;
             }
             if (each.kind == operation::transfer && each.ep != nullptr &&
-                each.last_ticket >= ticket) {
+                each.last_ticket >= first_ticket) {
                 visit(each);
             }
         }

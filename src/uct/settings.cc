@@ -116,9 +116,20 @@ ucs_config_field_t signals_field()
 {
     return {
         "SIGPOOL_MAX_ELEMS", "1024",
-        "Most copies that an interface has on the engines at once. Further\n"
-        "ones wait their turn.",
+        "Most copies or batches that an interface has on the engines at once.\n"
+        "Further ones wait their turn.",
         offsetof(transport_settings, max_signals), type().count};
+}
+
+ucs_config_field_t batch_field()
+{
+    return {
+        "BATCH_COPIES", "auto",
+        "Whether small copies that find the engine busy go to it together:\n"
+        " auto - unless ROCr's settings or the GPU's model speak against it.\n"
+        " yes  - whenever ROCr accepts them.\n"
+        " no   - never. Adjoining ones are still merged.",
+        offsetof(transport_settings, batch_copies), type().ternary_or_auto};
 }
 
 // One of UCX's own settings. It is read as text, so that only UCX reports a bad
@@ -137,6 +148,19 @@ std::string text_of(const char *name, const char *usual)
     ucx.ucs_config_parser_release_opts(static_cast<void *>(&value),
                                        table.table);
     return text;
+}
+
+bool is_on(const char *name, const char *usual)
+{
+    ucs_ternary_auto_value_t value = UCS_NO;
+    ucx.ucs_config_sscanf_ternary(text_of(name, usual).c_str(), &value,
+                                  nullptr);
+    return value != UCS_NO;
+}
+
+bool is_infinite(const char *name)
+{
+    return strcasecmp(text_of(name, "inf").c_str(), "inf") == 0;
 }
 
 } // namespace
@@ -221,6 +245,7 @@ ucs_config_global_list_entry_t copy_table()
         {common_fields(),
          latency_field(),
          signals_field(),
+         batch_field(),
          {"D2H_THRESH", "256",
           "Largest copy from the GPU that the CPU makes itself, where it can.",
           offsetof(copy_settings, d2h_thresh), type().bytes},
@@ -240,6 +265,7 @@ ucs_config_global_list_entry_t ipc_table()
         {common_fields(),
          latency_field(),
          signals_field(),
+         batch_field(),
          {"MIN_ZCOPY", "0",
           "Smallest operation. Above 0, UCP before 1.23 sends no put of any\n"
           "size through this transport.",
@@ -273,35 +299,47 @@ module_settings read_module_settings()
     return settings;
 }
 
-ucp_settings read_ucp_settings()
+bool ucp_settings::measures_from_rocm()
 {
-    const auto is_on = [](const char *name, const char *usual) {
-        ucs_ternary_auto_value_t value = UCS_NO;
-        ucx.ucs_config_sscanf_ternary(text_of(name, usual).c_str(), &value,
-                                      nullptr);
-        return value != UCS_NO;
-    };
-    const auto is_infinite = [](const char *name) {
-        return strcasecmp(text_of(name, "inf").c_str(), "inf") == 0;
-    };
-    ucp_settings settings;
-    settings.measures_from_rocm =
-        text_of("SELECT_DISTANCE_MD", "") == "rocm_cpy";
-    settings.allocates_by_old_name =
-        text_of("ALLOC_PRIO", "").find("rocm_cpy") != std::string::npos;
-    settings.cma_claims_invalidation = is_on("CMA_MEMORY_INVALIDATE", "n");
-    settings.connect_all_to_all = is_on("CONNECT_ALL_TO_ALL", "n");
-    settings.newer_protocols = is_on("PROTO_ENABLE", "y");
-    settings.pipelines_rma =
-        abi::ucx_layout.mem_attr_has_flags && is_on("RMA_PPLN_ENABLE", "n");
-    settings.caches_without_limit = is_on("RCACHE_ENABLE", "try") &&
-                                    is_infinite("RCACHE_MAX_REGIONS") &&
-                                    is_infinite("RCACHE_MAX_SIZE");
-    for (const char *name : {"TM_ENABLE", "RC_TM_ENABLE", "RC_MLX5_TM_ENABLE",
-                             "DC_TM_ENABLE", "DC_MLX5_TM_ENABLE"}) {
-        settings.offloads_tags |= is_on(name, "n");
-    }
-    return settings;
+    return text_of("SELECT_DISTANCE_MD", "") == "rocm_cpy";
+}
+
+bool ucp_settings::allocates_by_old_name()
+{
+    return text_of("ALLOC_PRIO", "").find("rocm_cpy") != std::string::npos;
+}
+
+bool ucp_settings::cma_claims_invalidation()
+{
+    return is_on("CMA_MEMORY_INVALIDATE", "n");
+}
+
+bool ucp_settings::connect_all_to_all()
+{
+    return is_on("CONNECT_ALL_TO_ALL", "n");
+}
+
+bool ucp_settings::newer_protocols()
+{
+    return is_on("PROTO_ENABLE", "y");
+}
+
+bool ucp_settings::caches_without_limit()
+{
+    return is_on("RCACHE_ENABLE", "try") && is_infinite("RCACHE_MAX_REGIONS") &&
+           is_infinite("RCACHE_MAX_SIZE");
+}
+
+bool ucp_settings::offloads_tags()
+{
+    return is_on("TM_ENABLE", "n") || is_on("RC_TM_ENABLE", "n") ||
+           is_on("RC_MLX5_TM_ENABLE", "n") || is_on("DC_TM_ENABLE", "n") ||
+           is_on("DC_MLX5_TM_ENABLE", "n");
+}
+
+bool ucp_settings::pipelines_rma()
+{
+    return abi::ucx_layout.mem_attr_has_flags && is_on("RMA_PPLN_ENABLE", "n");
 }
 
 } // namespace rocm_dmabuf::uct

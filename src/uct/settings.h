@@ -24,17 +24,17 @@ struct module_settings {
     std::string socket_folder = usual_socket_folder;
 };
 
-/// Settings of UCP, as the environment and ucx.conf have them.
-struct ucp_settings {
-    bool measures_from_rocm = false;      ///< UCX_SELECT_DISTANCE_MD=rocm_cpy
-    bool allocates_by_old_name = false;   ///< UCX_ALLOC_PRIO=md:rocm_cpy
-    bool cma_claims_invalidation = false; ///< UCX_CMA_MEMORY_INVALIDATE
-    bool connect_all_to_all = false;
-    bool newer_protocols = true;      ///< UCX_PROTO_ENABLE
-    bool caches_without_limit = true; ///< UCX_RCACHE_*
-    bool offloads_tags = false;       ///< UCX_*TM_ENABLE
-    bool pipelines_rma = false;       ///< UCX_RMA_PPLN_ENABLE
-};
+/// Settings of UCP, as the environment and ucx.conf have them now.
+namespace ucp_settings {
+bool measures_from_rocm();      ///< UCX_SELECT_DISTANCE_MD=rocm_cpy
+bool allocates_by_old_name();   ///< UCX_ALLOC_PRIO=md:rocm_cpy
+bool cma_claims_invalidation(); ///< UCX_CMA_MEMORY_INVALIDATE
+bool connect_all_to_all();
+bool newer_protocols();      ///< UCX_PROTO_ENABLE
+bool caches_without_limit(); ///< UCX_RCACHE_*
+bool offloads_tags();        ///< UCX_*TM_ENABLE
+bool pipelines_rma();        ///< UCX_RMA_PPLN_ENABLE
+} // namespace ucp_settings
 
 /// UCX_ROCM_COPY_*, for the memory domain.
 struct domain_settings {
@@ -46,6 +46,7 @@ struct transport_settings {
     abi::iface_config common;
     double latency;
     unsigned max_signals;
+    ucs_ternary_auto_value_t batch_copies;
 };
 
 /// UCX_ROCM_COPY_*, for the transport.
@@ -74,8 +75,6 @@ ucs_config_global_list_entry_t ipc_table();
 
 /// UCX reports a bad value, and the defaults apply.
 module_settings read_module_settings();
-
-ucp_settings read_ucp_settings();
 
 /// Called whenever UCX reads or lists the domain's settings.
 extern void (*on_settings_read)();

@@ -25,6 +25,8 @@ enum class counter {
     copies_repeated,
     registrations_revoked,
     gpu_atomics,
+    engine_submissions,
+    batches_refused,
 };
 
 /// As users see them, in the order of `counter`.
@@ -46,9 +48,11 @@ inline constexpr std::array counter_names{
     "copies_repeated",
     "registrations_revoked",
     "gpu_atomics",
+    "engine_submissions",
+    "batches_refused",
 };
 static_assert(counter_names.size() ==
-              static_cast<size_t>(counter::gpu_atomics) + 1);
+              static_cast<size_t>(counter::batches_refused) + 1);
 
 /// Totals for the whole process.
 inline std::array<std::atomic<uint64_t>, counter_names.size()> counter_values;

@@ -15,7 +15,7 @@ namespace rocm_dmabuf {
 
 class envelope {
 public:
-    static constexpr size_t most_descriptors = 2;
+    static constexpr size_t most_descriptors = 3;
 
     envelope(void *bytes, size_t size) : data_{bytes, size}
     {
@@ -26,8 +26,9 @@ public:
     }
     envelope(const envelope &) = delete;
 
-    /// As sendmsg, but raises no SIGPIPE. A descriptor of -1 is left out.
-    ssize_t send(int socket, std::array<int, most_descriptors> descriptors,
+    /// As sendmsg, but raises no SIGPIPE. A descriptor of -1 is left out,
+    /// and there may be `most_descriptors`.
+    ssize_t send(int socket, std::initializer_list<int> descriptors,
                  int flags = 0)
     {
         cmsghdr *part = CMSG_FIRSTHDR(&header_);

@@ -20,7 +20,9 @@ enum class lock_rank {
     survey,
     observers, ///< held while UCX, the NICs and the exporter hear of a free
     answering, ///< one answer of the server
-    exit,      ///< exit_guard
+    watcher_setup,
+    watched,
+    exit, ///< exit_guard
     queue_list,
     copy_queue,
     signal_pool,

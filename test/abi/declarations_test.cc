@@ -156,6 +156,28 @@ public:
         }
     }
 
+    void check_lists() const
+    {
+        std::vector<std::string> members;
+        for (const std::string way : {"put", "get"}) {
+            const std::string loud = way == "put" ? "PUT" : "GET";
+            const auto field = ucx.constants.find("UCT_IFACE_ATTR_FIELD_MAX_" +
+                                                  loud + "_SGL_ZCOPY_COUNT");
+            if (field != ucx.constants.end()) {
+                EXPECT_EQ(field->second, 1U << members.size());
+                members.push_back("max_" + way + "_sgl_zcopy_count");
+            }
+        }
+        ASSERT_EQ(seen.kinds_of_list, members.size());
+        members.emplace_back("cap");
+        for (size_t i = 0; seen.kinds_of_list != 0 && i < members.size(); ++i) {
+            EXPECT_EQ(ucx.structs.at("uct_iface_attr_v2_t")
+                          .member(members[i])
+                          .offset(),
+                      (1 + i) * sizeof(uint64_t));
+        }
+    }
+
     void check_observations() const
     {
         const entry &table = ucx.structs.at("uct_iface_internal_ops");
@@ -175,6 +197,7 @@ public:
         } else {
             EXPECT_THROW(slot("ep_put_sgl_zcopy"), std::out_of_range);
         }
+        check_lists();
         if (seen.ep_get_device_ep) {
             EXPECT_EQ(*seen.ep_get_device_ep, slot("ep_get_device_ep"));
             const entry &attr = ucx.structs.at("uct_iface_attr");

@@ -16,6 +16,7 @@ test_plugin_SOURCES = \
 	copy_test.cc \
 	dispatch_test.cc \
 	events_test.cc \
+	host_copy_test.cc \
 	index_test.cc \
 	kinds_test.cc \
 	loading_test.cc \

@@ -215,7 +215,7 @@ TEST(copy, queues_operations_when_signals_run_out)
         ASSERT_EQ(uct_ep_flush(copy.ep(), 0, &flushed), UCS_INPROGRESS);
         EXPECT_EQ(uct_iface_flush(copy.iface(), 0, nullptr), UCS_INPROGRESS);
         EXPECT_EQ(copy.progress(), 0U);
-        EXPECT_EQ(engine_commands(), 4U);
+        EXPECT_EQ(plugin_counter("engine_submissions"), 4U);
         hold_engines(false);
         EXPECT_EQ(copy.wait(flushed), UCS_OK);
         EXPECT_EQ(copies.count, 0);

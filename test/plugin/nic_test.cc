@@ -4,6 +4,7 @@
 // GPU memory across the NIC, through dma-buf.
 
 #include "support/job.h"
+#include "support/other_ucx.h"
 #include "support/ucp_link.h"
 
 namespace rocm_dmabuf::test {
@@ -79,6 +80,47 @@ TEST_P(nic, is_what_ucp_chooses_for_large_messages)
                                             : std::nullopt);
         }
     });
+}
+
+void expect_blocking_sends_zero_copy(job settings)
+{
+    // Rank 1's GPU is under another PCI root than the NIC.
+    settings.ranks(2)
+        .over_nic()
+        .machine({"--nics=1", "--nic-speed=100"})
+        .quick_start()
+        .run([](rank &self) {
+            link_options as_mpi;
+            as_mpi.blocking_sends = true;
+            link both(self, as_mpi);
+            const pool_memory mine(2 * MiB, self.index() % gpu_count());
+            for (const size_t size : {64 * KiB, 300 * KiB, 2 * MiB}) {
+                both.transfer(operation::tag, mine, 0, size, route::dmabuf);
+            }
+        });
+}
+
+TEST(blocking_send, is_zero_copy_at_both_ends_from_64_kib)
+{
+    for (const char *ranks_on_node : {"1", "8"}) {
+        expect_blocking_sends_zero_copy(
+            job().env("UCX_NUM_PPN", ranks_on_node));
+    }
+}
+
+TEST(blocking_send, is_so_on_every_other_ucx)
+{
+    if (other_ucx_prefixes().empty()) {
+        GTEST_SKIP() << "ROCM_DMABUF_TEST_OTHER_UCX is not set";
+    }
+    for (const std::string &prefix : other_ucx_prefixes()) {
+        SCOPED_TRACE(prefix);
+        expect_blocking_sends_zero_copy(
+            job()
+                .preload_plugin()
+                .may_log("UCP API version is incompatible")
+                .env("LD_LIBRARY_PATH", prefix + "/lib"));
+    }
 }
 
 TEST_P(nic, carries_puts_and_gets_of_every_size)

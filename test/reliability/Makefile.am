@@ -11,6 +11,7 @@ EXTRA_DIST = $(views)
 
 test_reliability_SOURCES = \
 	fault_sweep_test.cc \
+	blocks.h \
 	faults.h \
 	model_buffer.cc \
 	model_buffer.h \

@@ -6,6 +6,7 @@
 // Every operation gives the right bytes or an error, and every free gives its
 // VRAM back.
 
+#include "reliability/blocks.h"
 #include "reliability/faults.h"
 #include "reliability/model_traffic.h"
 #include "reliability/soak_settings.h"
@@ -49,6 +50,7 @@ link_options features(bool peer_errors)
 struct site {
     bool across_the_nic;
     bool handles_peer_errors;
+    bool batches = false;
 
     bool has_nic_atomics() const
     {
@@ -351,6 +353,9 @@ private:
         } else {
             EXPECT_GT(plugin_counter("ipc_bytes"), 0U);
         }
+        if (where_.batches) {
+            expect_batches_were_made();
+        }
     }
 
     rank &self_;
@@ -384,6 +389,11 @@ void run_model(job settings, site where)
 TEST(model, of_a_node_with_shared_memory)
 {
     run_model(job().machine({"--nics=0"}), {false, false});
+}
+
+TEST(model, of_a_node_with_late_batches)
+{
+    run_model(with_late_batches().over_tcp(), {false, true, true});
 }
 
 TEST(model, of_a_node_with_tcp)

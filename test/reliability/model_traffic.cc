@@ -3,6 +3,8 @@
 
 #include "reliability/model_traffic.h"
 
+#include "reliability/blocks.h"
+
 #include <array>
 #include <thread>
 
@@ -198,15 +200,20 @@ bool exchange(const partner &side, traffic what, const model_buffer &mine,
         succeeded = change_word(side, range, theirs, plan);
     } else {
         const size_t offset = side.swap(range.offset);
+        const uint64_t cutting = plan.any();
         ucs_status_t status = UCS_OK;
         if (!is_one_sided) {
             status = move_message(side, what, range);
         } else if (side.leads) {
             ucp_mem_h own = mine.registration().get();
-            status = side.local.finish(
-                side.ep, what == traffic::put
-                             ? theirs->put(range.start(), length, offset, own)
-                             : theirs->get(range.start(), length, offset, own));
+            status = move_in_blocks(
+                side.local, side.ep, length, cutting,
+                [&](size_t from, size_t size) {
+                    char *here = range.start() + from;
+                    return what == traffic::put
+                               ? theirs->put(here, size, offset + from, own)
+                               : theirs->get(here, size, offset + from, own);
+                });
         }
         succeeded = side.both(status == UCS_OK);
         if (succeeded) {

@@ -4,6 +4,7 @@
 // Four processes of four threads allocate, register, transfer, verify and free
 // while exports, registrations and copies fail and one process is killed.
 
+#include "reliability/blocks.h"
 #include "reliability/faults.h"
 #include "reliability/soak_settings.h"
 #include "support/job.h"
@@ -131,11 +132,13 @@ private:
         }
         const remote_region region(eps_[peer],
                                    {theirs.key.data(), theirs.key_size});
-        void *request =
-            theirs.wants_put
-                ? region.put(local.at(), theirs.size, 0, mapped.get())
-                : region.get(local.at(), theirs.size, 0, mapped.get());
-        if (worker_->finish(eps_[peer], request) != UCS_OK) {
+        const auto start = [&](size_t from, size_t size) {
+            return theirs.wants_put
+                       ? region.put(local.at(from), size, from, mapped.get())
+                       : region.get(local.at(from), size, from, mapped.get());
+        };
+        if (move_in_blocks(*worker_, eps_[peer], theirs.size, random_(),
+                           start) != UCS_OK) {
             return false;
         }
         EXPECT_TRUE(local.holds(theirs.seed + (theirs.wants_put ? 1 : 0)));
@@ -301,7 +304,8 @@ private:
     tally results_;
 };
 
-void run_soak(job settings, bool over_tcp)
+void run_soak(
+    job settings, bool over_tcp, void (*check)() = [] {})
 {
     settings.ranks(processes)
         .machine({"--trace-calls"})
@@ -313,12 +317,21 @@ void run_soak(job settings, bool over_tcp)
         .may_log("descriptor .* was not matched|not returned to mpool|"
                  "pending operations were not flushed")
         .timeout(static_cast<int>(soak_duration().count()) + 600)
-        .run([&](rank &self) { soak(self, over_tcp).run(soak_duration()); });
+        .run([&](rank &self) {
+            soak all(self, over_tcp);
+            all.run(soak_duration());
+            check();
+        });
 }
 
 TEST(soak, of_threads_inside_a_node)
 {
     run_soak(job().over_tcp().machine({"--nics=0"}), true);
+}
+
+TEST(soak, of_threads_with_late_batches)
+{
+    run_soak(with_late_batches().over_tcp(), true, expect_batches_were_made);
 }
 
 TEST(soak, of_threads_across_the_nic)

@@ -11,6 +11,8 @@ views = own-gpu same-gpu
 EXTRA_DIST = $(views)
 
 test_share_SOURCES = \
+	batch_test.cc \
+	block_reader.h \
 	folder_test.cc \
 	import_test.cc \
 	ipc_pair.h \
@@ -22,6 +24,8 @@ test_share_SOURCES = \
 	sanitizer.cc \
 	sanitizer.h \
 	socket_test.cc \
-	transfer_test.cc
+	transfer_test.cc \
+	watcher_test.cc
 # The tests of the socket speak its protocol with the plugin's own code.
-test_share_LDADD = $(top_builddir)/src/share/libshare.la $(LDADD)
+test_share_LDADD = $(top_builddir)/src/share/libshare.la \
+	$(top_builddir)/src/rocm/librocm.la $(LDADD)

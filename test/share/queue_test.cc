@@ -3,49 +3,12 @@
 
 // Back-pressure, fences and the merging of adjacent copies in rocm_ipc.
 
-#include "share/ipc_pair.h"
-#include "support/job.h"
+#include "share/block_reader.h"
 
 #include <array>
 
 namespace rocm_dmabuf::test {
 namespace {
-
-constexpr size_t size = 32 * MiB;
-constexpr size_t block = 16 * KiB;
-
-struct reader {
-    ucs_status_t start(size_t offset, uct_completion_t *done = nullptr) const
-    {
-        return ipc.start(operation::get, mine.at(offset), block,
-                         theirs.address + offset, theirs.key.get(), done);
-    }
-
-    bool arrived(size_t offset, size_t length = block) const
-    {
-        return mine.holds(offset, length, 1, offset);
-    }
-
-    transport &ipc;
-    const memory &mine;
-    const remote_buffer &theirs;
-};
-
-void with_reader(job settings, const std::function<void(const reader &)> &use)
-{
-    settings.ranks(2).run([&](rank &self) {
-        ipc_side side(self);
-        const pool_memory mine(size, self.index() % gpu_count());
-        mine.fill(self.index());
-        std::unique_ptr<registration> registered;
-        if (side.pair_up()) {
-            use({side.ipc, mine, remote_buffer(side.sharing, self, 1)});
-        } else {
-            registered = side.offer(mine);
-        }
-        self.barrier();
-    });
-}
 
 uint64_t commands()
 {
@@ -91,8 +54,9 @@ TEST(back_pressure, queues_requests_and_runs_them_in_order)
             pending_get second(from, 10 * MiB, order);
             uct_ep_h ep = from.ipc.ep();
             EXPECT_EQ(uct_ep_pending_add(ep, &first, 0), UCS_ERR_BUSY);
-            EXPECT_LT(fill_the_queue(from), 8U);
-            EXPECT_EQ(commands(), 4U);
+            // A batch has no more copies than there are signals.
+            EXPECT_LE(fill_the_queue(from), 5 * 4U);
+            EXPECT_EQ(plugin_counter("engine_submissions"), 4U);
             ASSERT_EQ(uct_ep_pending_add(ep, &first, 0), UCS_OK);
             ASSERT_EQ(uct_ep_pending_add(ep, &second, 0), UCS_OK);
             EXPECT_EQ(uct_ep_flush(ep, 0, nullptr), UCS_ERR_NO_RESOURCE);

@@ -365,16 +365,20 @@ TEST(ipc_descriptors, stay_bounded_with_eight_peers)
         }
         for (int peer = 1; self.index() == 0 && peer < 9; ++peer) {
             const remote_region theirs(all.eps[peer], self.receive(peer));
-            EXPECT_EQ(all.local.wait(theirs.get(mine.at(), mine.size())),
-                      UCS_OK);
-            EXPECT_TRUE(mine.holds(peer));
+            for (int repeat = 0; repeat < 2; ++repeat) {
+                mine.fill(0);
+                EXPECT_EQ(all.local.wait(theirs.get(mine.at(), mine.size())),
+                          UCS_OK);
+                EXPECT_TRUE(mine.holds(peer));
+            }
         }
         // Imports share one descriptor, of KFD, so all stay mapped.
         EXPECT_EQ(plugin_counter("ipc_imports"),
                   self.index() == 0 ? 2400U : 0U);
         self.barrier();
-        // Beside that, each peer's ledger is open.
-        const size_t after = before + (self.index() == 0 ? 1 + 8 : 0);
+        // Beside that, there are the watcher's two, and each peer's ledger and
+        // bell.
+        const size_t after = before + (self.index() == 0 ? 1 + 2 + 2 * 8 : 0);
         EXPECT_TRUE(eventually([&] { return open_descriptors() == after; }));
         self.while_waiting = [&] { ucp_worker_progress(all.local.get()); };
         self.barrier();

@@ -28,8 +28,7 @@ public:
 
     void send(const unique_fd &file) const
     {
-        EXPECT_EQ(envelope(nullptr, 0).send(sending_.get(), {file.get(), -1}),
-                  0);
+        EXPECT_EQ(envelope(nullptr, 0).send(sending_.get(), {file.get()}), 0);
     }
 
     unique_fd receive() const

@@ -366,7 +366,7 @@ TEST_P(split, copies_a_message_that_needs_more_keys_than_it_may_have)
 
 TEST_P(split, takes_a_scatter_gather_put)
 {
-    const auto put_sgl = reinterpret_cast<uct::abi::put_sgl_op>(
+    const auto put_sgl = reinterpret_cast<uct::abi::sgl_op>(
         dlsym(RTLD_DEFAULT, "uct_ep_put_sgl_zcopy"));
     if (put_sgl == nullptr) {
         GTEST_SKIP() << "this UCX has no such operation";

@@ -197,11 +197,6 @@ std::optional<std::string> job::launch(const strings &command)
     if (with_plugin_ && !preloaded_) {
         environment.emplace_back("UCX_PLUGIN_PATH=" PLUGIN_DIR);
     }
-    // UCX 1.16 rates the way between two PCI roots by the model of the host's
-    // CPU, so the protocol that it picks would depend on where the tests run.
-    if (ucx_minor() == 16 && !on_hardware()) {
-        environment.emplace_back("UCX_TOPO_PRIO=default");
-    }
     append(environment, environment_);
 
     std::array<int, 2> ends{};

@@ -253,6 +253,14 @@ host_memory::host_memory(size_t size, kind which)
 {
     if (which == pinned) {
         base_ = allocate(cpu_device().pool, size);
+        // As hipHostMalloc does.
+        std::vector<hsa_agent_t> agents(gpu_count());
+        for (int gpu = 0; gpu < gpu_count(); ++gpu) {
+            agents[gpu] = gpu_agent(gpu);
+        }
+        require(hsa_amd_agents_allow_access(agents.size(), agents.data(),
+                                            nullptr, base_),
+                "allow access");
     } else if (which == ordinary) {
         base_ = new char[size];
     } else {

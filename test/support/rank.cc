@@ -110,7 +110,7 @@ std::string rank::receive(int from)
 void rank::send_fd(int to, int fd)
 {
     char byte = 0;
-    if (envelope(&byte, 1).send(channels_[to].get(), {fd, -1}) < 0) {
+    if (envelope(&byte, 1).send(channels_[to].get(), {fd}) < 0) {
         strand(to);
     }
 }

@@ -261,7 +261,10 @@ ucs_status_t worker::finish(ucp_ep_h ep, void *request)
 
 void *worker::send(ucp_ep_h ep, const void *from, size_t length, ucp_tag_t tag)
 {
-    return ucp_tag_send_nbx(ep, from, length, tag, &plain);
+    ucp_request_param_t params{};
+    params.op_attr_mask =
+        options_.blocking_sends ? UCP_OP_ATTR_FLAG_FAST_CMPL : 0;
+    return ucp_tag_send_nbx(ep, from, length, tag, &params);
 }
 
 void *worker::receive(void *to, size_t length, ucp_tag_t tag)

@@ -18,7 +18,8 @@ struct link_options {
     bool peer_errors = false; ///< UCP_ERR_HANDLING_MODE_PEER
     bool wakeup = false;
     bool threads = false; ///< workers of several threads share the context
-    uint64_t more_features = 0; ///< beside tags, puts and gets
+    uint64_t more_features = 0;  ///< beside tags, puts and gets
+    bool blocking_sends = false; ///< marked as MPI_Send's are
 
     /// Before 1.19, UCP has no zero-copy get that can handle a peer's failure.
     bool stages_gets() const;

@@ -5,6 +5,9 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
+#include <array>
+#include <random>
 #include <thread>
 
 namespace rocm_dmabuf::test {
@@ -72,6 +75,39 @@ TEST_F(allocation_index, marks_an_allocation_but_not_its_successor)
     add(0x1000, 0x1000, 2);
     EXPECT_FALSE(index.set_mark(first, rocm::mark_watched, true));
     EXPECT_EQ(index.all().at(0).marks, 0);
+}
+
+TEST_F(allocation_index, agrees_with_a_plain_table_as_it_grows_and_shrinks)
+{
+    constexpr size_t slots = 3000;
+    constexpr size_t pitch = 3 * rocm::page_size;
+    std::vector<uint64_t> ids(slots);
+    std::mt19937 random(1);
+    const auto check = [&](size_t slot) {
+        const auto found = index.find((slot + 1) * pitch + random() % 5000);
+        ASSERT_EQ(found ? found->id : 0, ids[slot]) << slot;
+        ASSERT_FALSE(index.find((slot + 1) * pitch + 5000));
+    };
+    for (size_t step = 0; step < 20 * slots; ++step) {
+        // Upwards, downwards and at random, mostly adding or mostly removing.
+        const size_t phase = step / slots;
+        const std::array orders{step % slots, slots - 1 - step % slots,
+                                size_t{random() % slots}};
+        const size_t slot = orders[phase % 3];
+        check(slot);
+        index.remove((slot + 1) * pitch, pitch);
+        ids[slot] = 0;
+        if ((random() % 16 != 0) == (phase % 2 == 0)) {
+            std::vector<rocm::allocation> displaced;
+            ids[slot] = rocm::next_allocation_id();
+            index.insert({(slot + 1) * pitch, 5000, ids[slot]}, displaced);
+        }
+        check(slot);
+        check(random() % slots);
+        ASSERT_FALSE(HasFailure());
+    }
+    EXPECT_EQ(index.all().size(),
+              slots - std::count(ids.begin(), ids.end(), 0));
 }
 
 TEST_F(allocation_index, never_gives_a_reading_thread_an_older_answer)

@@ -13,7 +13,14 @@ using lengths = std::deque<size_t>;
 
 class copy_queue : public testing::Test {
 protected:
-    /// Only copies between allocations, which have ids, are held back.
+    static constexpr hsa_agent_t cpu{1};
+
+    rocm::copy_queue make_queue(size_t signals)
+    {
+        return {rocr.hsa, cpu, signals, rocm::batching::no};
+    }
+
+    /// Only copies between allocations, which have ids, are merged.
     rocm::copy_command piece(size_t offset, size_t length, uint64_t id = 0)
     {
         rocm::copy_command command;
@@ -31,7 +38,7 @@ protected:
 
 TEST_F(copy_queue, retires_in_order_and_only_what_has_finished)
 {
-    rocm::copy_queue queue(rocr.hsa, 4);
+    rocm::copy_queue queue = make_queue(4);
     EXPECT_EQ(queue.post(piece(0, 1)), 1U);
     EXPECT_EQ(queue.post(piece(4, 2)), 2U);
     EXPECT_EQ(queue.retire(), std::nullopt);
@@ -54,7 +61,8 @@ TEST_F(copy_queue, shares_a_bounded_number_of_signals_with_the_others)
         }
     };
     for (int i = 0; i < 5; ++i) {
-        fill(queues.emplace_back(rocr.hsa, capacity / 2));
+        fill(queues.emplace_back(rocr.hsa, cpu, capacity / 2,
+                                 rocm::batching::no));
     }
     EXPECT_EQ(rocr.signals(), capacity + queues.size());
     for (rocm::copy_queue &each : queues) {
@@ -69,7 +77,7 @@ TEST_F(copy_queue, shares_a_bounded_number_of_signals_with_the_others)
 
 TEST_F(copy_queue, joins_neighbours_of_one_allocation_behind_a_busy_engine)
 {
-    rocm::copy_queue queue(rocr.hsa, 8);
+    rocm::copy_queue queue = make_queue(8);
     queue.post(piece(0, 1, 1));
     EXPECT_EQ(queue.post(piece(1, 1, 1)), 2U);
     EXPECT_EQ(queue.post(piece(2, 2, 1)), 2U);
@@ -83,7 +91,7 @@ TEST_F(copy_queue, joins_neighbours_of_one_allocation_behind_a_busy_engine)
 
 TEST_F(copy_queue, sends_a_held_command_from_its_thread_if_nobody_asks)
 {
-    rocm::copy_queue queue(rocr.hsa, 4);
+    rocm::copy_queue queue = make_queue(4);
     queue.post(piece(0, 1, 1));
     queue.post(piece(1, 2, 1));
     EXPECT_EQ(rocr.queued(), lengths{1});
@@ -99,7 +107,7 @@ TEST_F(copy_queue, makes_commands_wait_when_signals_run_out)
     for (const size_t limit : {2, 8}) {
         rocr.most_signals = limit == 2 ? SIZE_MAX : 2;
         to = "........";
-        rocm::copy_queue queue(rocr.hsa, limit);
+        rocm::copy_queue queue = make_queue(limit);
         for (size_t offset = 0; offset < 5; ++offset) {
             queue.post(piece(offset, 1));
         }
@@ -114,7 +122,7 @@ TEST_F(copy_queue, makes_commands_wait_when_signals_run_out)
 
 TEST_F(copy_queue, repeats_a_failed_copy_and_then_gives_up)
 {
-    rocm::copy_queue queue(rocr.hsa, 4);
+    rocm::copy_queue queue = make_queue(4);
     for (const bool last_works : {false, true}) {
         queue.post(piece(0, 2));
         for (unsigned tried = 1; tried < rocm::copy_attempts; ++tried) {
@@ -129,7 +137,7 @@ TEST_F(copy_queue, repeats_a_failed_copy_and_then_gives_up)
 
 TEST_F(copy_queue, reports_a_refused_command_as_failed)
 {
-    rocm::copy_queue queue(rocr.hsa, 4);
+    rocm::copy_queue queue = make_queue(4);
     rocr.refuses_commands = true;
     queue.wait_for(queue.post(piece(0, 2)));
     EXPECT_EQ(queue.retire(), false);
@@ -137,7 +145,7 @@ TEST_F(copy_queue, reports_a_refused_command_as_failed)
 
 TEST_F(copy_queue, keeps_memory_alive_exactly_while_the_engine_uses_it)
 {
-    rocm::copy_queue queue(rocr.hsa, 4);
+    rocm::copy_queue queue = make_queue(4);
     rocm::copy_command command = piece(0, 2);
     command.from_keepalive = std::make_shared<int>();
     const std::weak_ptr<const void> memory = command.from_keepalive;
@@ -152,7 +160,7 @@ TEST_F(copy_queue, keeps_memory_alive_exactly_while_the_engine_uses_it)
 
 TEST_F(copy_queue, waits_for_the_engine_when_destroyed)
 {
-    rocm::copy_queue(rocr.hsa, 4).post(piece(0, 8));
+    make_queue(4).post(piece(0, 8));
     EXPECT_EQ(to, from);
 }
 

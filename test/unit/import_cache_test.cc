@@ -92,7 +92,7 @@ TEST_F(import_cache, sweeps_a_freed_buffer_once_its_copy_has_finished)
 {
     const import freed = add(1, ours);
     const import kept = add(1, ours);
-    rocm::copy_queue queue(rocr.hsa, 1);
+    rocm::copy_queue queue(rocr.hsa, {}, 1, rocm::batching::no);
     cache.add_queue(queue);
     std::array<char, 2> bytes{};
     rocm::copy_command command;

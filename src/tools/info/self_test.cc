@@ -4,8 +4,8 @@
 #include "tools/info/self_test.h"
 
 #include "path/decision.h"
-#include "rocm/copy_command.h"
 #include "rocm/handles.h"
+#include "rocm/submitter.h"
 #include "tools/info/ucx_library.h"
 
 #include <algorithm>

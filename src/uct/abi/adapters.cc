@@ -4,6 +4,21 @@
 #include "uct/abi/adapters.h"
 
 namespace rocm_dmabuf::uct::abi {
+namespace {
+
+ucs_status_t query_with_lists(uct_iface_h iface, uint64_t *attr) noexcept
+{
+    const ucs_status_t status = ucx.uct_iface_base_query_v2(iface, attr);
+    const unsigned kinds = ucx_layout.kinds_of_list;
+    for (unsigned field = 0; status == UCS_OK && field <= kinds; ++field) {
+        if ((attr[0] >> field & 1) != 0) {
+            attr[1 + field] = field < kinds ? longest_list : (1U << kinds) - 1;
+        }
+    }
+    return status;
+}
+
+} // namespace
 
 void set_defaults(md_attr &attr)
 {
@@ -47,6 +62,18 @@ std::array<any_op, table_room> fitted(const iface_callbacks &callbacks,
         table[*slot] = cast_op<any_op>(device_ep);
     }
     return table;
+}
+
+void add_lists(std::array<any_op, table_room> &table, sgl_op put, sgl_op get)
+{
+    const layout &seen = ucx_layout;
+    if (seen.kinds_of_list > 0) {
+        table[seen.iface_query_v2.value()] = cast_op<any_op>(query_with_lists);
+        table[seen.ep_put_sgl_zcopy.value()] = cast_op<any_op>(put);
+    }
+    if (seen.kinds_of_list > 1) {
+        table[seen.ep_get_sgl_zcopy.value()] = cast_op<any_op>(get);
+    }
 }
 
 void add_device_api(md_table &ops, mem_elem_pack_op pack,
@@ -134,6 +161,17 @@ void replace_bandwidth(perf_attr &attr, double bandwidth)
                 0};
     }
     attr.bandwidth = {bandwidth, 0};
+}
+
+void scale_bandwidth(perf_attr &attr, double factor)
+{
+    const auto scale = [&](uct_ppn_bandwidth_t &rate) {
+        rate = {factor * rate.dedicated, factor * rate.shared};
+    };
+    if (asks_for_path(attr)) {
+        scale(path_bandwidth_of(attr));
+    }
+    scale(attr.bandwidth);
 }
 
 ucm_event_t event_of_memory(void *address, size_t size, unsigned type)

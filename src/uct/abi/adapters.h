@@ -138,6 +138,12 @@ reg_params copy_of(const reg_params &params);
 std::array<any_op, table_room> fitted(const iface_callbacks &callbacks,
                                       device_ep_op device_ep = nullptr);
 
+/// The most elements of a scatter-gather put or get. UCP cuts longer lists.
+inline constexpr size_t longest_list = 4096;
+
+/// Offers those of the two that this UCX has.
+void add_lists(std::array<any_op, table_room> &table, sgl_op put, sgl_op get);
+
 /// Each does nothing unless the device API serves ROCm.
 void add_device_api(md_table &ops, mem_elem_pack_op pack,
                     mem_elem_release_op release);
@@ -164,12 +170,18 @@ inline bool asks(const perf_attr &attr, uint64_t field)
     return (attr.field_mask & field) != 0;
 }
 
+inline bool is(const perf_attr &attr, ep_operation which)
+{
+    return asks(attr, perf_field_operation) && attr.operation == which;
+}
+
 /// Whether it asks for the bandwidth of one path through the device.
 bool asks_for_path(const perf_attr &attr);
 
 /// Changes an estimate to a bandwidth that no other process shares. One path
 /// keeps its part of it.
 void replace_bandwidth(perf_attr &attr, double bandwidth);
+void scale_bandwidth(perf_attr &attr, double factor);
 
 ucm_event_t event_of_memory(void *address, size_t size, unsigned type);
 

@@ -268,11 +268,11 @@ struct iface_callbacks {
 /// table goes on with more of its own.
 using internal_ops = std::array<any_op, 16>;
 
-/// uct_ep_put_sgl_zcopy_func_t
-using put_sgl_op = ucs_status_t (*)(uct_ep_h, void *const *, const size_t *,
-                                    const uct_mem_h *, const uint64_t *,
-                                    const uct_rkey_t *, const size_t *,
-                                    const size_t *, size_t, uct_completion_t *);
+/// uct_ep_put_sgl_zcopy_func_t, and that of the get
+using sgl_op = ucs_status_t (*)(uct_ep_h, void *const *, const size_t *,
+                                const uct_mem_h *, const uint64_t *,
+                                const uct_rkey_t *, const size_t *,
+                                const size_t *, size_t, uct_completion_t *);
 
 /// uct_base_iface_t. Past its head it varies with UCX's build options, so only
 /// UCX's own constructor can fill it in.

@@ -51,6 +51,7 @@ public:
         registration();
         memory_queries();
         interface_operations();
+        list_attributes();
         device_api();
         estimates();
         settings();
@@ -282,6 +283,29 @@ private:
         if (libuct_.find("uct_ep_put_sgl_zcopy") != nullptr) {
             seen_.ep_put_sgl_zcopy = slot_behind("uct_ep_put_sgl_zcopy", true);
         }
+        if (libuct_.find("uct_ep_get_sgl_zcopy") != nullptr) {
+            seen_.ep_get_sgl_zcopy = slot_behind("uct_ep_get_sgl_zcopy", true);
+        }
+    }
+
+    // The get came in one commit with its attributes. Any other form only
+    // leaves the lists out.
+    void list_attributes()
+    {
+        if (!seen_.iface_query_v2 || !seen_.ep_put_sgl_zcopy) {
+            return;
+        }
+        const unsigned kinds = seen_.ep_get_sgl_zcopy ? 2 : 1;
+        for (unsigned field = 0; field <= kinds; ++field) {
+            std::array<uint64_t, 64> attr{};
+            attr.fill(UINT64_MAX);
+            attr[0] = uint64_t{1} << field;
+            bound_.uct_iface_base_query_v2(nullptr, attr.data());
+            if (attr[1 + field] != 0) {
+                return;
+            }
+        }
+        seen_.kinds_of_list = kinds;
     }
 
     // UCX gained this function a week after its kernels had learnt ROCm.

@@ -16,6 +16,9 @@ struct layout {
     bool mem_attr_has_flags = false;
     bool perf_attr_has_path = false; ///< path_bandwidth
     bool parser_has_doc = false;
+    /// How many of put and get uct_iface_attr_v2_t can offer lists for. It has
+    /// a word for each, then the flags, and they are numbered in that order.
+    unsigned kinds_of_list = 0;
     unsigned unknown_memory_type = 0;
 
     // Positions in uct_iface_internal_ops_t.
@@ -24,6 +27,7 @@ struct layout {
     size_t ep_is_connected = 0;
     std::optional<size_t> iface_query_v2;
     std::optional<size_t> ep_put_sgl_zcopy;
+    std::optional<size_t> ep_get_sgl_zcopy;
     /// Only if the device API serves ROCm.
     std::optional<size_t> ep_get_device_ep;
 };

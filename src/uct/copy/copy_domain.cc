@@ -243,7 +243,7 @@ bool spares_other_peers(const plugin &shared)
 {
     return shared.spans == span_mode::automatic &&
            !patches::patch_ucp_keys(shared.spans) &&
-           read_ucp_settings().newer_protocols;
+           ucp_settings::newer_protocols();
 }
 
 ucs_status_t md_open(abi::component *component, const char * /*name*/,
@@ -281,7 +281,7 @@ void publish_counters(abi::md *md) noexcept
                                       counter_values[index].load());
     };
     // The counters keep their path if the domain takes the in-tree one's name.
-    const bool is_renamed = read_ucp_settings().measures_from_rocm;
+    const bool is_renamed = ucp_settings::measures_from_rocm();
     for (size_t i = 0; i < counter_names.size(); ++i) {
         ucx.ucs_vfs_obj_add_ro_file(md, read, nullptr, i, "counters/%s",
                                     counter_names[i]);

@@ -74,7 +74,7 @@ copy_interface::copy_interface(abi::md *domain, uct_worker_h worker,
     : interface(domain, worker, params, settings.transport,
                 {settings.d2h_thresh, settings.h2d_thresh}),
       cpu_limits_{settings.d2h_thresh, settings.h2d_thresh},
-      pipelines_rma_(read_ucp_settings().pipelines_rma)
+      pipelines_rma_(ucp_settings::pipelines_rma())
 {
     // UCP's staging protocols take UCS_ERR_NO_RESOURCE for a failure.
     // https://github.com/openucx/ucx/blob/v1.22.0/src/ucp/rndv/rndv_mtype.inl#L162
@@ -114,32 +114,30 @@ cost copy_interface::estimate(const abi::perf_attr &operation)
     const auto on_gpu = [&](uint64_t field, const ucs_memory_type_t &type) {
         return asks(operation, field) && type == UCS_MEMORY_TYPE_ROCM;
     };
-    const auto is = [&](abi::ep_operation which) {
-        return asks(operation, abi::perf_field_operation) &&
-               operation.operation == which;
-    };
     if (on_gpu(abi::perf_field_local_memory_type,
                operation.local_memory_type) &&
         on_gpu(abi::perf_field_remote_memory_type,
                operation.remote_memory_type) &&
-        !is(abi::ep_operation::put_short) &&
-        !is(abi::ep_operation::get_short)) {
+        !is(operation, abi::ep_operation::put_short) &&
+        !is(operation, abi::ep_operation::get_short)) {
         return {submit_time, latency_, vram_bandwidth};
     }
     const rocm::gpu &device = shared_.runtime.default_gpu();
     const double engine_time = submit_time + latency_;
-    if (is(abi::ep_operation::put_short)) {
+    if (is(operation, abi::ep_operation::put_short)) {
         const bool by_cpu = device.large_bar && cpu_limits_.cpu_write != 0;
         return by_cpu ? cost{bar_round_trip, 0, cpu_bandwidth}
                       : cost{engine_time, 0, bcopy_size / engine_time};
     }
-    if (is(abi::ep_operation::get_short)) {
+    const bool beside_nics = static_cast<copy_domain *>(md)->nics->any_direct();
+    if (is(operation, abi::ep_operation::get_short)) {
+        // It has to stay below what nic_ratings.cc leaves of an eager message.
+        const double rate = bcopy_size / engine_time / (beside_nics ? 2 : 1);
         const bool by_cpu = device.large_bar && cpu_limits_.cpu_read != 0;
-        return {by_cpu ? bar_round_trip : engine_time, 0,
-                bcopy_size / engine_time};
+        return {by_cpu ? bar_round_trip : engine_time, 0, rate};
     }
     const double link = shared_.links.host_bandwidth(device.location);
-    if (!static_cast<copy_domain *>(md)->nics->any_direct()) {
+    if (!beside_nics) {
         return {submit_time, latency_, link};
     }
     return {pipelines_rma_ ? fragment_price * engine_time : submit_time,
@@ -191,6 +189,28 @@ void copy_interface::copy_short(const transfer &wanted)
     // its global lock, could confirm.
     const bool local_is_host =
         wanted.local != 0 && !shared_.memory.find_known(wanted.local);
+    if (!(local_is_host && copy_by_cpu(wanted))) {
+        copy_in_parts(wanted, local_is_host);
+    }
+}
+
+// Every small message comes this way, twice.
+bool copy_interface::copy_by_cpu(const transfer &wanted)
+{
+    const auto memory = shared_.memory.find_known(wanted.remote);
+    if (!memory || wanted.length == 0 ||
+        !memory->covers(wanted.remote, wanted.length)) {
+        return false;
+    }
+    return wanted.way == direction::put
+               ? copier_.write_by_cpu(*memory, wanted.remote, wanted.local,
+                                      wanted.length)
+               : copier_.read_by_cpu(wanted.local, *memory, wanted.remote,
+                                     wanted.length);
+}
+
+void copy_interface::copy_in_parts(const transfer &wanted, bool local_is_host)
+{
     for (size_t done = 0; done < wanted.length;) {
         const rocm::place local = local_is_host ? host_place(wanted, done)
                                                 : locate_local(wanted, done);

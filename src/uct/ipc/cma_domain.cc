@@ -52,7 +52,7 @@ ucs_status_t md_open(abi::component *component, const char * /*name*/,
         static abi::md_table ops = make_ops();
         *opened = new cma_domain{{&ops, component},
                                  plugin::get().nics.current(),
-                                 read_ucp_settings().cma_claims_invalidation};
+                                 ucp_settings::cma_claims_invalidation()};
         return UCS_OK;
     });
 }

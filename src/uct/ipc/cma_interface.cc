@@ -107,7 +107,14 @@ rocm::place cma_interface::locate_remote(endpoint & /*ep*/,
                                          size_t /*done*/,
                                          operation & /*started*/)
 {
-    return copier_.bounce_buffer();
+    rocm::place bounce;
+    bounce.length = rocm::bounce_ring::capacity;
+    if (!bounce_.valid()) {
+        bounce_ = rocm::allocate_for_all_gpus(shared_.runtime, bounce.length);
+    }
+    bounce.address = rocm::address_of(bounce_.get());
+    bounce.open_to_gpus = true;
+    return bounce;
 }
 
 void cma_interface::post_copies(endpoint &ep, const transfer &wanted,

@@ -35,6 +35,7 @@ private:
 
     const uint64_t device_;
     const share::host_mark mark_;
+    rocm::pool_buffer bounce_;
     /// Each peer is tried once: UCP cannot cope with a change of mind.
     std::map<share::random_id, bool> is_open_;
 };

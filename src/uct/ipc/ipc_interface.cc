@@ -213,19 +213,19 @@ void ipc_interface::admit(const transfer &wanted, operation &started)
         throw error(error_kind::invalid_argument, "there is no remote key");
     }
     if (wanted.way == direction::get) {
-        started.read_from = key_of(wanted.rkey).registration;
+        started.depends_on(key_of(wanted.rkey).registration);
     }
 }
 
 rocm::place ipc_interface::locate_remote(endpoint &ep, const transfer &wanted,
                                          size_t done, operation &started)
 {
-    share::lease allocation{};
     rocm::place found =
         ep.peer->locate(key_of(wanted.rkey), wanted.remote + done,
-                        wanted.length - done, domain_.imports, allocation);
+                        wanted.length - done, domain_.imports, ep.last_piece);
+    const share::lease &allocation = ep.last_piece.allocation;
     if (wanted.way == direction::get && allocation.serial != 0) {
-        started.allocations_read.push_back(allocation);
+        started.depends_on(allocation);
     }
     return found;
 }
@@ -242,7 +242,7 @@ void ipc_interface::verify(const operation &finished)
     if (finished.read_from.serial != 0) {
         finished.ep->peer->check_exists(finished.read_from);
     }
-    for (const share::lease &each : finished.allocations_read) {
+    for (const share::lease &each : finished.also_read_from) {
         finished.ep->peer->check_exists(each);
     }
 }

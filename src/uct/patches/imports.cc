@@ -10,6 +10,7 @@
 
 #include <sys/mman.h>
 
+#include <cstring>
 #include <map>
 
 namespace rocm_dmabuf::uct::patches {
@@ -69,7 +70,7 @@ void store(const image &library, uintptr_t slot, void *value)
 
 } // namespace
 
-bool redirect_any_import(const void *inside, std::string_view function,
+bool redirect_any_import(const void *inside, const char *function,
                          void *replacement)
 {
     image library = image_holding(inside);
@@ -80,11 +81,16 @@ bool redirect_any_import(const void *inside, std::string_view function,
     for (const auto &[table, size] :
          {std::pair(DT_JMPREL, DT_PLTRELSZ), std::pair(DT_RELA, DT_RELASZ)}) {
         const auto *entries = at<ElfW(Rela)>(library.dynamic[table]);
-        for (size_t i = 0; i < library.dynamic[size] / sizeof(*entries); ++i) {
+        const size_t count = library.dynamic[size] / sizeof(*entries);
+        // Those that come first name no symbol.
+        for (size_t i = table == DT_RELA ? library.dynamic[DT_RELACOUNT] : 0;
+             i < count; ++i) {
             const auto type = ELF64_R_TYPE(entries[i].r_info);
             if ((type == R_X86_64_JUMP_SLOT || type == R_X86_64_GLOB_DAT) &&
-                function ==
-                    names + symbols[ELF64_R_SYM(entries[i].r_info)].st_name) {
+                std::strcmp(
+                    function,
+                    names + symbols[ELF64_R_SYM(entries[i].r_info)].st_name) ==
+                    0) {
                 store(library, library.base + entries[i].r_offset, replacement);
                 found = true;
             }
@@ -93,13 +99,12 @@ bool redirect_any_import(const void *inside, std::string_view function,
     return found;
 }
 
-void redirect_import(const void *inside, std::string_view function,
+void redirect_import(const void *inside, const char *function,
                      void *replacement)
 {
     if (!redirect_any_import(inside, function, replacement)) {
-        throw error(error_kind::unsupported, path_holding(inside) +
-                                                 " does not import " +
-                                                 std::string(function));
+        throw error(error_kind::unsupported,
+                    path_holding(inside) + " does not import " + function);
     }
 }
 

@@ -1,16 +1,14 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
-#include <string_view>
-
 namespace rocm_dmabuf::uct::patches {
 
 /// Makes one library's calls of a function in another go to `replacement`.
 /// `inside` is any address in the calling library. Throws if that fails.
-void redirect_import(const void *inside, std::string_view function,
+void redirect_import(const void *inside, const char *function,
                      void *replacement);
 /// The same, but returns false where that would throw for want of a call.
-bool redirect_any_import(const void *inside, std::string_view function,
+bool redirect_any_import(const void *inside, const char *function,
                          void *replacement);
 
 } // namespace rocm_dmabuf::uct::patches

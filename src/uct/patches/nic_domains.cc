@@ -122,13 +122,12 @@ ucs_status_t mkey_pack(abi::md *domain, uct_mem_h memh, void *address,
     });
 }
 
-std::string obstacle_to_splitting(abi::md *domain, const uct_md_attr_t &claims,
-                                  const ucp_settings &settings)
+std::string obstacle_to_splitting(abi::md *domain, const uct_md_attr_t &claims)
 {
     if (plugin::get().spans == span_mode::no) {
         return "UCX_ROCM_DMABUF_SPANS=no; unset it";
     }
-    if (settings.offloads_tags) {
+    if (ucp_settings::offloads_tags()) {
         return "the NIC matches tags, with one key; turn TM_ENABLE off";
     }
     const std::string other = transport_that_cannot_split(domain);
@@ -165,11 +164,10 @@ ucs_status_t take_over(abi::md *domain, const char *name)
     ops->nic.name = name;
     ops->nic.claims_dmabuf = (claims.cap.flags & UCT_MD_FLAG_REG_DMABUF) != 0;
     ops->nic.claims_peermem = (claims.cap.reg_mem_types & rocm_memory) != 0;
-    const ucp_settings settings = read_ucp_settings();
-    ops->nic.obstacle = obstacle_to_splitting(domain, claims, settings);
+    ops->nic.obstacle = obstacle_to_splitting(domain, claims);
     ops->handles.emplace(nic_domain{domain, *ops->original, *router, ops->nic},
                          claims, shared.registrations,
-                         settings.caches_without_limit);
+                         ucp_settings::caches_without_limit());
     router->add(ops->nic);
     const nic::routed_nic &added = ops->nic;
     domain->ops = ops.release();

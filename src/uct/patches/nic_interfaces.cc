@@ -75,7 +75,7 @@ ucs_status_t adopt(uct_iface_h iface)
     nic->iface = iface;
     nic->real = iface->ops;
     if (const std::optional<size_t> slot = abi::ucx_layout.ep_put_sgl_zcopy) {
-        nic->real_put_sgl = abi::cast_op<abi::put_sgl_op>(nic->at(*slot));
+        nic->real_put_sgl = abi::cast_op<abi::sgl_op>(nic->at(*slot));
     }
 
     const lock_guard lock(mutex);

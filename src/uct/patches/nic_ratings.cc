@@ -29,6 +29,14 @@ constexpr shares remote_shares{INFINITY, 0.8, 0.65, 1. / 5, 1. / 6.5};
 // NIC has to stay well below that.
 constexpr shares unraised_shares{INFINITY, 0.8, 0.65, 1. / 150, 1. / 200};
 
+// An eager message is copied once more at the receiver, by its CPU. UCP counts
+// none of that for a blocking send, and so would send megabytes eagerly.
+// https://github.com/openucx/ucx/blob/v1.22.0/src/ucp/proto/proto_init.c#L120
+constexpr double eager_share = 0.5;
+constexpr double fastest_eager = 6e9;
+// Where no share can be taken, this is below what eight ranks get of 100 Gb/s.
+constexpr double fastest_eager_unshared = 1e9;
+
 // Whatever arguments it has are passed on, since it is private to UCP.
 using lane_distance_function = void(uintptr_t, uintptr_t, uintptr_t,
                                     ucs_sys_dev_distance_t *, uintptr_t,
@@ -40,12 +48,14 @@ size_t ucps_lane_distance_size;
 enum class estimate { none, unraised, raised };
 /// UCP asks for a zero-copy lane's estimate just before its local distance.
 thread_local estimate awaiting_distance;
+/// Whether that lane is to carry active messages.
+thread_local bool awaits_for_messages;
 
 struct local_answer {
     const ucs_sys_dev_distance_t *place;
     double bandwidth;
 };
-thread_local local_answer last_unraised_answer;
+thread_local local_answer last_exact_answer;
 
 /// Only from 1.20 on does UCP say which memory a lane's estimate is for.
 std::atomic<bool> lanes_name_memory;
@@ -61,10 +71,9 @@ bool is_for_gpu_memory(const abi::perf_attr &attr)
 
 bool is_for_zero_copy(const abi::perf_attr &attr)
 {
-    return asks(attr, abi::perf_field_operation) &&
-           (attr.operation == abi::ep_operation::am_zcopy ||
-            attr.operation == abi::ep_operation::put_zcopy ||
-            attr.operation == abi::ep_operation::get_zcopy);
+    return is(attr, abi::ep_operation::am_zcopy) ||
+           is(attr, abi::ep_operation::put_zcopy) ||
+           is(attr, abi::ep_operation::get_zcopy);
 }
 
 // UCP divides a NIC's own rating among the ranks of a node. Unless staging is
@@ -83,6 +92,8 @@ bool adjust(uct_iface_h iface, abi::perf_attr &attr)
     const auto raised = nic != nullptr ? nics.raised_rate(*nic) : std::nullopt;
     if (raised) {
         abi::replace_bandwidth(attr, *raised);
+    } else if (nic != nullptr && is(attr, abi::ep_operation::am_zcopy)) {
+        abi::scale_bandwidth(attr, eager_share);
     } else if (!lanes_name_memory && nics.has_choice()) {
         share_among_ranks(attr.bandwidth);
     }
@@ -99,6 +110,7 @@ ucs_status_t estimate_perf(uct_iface_h iface, abi::perf_attr *attr) noexcept
     }
     const bool is_raised = status == UCS_OK && !in_forked_child &&
                            is_for_gpu_memory(*attr) && adjust(iface, *attr);
+    awaits_for_messages = is(*attr, abi::ep_operation::am_zcopy);
     awaiting_distance = estimate::none;
     if (is_for_zero_copy(*attr)) {
         awaiting_distance = is_raised ? estimate::raised : estimate::unraised;
@@ -125,9 +137,35 @@ void rate_way(const rocm::gpu &gpu, ucs_sys_device_t device, estimate lane,
         break;
     case estimate::unraised:
         way.bandwidth = unraised_shares.at(rank) * rating->bytes_per_second;
-        last_unraised_answer = {&way, way.bandwidth};
+        last_exact_answer = {&way, way.bandwidth};
         break;
     }
+}
+
+// UCX 1.16 takes any two PCI roots for two sockets, and rates the way between
+// them as low as 220 MB/s. These are its successors' figures for one socket.
+// https://github.com/openucx/ucx/blob/v1.17.0/src/ucs/sys/topo/base/topo.c#L365
+void mend_way_in_socket(const rocm::gpu &gpu, ucs_sys_device_t device,
+                        ucs_sys_dev_distance_t &way)
+{
+    constexpr double latency_between_sockets = 500e-9;
+    const auto place = [](const std::string &address) {
+        return path::locate_pci("/sys/bus/pci/devices/" + address);
+    };
+    if (way.latency >= latency_between_sockets &&
+        path::distance_between(place(gpu.pci.name()),
+                               place(pci_address_of(device))) ==
+            path::pci_distance::numa_node) {
+        way = {300e-9, 17000. * (1 << 20)};
+    }
+}
+
+void slow_eager_messages(ucs_sys_dev_distance_t &way)
+{
+    way.bandwidth =
+        std::min(way.bandwidth,
+                 lanes_name_memory ? fastest_eager : fastest_eager_unshared);
+    last_exact_answer = {&way, way.bandwidth};
 }
 
 ucs_status_t get_distance(ucs_sys_device_t memory, ucs_sys_device_t device,
@@ -151,7 +189,11 @@ ucs_status_t get_distance(ucs_sys_device_t memory, ucs_sys_device_t device,
     if (status == UCS_OK && gpu != nullptr && !in_forked_child) {
         // UCP aborts on any other status.
         guarded("cannot rate a NIC", [&] {
+            mend_way_in_socket(*gpu, device, *distance);
             rate_way(*gpu, device, lane, *distance);
+            if (lane != estimate::none && awaits_for_messages) {
+                slow_eager_messages(*distance);
+            }
             return UCS_OK;
         });
     }
@@ -165,10 +207,10 @@ void lane_distance(uintptr_t first, uintptr_t second, uintptr_t third,
                    ucs_sys_dev_distance_t *distance, uintptr_t fifth,
                    uintptr_t sixth) noexcept
 {
-    last_unraised_answer = {};
+    last_exact_answer = {};
     ucps_lane_distance(first, second, third, distance, fifth, sixth);
-    if (distance != nullptr && last_unraised_answer.place == distance) {
-        distance->bandwidth = last_unraised_answer.bandwidth;
+    if (distance != nullptr && last_exact_answer.place == distance) {
+        distance->bandwidth = last_exact_answer.bandwidth;
     }
 }
 

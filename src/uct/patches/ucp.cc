@@ -79,7 +79,7 @@ void patch_ucp()
     static std::once_flag rated;
     std::call_once(rated, attempt, "GPUs will not prefer their nearest NICs",
                    rate_lanes, *ucp);
-    if (read_ucp_settings().connect_all_to_all) {
+    if (ucp_settings::connect_all_to_all()) {
         static std::once_flag restored;
         std::call_once(restored, attempt,
                        "UCX_CONNECT_ALL_TO_ALL needs NICs that are alike",

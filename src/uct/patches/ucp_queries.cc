@@ -43,7 +43,7 @@ ucs_status_t md_query(abi::md *domain, abi::md_attr *attr) noexcept
         // https://github.com/openucx/ucx/blob/v1.22.0/src/ucp/core/ucp_mm.c#L246
         auto &name = abi::tail_of(*attr).component_name;
         if (std::strcmp(name, component_name) == 0 &&
-            read_ucp_settings().allocates_by_old_name) {
+            ucp_settings::allocates_by_old_name()) {
             std::snprintf(name, sizeof(name), "%s", in_tree_name);
         }
         note_claims(domain, attr);

@@ -73,7 +73,7 @@ void note_claims(const abi::md *domain, abi::md_attr *attr)
             restored.flags |= UCT_MD_FLAG_REG_DMABUF;
         }
         // The older protocols read this member too, and would register.
-        if (nic->claims_peermem && read_ucp_settings().newer_protocols) {
+        if (nic->claims_peermem && ucp_settings::newer_protocols()) {
             restored.reg_mem_types |= rocm_memory;
         }
     }

@@ -25,7 +25,7 @@ struct span_interface : abi::internal_ops {
     unsigned closed_gates = 0;
     /// UCX's own.
     uct_iface_ops_t real{};
-    abi::put_sgl_op real_put_sgl = nullptr;
+    abi::sgl_op real_put_sgl = nullptr;
 
     uct_iface_h iface = nullptr;
     uct_iface_attr_t attr{};
