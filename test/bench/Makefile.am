@@ -8,11 +8,14 @@ endif
 
 bench_SOURCES = \
 	bench.h \
+	blocks.cc \
 	local.cc \
 	main.cc \
-	paired.cc \
 	shares.cc \
-	spans.cc
+	spans.cc \
+	steps.cc \
+	steps.h \
+	wire.cc
 
 calls_SOURCES = calls.cc
 calls_LDFLAGS = $(AM_LDFLAGS) -export-dynamic

@@ -19,7 +19,7 @@ inline void report(const std::string &name, double value)
 }
 
 template <typename Work>
-double nanoseconds_of(Work work)
+double nanoseconds_of(const Work &work)
 {
     const auto start = std::chrono::steady_clock::now();
     work();
@@ -45,14 +45,17 @@ void measure_queries();
 void measure_mapping();
 void measure_frees();
 void measure_host_sends();
-void measure_messages_in_one_thread(size_t size);
+void measure_small_messages();
 void measure_allocation_growth(size_t count);
 void measure_registration(size_t handles);
 
 // In two.
 void measure_operations(rank &self, size_t handles);
-void measure_batch(rank &self);
-void measure_messages(rank &self);
+enum class block_order { scattered, strided, adjoining };
+/// Counts the instructions for `stepped` of the blocks, unless that is 0.
+void measure_blocks(rank &self, const std::string &name, block_order order,
+                    size_t stepped);
+void measure_wire(rank &self);
 void measure_descriptor_growth(rank &self, size_t count);
 
 // In a pair for each NIC.

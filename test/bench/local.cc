@@ -2,6 +2,7 @@
 #include "config.h"
 
 #include "bench/bench.h"
+#include "bench/steps.h"
 
 #include <malloc.h>
 
@@ -63,6 +64,19 @@ double time_each(int samples, int calls, Work work)
     return median_of(samples, [&] { return nanoseconds_of(repeat) / calls; });
 }
 
+template <typename Work>
+void time_and_count(const std::string &name, int samples, int calls, Work work)
+{
+    report(name + "_time", time_each(samples, calls, work));
+    constexpr size_t stepped = 64;
+    const steps total = steps_of([&] {
+        for (size_t i = 0; i < stepped; ++i) {
+            work();
+        }
+    });
+    report(name, total, stepped);
+}
+
 // The buffers live at the same time, as an application's do.
 template <typename Allocate>
 double time_frees(size_t count, Allocate allocate)
@@ -100,25 +114,22 @@ void measure_queries()
     other.join();
     report("query_2_threads", (first + second) / 2);
 
-    const size_t descriptors = open_descriptors();
-    const uint64_t ioctls = process_counter("gpu.ioctls");
-    report("query_dmabuf", time_queries(md, buffers, 1000, true));
-    report("query_dmabuf_ioctls",
-           static_cast<double>(process_counter("gpu.ioctls") - ioctls) / 10000);
-    report("query_dmabuf_descriptors",
-           static_cast<double>(open_descriptors() - descriptors));
+    const auto query = [&] { md.query(buffers[0], 64); };
+    query();
+    report("query_dmabuf", steps_of(query), 1);
 }
 
 void measure_mapping()
 {
     const context ucp;
     const worker unused(ucp);
-    report("mem_map", median_of(200, [&] {
-               const pool_memory fresh(4 * MiB);
-               std::optional<mapping> mapped;
-               return nanoseconds_of(
-                   [&] { mapped.emplace(ucp, fresh).pack(); });
-           }));
+    const auto sample = [&](const auto &measure) {
+        const pool_memory fresh(4 * MiB);
+        std::optional<mapping> mapped;
+        return measure([&] { mapped.emplace(ucp, fresh).pack(); });
+    };
+    sample(nanoseconds_of<std::function<void()>>);
+    report("mem_map", sample(steps_of), 1);
 }
 
 // UCX is in use, and has registered some other memory.
@@ -149,18 +160,19 @@ void measure_host_sends()
     ucp_ep_h ep = self.connect(self.address());
     const host_memory from(64);
     const host_memory to(64);
-    report("host_send", time_each(201, 2000, [&] {
-               void *received = self.receive(to.at(), 64);
-               self.wait(self.send(ep, from.at(), 64));
-               ucp_worker_progress(self.get());
-               self.wait(received);
-           }));
+    time_and_count("host_send", 201, 2000, [&] {
+        void *received = self.receive(to.at(), 64);
+        self.wait(self.send(ep, from.at(), 64));
+        ucp_worker_progress(self.get());
+        self.wait(received);
+    });
     self.disconnect();
 }
 
-// One thread drives both ends, which leaves a core to the simulated engines.
-void measure_messages_in_one_thread(size_t size)
+// One thread drives both ends, so that nothing is waited for.
+void measure_small_messages()
 {
+    constexpr size_t size = 8;
     const context ucp;
     worker sender(ucp);
     worker receiver(ucp);
@@ -174,15 +186,14 @@ void measure_messages_in_one_thread(size_t size)
         require(sender.wait(request), "a message");
     };
     const pool_memory from(size, 0);
-    const pool_memory to(size, 1);
+    const pool_memory to(size, 1 % gpu_count());
     from.fill(size);
     const auto send = [&] {
         void *received = receiver.receive(to.at(), size);
         finish(sender.send(ep, from.at(), size));
         finish(received);
     };
-    report("one_thread_tag_" + std::to_string(size),
-           time_each(1001, size < KiB ? 500 : 1, send));
+    time_and_count("tag_8", 1001, 500, send);
     if (!to.holds(size)) {
         give_up("wrong bytes");
     }

@@ -29,6 +29,13 @@ void in_two_processes(const std::function<void(rank &)> &body)
 int main(int argc, char **argv)
 {
     const size_t count = argc > 2 ? std::strtoul(argv[2], nullptr, 10) : 0;
+    const auto blocks = [&](block_order order) {
+        return [=] {
+            in_two_processes([&](rank &self) {
+                measure_blocks(self, argv[1], order, count);
+            });
+        };
+    };
     const std::map<std::string, std::function<void()>> measurements{
         {"start", [] { measure_start("ucp_init"); }},
         {"start_without_ze", [] { measure_start("ucp_init_without_ze"); }},
@@ -36,9 +43,11 @@ int main(int argc, char **argv)
         {"mapping", measure_mapping},
         {"frees", measure_frees},
         {"host", measure_host_sends},
-        {"one_thread", [&] { measure_messages_in_one_thread(count); }},
-        {"batch", [] { in_two_processes(measure_batch); }},
-        {"messages", [] { in_two_processes(measure_messages); }},
+        {"tag", measure_small_messages},
+        {"scattered", blocks(block_order::scattered)},
+        {"strided", blocks(block_order::strided)},
+        {"adjoining", blocks(block_order::adjoining)},
+        {"wire", [] { in_two_processes(measure_wire); }},
         {"shares", [&] { measure_nic_shares(count); }},
         {"allocations", [&] { measure_allocation_growth(count); }},
         {"registration", [&] { measure_registration(count); }},

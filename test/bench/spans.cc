@@ -4,32 +4,21 @@
 // What a range of several pieces costs, beside a plain buffer.
 
 #include "bench/bench.h"
+#include "bench/steps.h"
 
-#include <csignal>
 #include <random>
 #include <thread>
 
 namespace rocm_dmabuf::test {
 namespace {
 
-constexpr uint64_t trap_flag = 0x100;
-volatile sig_atomic_t steps;
-
-/// Single-steps this thread, which needs no counter of the CPU's.
-template <typename Work>
-double instructions_of(Work work)
+double instructions_of(const std::function<void()> &work)
 {
-    std::signal(SIGTRAP, [](int) { steps = steps + 1; });
-    steps = 0;
-    __builtin_ia32_writeeflags_u64(__builtin_ia32_readeflags_u64() | trap_flag);
-    work();
-    __builtin_ia32_writeeflags_u64(__builtin_ia32_readeflags_u64() &
-                                   ~trap_flag);
-    return steps;
+    return steps_of(work).instructions;
 }
 
 /// Moves blocks of a cache one by one. The wait for the NIC is not counted.
-void measure_blocks(link &both, const memory &cache)
+void move_blocks(link &both, const memory &cache)
 {
     constexpr size_t block = 64 * KiB;
     const mapping mapped(both.ucp, cache);
@@ -69,7 +58,7 @@ void measure_blocks(link &both, const memory &cache)
 void measure_operations(rank &self, size_t handles)
 {
     link both(self);
-    measure_blocks(both, vmm_memory(256 * MiB, handles));
+    move_blocks(both, vmm_memory(256 * MiB, handles));
 }
 
 void measure_registration(size_t handles)

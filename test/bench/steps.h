@@ -1,0 +1,28 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#pragma once
+
+#include <functional>
+#include <string>
+
+namespace rocm_dmabuf::test {
+
+/// What the calling thread has executed, which no noise can change.
+struct steps {
+    double instructions = 0;
+    double system_calls = 0;
+
+    steps operator+(const steps &other) const
+    {
+        return {instructions + other.instructions,
+                system_calls + other.system_calls};
+    }
+};
+
+/// Single-steps this thread, which needs no counter of the CPU's. The work must
+/// not wait for anything, nor block signals, as starting a thread does.
+steps steps_of(const std::function<void()> &work);
+
+/// Reports them for each of `count` operations.
+void report(const std::string &name, const steps &total, size_t count);
+
+} // namespace rocm_dmabuf::test
