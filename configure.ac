@@ -95,6 +95,7 @@ RD_CHOOSE_DESTINATION
 AC_CONFIG_FILES([
 Makefile
 src/Makefile
+src/metrics/Makefile
 src/nic/Makefile
 src/path/Makefile
 src/rocm/Makefile

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-3-Clause
-SUBDIRS = rocm path share nic uct tools/info tools/demo tools/perftest
+SUBDIRS = rocm path share nic metrics uct tools/info tools/demo tools/perftest
 if HAVE_SIMULATOR
 SUBDIRS += sim
 endif
@@ -18,7 +18,8 @@ noinst_HEADERS = \
 	util/ring.h \
 	util/shared_library.h \
 	util/thread.h \
-	util/unique_fd.h
+	util/unique_fd.h \
+	util/utf8.h
 
 bin_SCRIPTS = rocm-dmabuf-bundle
 CLEANFILES = $(bin_SCRIPTS)

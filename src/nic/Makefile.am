@@ -21,4 +21,6 @@ libnic_la_SOURCES = \
 	registration_table.cc \
 	registration_table.h \
 	router.cc \
-	router.h
+	router.h \
+	usage.cc \
+	usage.h

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
+#include "nic/usage.h"
 #include "path/survey.h"
 #include "rocm/tracker.h"
 #include "util/counters.h"
@@ -32,6 +33,7 @@ public:
 
     path::survey survey;
     const services ucx;
+    usage registered;
 
     /// UCP opens our domain, and then in the same thread the others of that
     /// context. A router serves those until its own domain closes.

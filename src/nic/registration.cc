@@ -64,14 +64,21 @@ bool register_piece(router &nics, const routed_nic &target, request &wanted)
     const auto refusal = [&](const std::string &reason) {
         return cannot_register(wanted.range, reason);
     };
+    const auto note_success = [&](path::route taken, counter total,
+                                  const std::string &cost) {
+        count(total);
+        wanted.counted =
+            shared.registered.add(target.name, taken, wanted.range.size());
+        shared.warn_of_double_count(cost);
+    };
     const rocm::allocation &memory = wanted.range.buffer;
     if (target.path.chosen == path::route::dmabuf ||
         (target.path.uses_dmabuf() && !suits_peermem(memory))) {
         const std::optional<error> failure =
             register_dmabuf(nics.memory, memory, wanted);
         if (!failure) {
-            count(counter::registrations_dmabuf);
-            shared.warn_of_double_count(target.path.dmabuf_cost);
+            note_success(path::route::dmabuf, counter::registrations_dmabuf,
+                         target.path.dmabuf_cost);
             return true;
         }
         nics.memory.recheck(memory);
@@ -94,8 +101,8 @@ bool register_piece(router &nics, const routed_nic &target, request &wanted)
     if (!wanted.by_address()) {
         return false;
     }
-    count(counter::registrations_peermem);
-    shared.warn_of_double_count(target.path.peermem_cost);
+    note_success(path::route::peermem, counter::registrations_peermem,
+                 target.path.peermem_cost);
     return true;
 }
 

@@ -19,6 +19,8 @@ public:
     const piece range;
     /// Where the range starts, if the caller has a dma-buf of it already.
     std::optional<dmabuf_place> offered;
+    /// Set on success, for whoever holds the registration.
+    usage::share counted;
 
     /// Returns why the NIC refused, and logs nothing: a second try may follow.
     virtual std::optional<error> by_dmabuf(dmabuf_place place) = 0;

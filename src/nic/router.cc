@@ -33,6 +33,7 @@ void router::add(routed_nic &added)
     }
     added.hide_dmabuf = added.path.chosen != path::route::dmabuf &&
                         mode_ != path::mode::no && memory.rocm().exports_dmabuf;
+    shared.registered.note_path(added.name, added.path.chosen);
     nics_.push_back(&added);
     unannounced_ = true;
     recount();

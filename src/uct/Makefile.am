@@ -6,7 +6,8 @@ moduledir = $(libdir)/ucx
 module_LTLIBRARIES = libuct_rocmdmabuf.la
 
 # These are apart because the tools or the tests link them too.
-noinst_LTLIBRARIES = libabi.la libpending.la libucpkey.la
+noinst_LTLIBRARIES = libabi.la libpending.la libspelling.la libucpkey.la
+libspelling_la_SOURCES = spelling.cc spelling.h
 libucpkey_la_SOURCES = abi/ucp_key.cc abi/ucp_key.h
 libpending_la_SOURCES = pending_queue.cc pending_queue.h
 libabi_la_SOURCES = \
@@ -33,8 +34,6 @@ libuct_rocmdmabuf_la_SOURCES = \
 	domain.h \
 	endpoint.h \
 	entry.cc \
-	gpu_warning.cc \
-	gpu_warning.h \
 	held_memory.cc \
 	held_memory.h \
 	interface.cc \
@@ -52,6 +51,8 @@ libuct_rocmdmabuf_la_SOURCES = \
 	ipc/meeting_place.h \
 	ipc/pointers.cc \
 	ipc/pointers.h \
+	ipc/unreached_peers.cc \
+	ipc/unreached_peers.h \
 	module.cc \
 	module.h \
 	operation_log.h \
@@ -77,6 +78,8 @@ libuct_rocmdmabuf_la_SOURCES = \
 	patches/wire_up.cc \
 	plugin.cc \
 	plugin.h \
+	setting_types.cc \
+	setting_types.h \
 	settings.cc \
 	settings.h \
 	spans/gate.cc \
@@ -96,9 +99,9 @@ libuct_rocmdmabuf_la_SOURCES = \
 	status.h \
 	system_devices.cc \
 	system_devices.h
-libuct_rocmdmabuf_la_LIBADD = libabi.la libpending.la libucpkey.la \
-	../nic/libnic.la ../share/libshare.la ../path/libpath.la \
-	../rocm/librocm.la
+libuct_rocmdmabuf_la_LIBADD = libabi.la libpending.la libspelling.la \
+	libucpkey.la ../metrics/libmetrics.la ../nic/libnic.la \
+	../share/libshare.la ../path/libpath.la ../rocm/librocm.la
 libuct_rocmdmabuf_la_LDFLAGS = $(module_ldflags)
 EXTRA_libuct_rocmdmabuf_la_DEPENDENCIES = exports.map
 EXTRA_DIST = exports.map

@@ -10,17 +10,6 @@
 #include <algorithm>
 
 namespace rocm_dmabuf::uct {
-namespace {
-
-rocm::batching batching_of(ucs_ternary_auto_value_t setting)
-{
-    if (setting == UCS_YES) {
-        return rocm::batching::yes;
-    }
-    return setting == UCS_NO ? rocm::batching::no : rocm::batching::automatic;
-}
-
-} // namespace
 
 interface::interface(abi::md *domain, uct_worker_h worker,
                      const uct_iface_params_t &params,
@@ -31,7 +20,7 @@ interface::interface(abi::md *domain, uct_worker_h worker,
       shared_(plugin::get()), latency_(settings.latency),
       copier_(shared_.memory, cpu),
       queue_(shared_.runtime.hsa, shared_.runtime.cpu, settings.max_signals,
-             batching_of(settings.batch_copies)),
+             settings.batch_copies),
       worker_(worker), max_endpoints_(settings.common.max_num_eps),
       peer_failure_level_(
           static_cast<ucs_log_level_t>(settings.common.failure)),

@@ -7,6 +7,7 @@
 #include "uct/domain.h"
 #include "uct/patches/patches.h"
 #include "uct/plugin.h"
+#include "uct/setting_types.h"
 #include "uct/status.h"
 #include "util/fork.h"
 

@@ -25,6 +25,17 @@ void log_line(const std::string &line)
     PLUGIN_LOG(Level, "%s", line.c_str());
 }
 
+void warn_of_metrics(const std::exception &failure)
+{
+    report("UCX_ROCM_DMABUF_METRICS_DIR cannot be used", failure,
+           UCS_LOG_LEVEL_WARN);
+}
+
+void remove_metrics()
+{
+    instance->metrics_file.stop();
+}
+
 nic::services nic_services()
 {
     const auto evict = [](const rocm::allocation &buffer) {
@@ -39,9 +50,11 @@ nic::services nic_services()
 plugin::plugin(const module_settings &settings)
     : runtime(settings.rocr_library), devices(runtime), memory(runtime),
       held(memory, registrations), nics(runtime, nic_services()),
-      proximity(all_gpus), sockets(settings.socket_folder),
-      importer(runtime, links), prefers_nearest_nic(settings.nearest_nic),
-      spans(settings.spans), shares(settings.own_ipc && runtime.exports_dmabuf)
+      proximity(all_gpus),
+      metrics_file(settings.metrics_folder, nics.registered, warn_of_metrics),
+      sockets(settings.socket_folder), importer(runtime, links),
+      prefers_nearest_nic(settings.nearest_nic), spans(settings.spans),
+      shares(settings.own_ipc && runtime.exports_dmabuf)
 {
 }
 
@@ -49,6 +62,10 @@ void plugin::attach(const module_settings &settings)
 {
     watch_forks();
     rocm::watch_exit();
+    if (!settings.metrics_folder.empty()) {
+        // If that fails, the file goes as a killed process's does.
+        std::atexit(unless_forked<remove_metrics>);
+    }
     patches::hook_rocr(runtime.hsa, memory, settings.hooks);
     patches::raise_memory_events(memory);
     patches::supersede_component("rocm_cpy");

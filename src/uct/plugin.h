@@ -1,15 +1,16 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
+#include "metrics/publisher.h"
 #include "nic/directory.h"
 #include "nic/proximity.h"
 #include "rocm/current_gpu.h"
 #include "rocm/topology.h"
 #include "rocm/tracker.h"
 #include "share/importer.h"
-#include "uct/gpu_warning.h"
 #include "uct/held_memory.h"
 #include "uct/ipc/meeting_place.h"
+#include "uct/ipc/unreached_peers.h"
 #include "uct/settings.h"
 #include "uct/system_devices.h"
 
@@ -39,9 +40,10 @@ public:
     held_memory held;
     nic::directory nics;
     nic::proximity proximity;
+    metrics::publisher metrics_file;
     meeting_place sockets;
     share::importer importer;
-    gpu_warning unreached_peer;
+    unreached_peers unreached;
     const bool prefers_nearest_nic;
     const span_mode spans;
     /// Whether our rocm_ipc is wanted, and this ROCr and driver can run it.

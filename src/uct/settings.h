@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
+#include "path/decision.h"
+#include "rocm/submitter.h"
 #include "uct/abi/declarations.h"
 
 #include <array>
@@ -22,6 +24,7 @@ struct module_settings {
     span_mode spans = span_mode::automatic;
     bool own_ipc = true;
     std::string socket_folder = usual_socket_folder;
+    std::string metrics_folder;
 };
 
 /// Settings of UCP, as the environment and ucx.conf have them now.
@@ -38,7 +41,7 @@ bool pipelines_rma();        ///< UCX_RMA_PPLN_ENABLE
 
 /// UCX_ROCM_COPY_*, for the memory domain.
 struct domain_settings {
-    ucs_ternary_auto_value_t dmabuf;
+    path::mode dmabuf;
     std::array<char *, 8> ignored;
 };
 
@@ -46,7 +49,7 @@ struct transport_settings {
     abi::iface_config common;
     double latency;
     unsigned max_signals;
-    ucs_ternary_auto_value_t batch_copies;
+    rocm::batching batch_copies;
 };
 
 /// UCX_ROCM_COPY_*, for the transport.
@@ -73,10 +76,6 @@ ucs_config_global_list_entry_t ipc_domain_table();
 ucs_config_global_list_entry_t copy_table();
 ucs_config_global_list_entry_t ipc_table();
 
-/// UCX reports a bad value, and the defaults apply.
 module_settings read_module_settings();
-
-/// Called whenever UCX reads or lists the domain's settings.
-extern void (*on_settings_read)();
 
 } // namespace rocm_dmabuf::uct

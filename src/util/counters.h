@@ -27,6 +27,7 @@ enum class counter {
     gpu_atomics,
     engine_submissions,
     batches_refused,
+    ipc_unreachable_peers,
 };
 
 /// As users see them, in the order of `counter`.
@@ -50,9 +51,10 @@ inline constexpr std::array counter_names{
     "gpu_atomics",
     "engine_submissions",
     "batches_refused",
+    "ipc_unreachable_peers",
 };
 static_assert(counter_names.size() ==
-              static_cast<size_t>(counter::batches_refused) + 1);
+              static_cast<size_t>(counter::ipc_unreachable_peers) + 1);
 
 /// Totals for the whole process.
 inline std::array<std::atomic<uint64_t>, counter_names.size()> counter_values;

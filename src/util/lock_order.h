@@ -10,7 +10,8 @@ namespace rocm_dmabuf {
 /// The order of the plugin's locks. A thread that holds one takes none that is
 /// listed above it.
 enum class lock_rank {
-    meeting,         ///< which copy of UCX is served
+    meeting, ///< which copy of UCX is served
+    metrics,
     exporter_choice, ///< which exporter the domains share
     atomics,         ///< an atomic operation on GPU memory
     importer,

@@ -4,6 +4,7 @@
 // rocm-dmabuf-bundle, on a bundle that is made from the UCX we were built for.
 
 #include "clients/programs.h"
+#include "path/fake_root.h"
 #include "support/job.h"
 #include "support/other_ucx.h"
 
@@ -12,7 +13,6 @@
 #include <filesystem>
 #include <fstream>
 #include <map>
-#include <sstream>
 
 namespace rocm_dmabuf::test {
 namespace {
@@ -20,13 +20,6 @@ namespace {
 namespace fs = std::filesystem;
 
 const char *const tool = BUILD_DIR "/src/rocm-dmabuf-bundle";
-
-std::string contents_of(const fs::path &file)
-{
-    std::ostringstream bytes;
-    bytes << std::ifstream(file).rdbuf();
-    return bytes.str();
-}
 
 // Runs the command, and expects one line of its output to match.
 void expect_tool(const strings &arguments, int status,
@@ -98,9 +91,10 @@ protected:
     {
         std::map<fs::path, size_t> files;
         for (const auto &entry : fs::recursive_directory_iterator(folder_)) {
-            files[entry] = entry.is_directory()
-                               ? 0
-                               : std::hash<std::string>()(contents_of(entry));
+            files[entry] =
+                entry.is_directory()
+                    ? 0
+                    : std::hash<std::string>()(content_of(entry.path()));
         }
         return files;
     }

@@ -3,8 +3,6 @@
 
 #include "util/error.h"
 
-#include <sys/resource.h>
-
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
@@ -49,21 +47,10 @@ private:
     std::string path_;
 };
 
-/// While it lives, opening a file fails with EMFILE.
-class no_descriptors {
-public:
-    no_descriptors()
-    {
-        ::getrlimit(RLIMIT_NOFILE, &saved_);
-        const rlimit none = {0, saved_.rlim_max};
-        ::setrlimit(RLIMIT_NOFILE, &none);
-    }
-    no_descriptors(const no_descriptors &) = delete;
-    no_descriptors &operator=(const no_descriptors &) = delete;
-    ~no_descriptors() { ::setrlimit(RLIMIT_NOFILE, &saved_); }
-
-private:
-    rlimit saved_{};
-};
+inline std::string content_of(const std::string &file)
+{
+    std::ifstream in(file);
+    return {std::istreambuf_iterator<char>(in), {}};
+}
 
 } // namespace rocm_dmabuf::test

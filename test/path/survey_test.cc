@@ -7,6 +7,7 @@
 
 #include <dlfcn.h>
 #include <gtest/gtest.h>
+#include <sys/resource.h>
 
 #include <array>
 #include <cstdio>
@@ -14,6 +15,23 @@
 
 namespace rocm_dmabuf::path {
 namespace {
+
+/// While it lives, opening a file fails with EMFILE.
+class no_descriptors {
+public:
+    no_descriptors()
+    {
+        ::getrlimit(RLIMIT_NOFILE, &saved_);
+        const rlimit none = {0, saved_.rlim_max};
+        ::setrlimit(RLIMIT_NOFILE, &none);
+    }
+    no_descriptors(const no_descriptors &) = delete;
+    no_descriptors &operator=(const no_descriptors &) = delete;
+    ~no_descriptors() { ::setrlimit(RLIMIT_NOFILE, &saved_); }
+
+private:
+    rlimit saved_{};
+};
 
 using testing::IsSubstring;
 
@@ -381,7 +399,7 @@ TEST_F(survey_test, kernel_is_read_again_after_running_out_of_descriptors)
         {}, [&kernel] { return kernel_location(kernel); }, fake_verbs);
     finding starved;
     {
-        const test::no_descriptors limit;
+        const no_descriptors limit;
         starved = machine.kernel().p2pdma;
     }
     EXPECT_PRED_FORMAT2(IsSubstring, cause, starved.detail);

@@ -22,12 +22,14 @@ test_plugin_SOURCES = \
 	loading_test.cc \
 	loopback.h \
 	machines_test.cc \
+	metrics_test.cc \
 	nearest_test.cc \
 	nic_test.cc \
 	paths_test.cc \
 	query_test.cc \
 	reuse_test.cc \
 	revocation_test.cc \
+	settings_test.cc \
 	staging_test.cc \
 	transports_test.cc \
 	unlike_nics_test.cc \

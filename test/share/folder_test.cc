@@ -6,6 +6,7 @@
 #include "share/ipc_pair.h"
 #include "share/socket.h"
 #include "share/socket_folder.h"
+#include "support/job_folder.h"
 #include "util/error.h"
 
 #include <sched.h>
@@ -24,26 +25,6 @@ const char *const setting = "UCX_ROCM_DMABUF_SOCKET_DIR";
 
 class socket_folder : public testing::Test {
 protected:
-    // A job runs the test again, and keeps the folder of its parent.
-    void SetUp() override
-    {
-        const char *const variable = "ROCM_DMABUF_TEST_FOLDER";
-        if (const char *inherited = std::getenv(variable)) {
-            folder = inherited;
-            return;
-        }
-        ASSERT_NE(mkdtemp(folder.data()), nullptr);
-        pods.env(variable, folder);
-        is_ours_ = true;
-    }
-
-    void TearDown() override
-    {
-        if (is_ours_) {
-            fs::remove_all(folder);
-        }
-    }
-
     size_t files() const
     {
         return std::distance(fs::directory_iterator(folder), {});
@@ -58,11 +39,9 @@ protected:
         }
     }
 
-    std::string folder = "/tmp/sockets.XXXXXX";
+    const job_folder temporary;
+    const std::string folder = temporary.path;
     job pods = job().ranks(2).prefer({"--nics=0"}).quick_start();
-
-private:
-    bool is_ours_ = false;
 };
 
 void transfer_between_pods(rank &self, route expected)

@@ -14,6 +14,7 @@ libsupport_la_SOURCES = \
 	hardship.h \
 	job.cc \
 	job.h \
+	job_folder.h \
 	job_launch.cc \
 	job_ranks.cc \
 	leak_check.cc \
@@ -39,6 +40,7 @@ libsupport_la_SOURCES = \
 	rank.cc \
 	rank.h \
 	rocr_release.h \
+	shell.h \
 	ucp_link.cc \
 	ucp_link.h \
 	uct_link.cc \

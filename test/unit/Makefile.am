@@ -16,13 +16,17 @@ test_unit_SOURCES = \
 	fake_runtime.cc \
 	fake_runtime.h \
 	import_cache_test.cc \
+	metrics_test.cc \
 	pending_queue_test.cc \
 	pieces_test.cc \
 	proximity_test.cc \
 	registration_table_test.cc \
+	spelling_test.cc \
 	ucp_key_test.cc
 test_unit_LDADD = $(top_builddir)/src/uct/libpending.la \
+	$(top_builddir)/src/uct/libspelling.la \
 	$(top_builddir)/src/uct/libucpkey.la \
+	$(top_builddir)/src/metrics/libmetrics.la \
 	$(top_builddir)/src/nic/libnic.la $(top_builddir)/src/share/libshare.la \
 	$(top_builddir)/src/path/libpath.la $(top_builddir)/src/rocm/librocm.la \
 	-lgtest_main $(GTEST_LIBS)

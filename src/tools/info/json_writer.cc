@@ -3,42 +3,19 @@
 
 #include "tools/info/json_writer.h"
 
+#include "util/utf8.h"
+
 #include <array>
 #include <cstdio>
 
 namespace rocm_dmabuf::info {
-
-namespace {
-
-/// The length of the multi-byte character that `text` starts with; 0 if that
-/// is cut short, overlong, a surrogate or out of range.
-size_t utf8_length(std::string_view text)
-{
-    constexpr std::array<uint32_t, 5> smallest = {0, 0, 0x80, 0x800, 0x10000};
-    const auto lead = static_cast<unsigned char>(text.front());
-    const size_t length = lead >= 0xf0 ? 4 : lead >= 0xe0 ? 3 : 2;
-    if (lead < 0xc0 || lead >= 0xf8 || text.size() < length) {
-        return 0;
-    }
-    uint32_t code = lead & (0x7f >> length);
-    for (const unsigned char next : text.substr(1, length - 1)) {
-        if ((next & 0xc0) != 0x80) {
-            return 0;
-        }
-        code = code << 6 | (next & 0x3f);
-    }
-    const bool surrogate = code >= 0xd800 && code <= 0xdfff;
-    return code < smallest[length] || code > 0x10ffff || surrogate ? 0 : length;
-}
-
-} // namespace
 
 std::string json_quote(std::string_view text)
 {
     std::string quoted = "\"";
     while (!text.empty()) {
         const auto byte = static_cast<unsigned char>(text.front());
-        const size_t length = byte < 0x80 ? 1 : utf8_length(text);
+        const size_t length = utf8_length(text);
         if (length == 0) {
             quoted += "\\ufffd";
         } else if (byte == '"' || byte == '\\') {

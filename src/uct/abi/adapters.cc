@@ -190,7 +190,7 @@ size_t config_field_size(const layout &seen)
     return (seen.parser_has_doc ? 11 : 10) * sizeof(uintptr_t);
 }
 
-config_table::config_table(std::initializer_list<ucs_config_field_t> fields)
+config_table::config_table(const std::vector<ucs_config_field_t> &fields)
 {
     const auto append = [&](auto... pointers) {
         (words_.push_back(reinterpret_cast<uintptr_t>(pointers)), ...);

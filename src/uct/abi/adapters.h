@@ -190,7 +190,7 @@ size_t config_field_size(const layout &seen);
 /// A table of settings as UCX reads it, with the entry that ends it.
 class config_table {
 public:
-    config_table(std::initializer_list<ucs_config_field_t> fields);
+    explicit config_table(const std::vector<ucs_config_field_t> &fields);
 
     ucs_config_field_t *fields()
     {

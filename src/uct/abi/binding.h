@@ -34,7 +34,6 @@
     X(ucs_config_sprintf_enum)                                                 \
     X(ucs_config_sprintf_memunits)                                             \
     X(ucs_config_sprintf_string)                                               \
-    X(ucs_config_sprintf_ternary_auto)                                         \
     X(ucs_config_sprintf_time)                                                 \
     X(ucs_config_sprintf_uint)                                                 \
     X(ucs_config_sprintf_ulunits)                                              \
@@ -44,7 +43,6 @@
     X(ucs_config_sscanf_string)                                                \
     X(ucs_config_sscanf_table)                                                 \
     X(ucs_config_sscanf_ternary)                                               \
-    X(ucs_config_sscanf_ternary_auto)                                          \
     X(ucs_config_sscanf_time)                                                  \
     X(ucs_config_sscanf_uint)                                                  \
     X(ucs_config_sscanf_ulunits)                                               \

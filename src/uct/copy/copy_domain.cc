@@ -87,7 +87,7 @@ ucs_status_t answer(copy_domain &domain, uintptr_t address, size_t length,
         return UCS_ERR_INVALID_ADDR;
     }
     domain.nics->announce();
-    shared.unreached_peer.note_gpu_memory();
+    shared.unreached.note_gpu_memory();
     shared.current_gpu.note_use(range->first);
     const uint64_t wanted = attr.field_mask;
     if ((wanted & UCT_MD_MEM_ATTR_FIELD_MEM_TYPE) != 0) {
@@ -229,14 +229,6 @@ abi::md_table make_ops()
     return ops;
 }
 
-path::mode mode_of(ucs_ternary_auto_value_t setting)
-{
-    if (setting == UCS_YES) {
-        return path::mode::yes;
-    }
-    return setting == UCS_NO ? path::mode::no : path::mode::try_first;
-}
-
 // Unless keys can be hidden, a range that UCX can stage stays staged, since a
 // peer may lack the plugin.
 bool spares_other_peers(const plugin &shared)
@@ -253,7 +245,7 @@ ucs_status_t md_open(abi::component *component, const char * /*name*/,
         static abi::md_table ops = make_ops();
         plugin &shared = plugin::get();
         const path::mode mode =
-            mode_of(static_cast<const domain_settings *>(config)->dmabuf);
+            static_cast<const domain_settings *>(config)->dmabuf;
         if (mode == path::mode::yes && !shared.runtime.exports_dmabuf) {
             throw error(error_kind::unsupported,
                         "UCX_ROCM_COPY_DMABUF=yes, but ROCr cannot export "

@@ -13,6 +13,8 @@ struct copy_domain : abi::md {
     bool offers_dmabuf;
     bool claims_invalidation = false;
     rocm::spare_descriptors spare{};
+    metrics::publisher::subscription published =
+        shared.metrics_file.subscribe();
 };
 
 /// A memory handle of the rocm_dmabuf domain.

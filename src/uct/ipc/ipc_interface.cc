@@ -121,16 +121,6 @@ ipc_interface::iface_address ipc_interface::read_address(const void *iface)
     return address;
 }
 
-std::string ipc_interface::warn_of(const std::string &reason,
-                                   const std::string &remedy)
-{
-    shared_.unreached_peer.raise(
-        "rocm_ipc is not used with a process of this machine, so GPU "
-        "memory takes a slower transport: " +
-        reason + ". " + remedy);
-    return reason;
-}
-
 std::optional<std::string> ipc_interface::obstacle_to(const void *device,
                                                       const void *iface)
 {
@@ -139,6 +129,14 @@ std::optional<std::string> ipc_interface::obstacle_to(const void *device,
         return "no address";
     }
     std::memcpy(&place, device, sizeof(place));
+    // Every kind of address starts with what tells processes apart: UCX's own
+    // is the process id, and ours has the exporter's random one.
+    const auto warn_of = [&](const std::string &reason,
+                             const std::string &remedy) {
+        shared_.unreached.add({static_cast<const char *>(iface), sizeof(pid_t)},
+                              reason, remedy);
+        return reason;
+    };
     if (place == ucx.ucs_get_system_id()) {
         return warn_of(
             "it has UCX's own rocm_ipc",

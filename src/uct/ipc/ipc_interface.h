@@ -30,8 +30,6 @@ private:
     };
 
     static iface_address read_address(const void *iface);
-    /// Returns the reason.
-    std::string warn_of(const std::string &reason, const std::string &remedy);
 
     void connect(endpoint &ep, const void *iface) override;
     rocm::place locate_remote(endpoint &ep, const transfer &wanted, size_t done,

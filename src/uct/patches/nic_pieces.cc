@@ -85,6 +85,7 @@ bool nic_pieces::let_go(entry &ended) noexcept
     }
     if (ended.made_ != nullptr && deregister(ended.made_)) {
         ended.made_ = nullptr;
+        ended.counted_.reset();
     }
     return ended.made_ == nullptr;
 }
@@ -182,14 +183,16 @@ ucs_status_t nic_pieces::make(const nic::piece &wanted, unsigned variant,
     }
     params.dmabuf_offset += wanted.start - dmabuf_address;
     uct_mem_h memh = nullptr;
+    nic::usage::share counted;
     if (const ucs_status_t status =
-            register_piece(domain_, wanted, params, memh)) {
+            register_piece(domain_, wanted, params, memh, counted)) {
         return status;
     }
     const rocm::allocation &buffer = wanted.buffer;
     made = nullptr;
     try {
         std::unique_ptr<entry> owned(new entry(*this, wanted, variant, memh));
+        owned->counted_ = std::move(counted);
         {
             const lock_guard lock(mutex);
             made =

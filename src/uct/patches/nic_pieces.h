@@ -35,6 +35,7 @@ public:
         nic_pieces &owner_;
         const unsigned variant_;
         uct_mem_h made_; ///< null once it has ended
+        nic::usage::share counted_;
         size_t users_ = 1;
         bool is_offered_ = true; ///< to further users
         std::set<abi::nic_memh *> copies_;

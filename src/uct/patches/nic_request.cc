@@ -65,11 +65,13 @@ private:
 } // namespace
 
 ucs_status_t register_piece(const nic_domain &domain, const nic::piece &wanted,
-                            const abi::reg_params &params, uct_mem_h &made)
+                            const abi::reg_params &params, uct_mem_h &made,
+                            nic::usage::share &counted)
 {
     domain_request request(domain, wanted, params);
     nic::register_piece(domain.router, domain.nic, request);
     made = request.made;
+    counted = std::move(request.counted);
     return request.status;
 }
 

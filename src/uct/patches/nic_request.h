@@ -17,7 +17,8 @@ struct nic_domain {
 /// Has the domain register a piece by its NIC's path. A dma-buf in `params` is
 /// for the piece's start. Throws, or returns a status that UCX has logged.
 ucs_status_t register_piece(const nic_domain &domain, const nic::piece &wanted,
-                            const abi::reg_params &params, uct_mem_h &made);
+                            const abi::reg_params &params, uct_mem_h &made,
+                            nic::usage::share &counted);
 
 inline constexpr uint64_t dmabuf_fields =
     abi::reg_field_dmabuf_fd | abi::reg_field_dmabuf_offset;

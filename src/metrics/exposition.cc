@@ -1,0 +1,170 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "config.h"
+
+#include "metrics/exposition.h"
+
+#include "share/protocol.h"
+#include "util/utf8.h"
+
+#include <unistd.h>
+
+#include <cinttypes>
+#include <climits>
+#include <cstdio>
+#include <cstdlib>
+#include <ctime>
+
+namespace rocm_dmabuf::metrics {
+namespace {
+
+using labels = std::initializer_list<std::pair<const char *, std::string_view>>;
+
+// One byte that is not UTF-8 would make node_exporter drop the whole file.
+std::string escaped(std::string_view text)
+{
+    std::string value;
+    while (!text.empty()) {
+        const size_t length = utf8_length(text);
+        if (length == 0) {
+            value += "\ufffd";
+        } else if (text.front() == '\n') {
+            value += "\\n";
+        } else if (text.front() == '"' || text.front() == '\\') {
+            value += {'\\', text.front()};
+        } else {
+            value += text.substr(0, length);
+        }
+        text.remove_prefix(length == 0 ? 1 : length);
+    }
+    return value;
+}
+
+class writer {
+public:
+    writer(const process &who, const figures &now) : who_(who), now_(now) {}
+
+    /// node_exporter refuses files whose help for one name differs, so a help
+    /// text must stay the same in every release.
+    writer &family(std::string_view name, const char *help)
+    {
+        const bool is_total = name.size() > total.size() &&
+                              name.substr(name.size() - total.size()) == total;
+        name_ = "rocm_dmabuf_" + std::string(name);
+        text += "# HELP " + name_ + ' ' + help + "\n# TYPE " + name_ +
+                (is_total ? " counter\n" : " gauge\n");
+        return *this;
+    }
+
+    writer &sample(uint64_t value, labels more = {})
+    {
+        text += name_ + "{process=\"" + who_.id + '"';
+        for (const auto &[label, content] : more) {
+            text += std::string(",") + label + "=\"" + escaped(content) + '"';
+        }
+        text += "} " + std::to_string(value) + '\n';
+        return *this;
+    }
+
+    writer &sample(counter which, labels more = {})
+    {
+        return sample(now_.counters[static_cast<size_t>(which)], more);
+    }
+
+    void by_nic_and_path(uint64_t nic::usage::amount::*figure)
+    {
+        for (const auto &[name, row] : now_.nics) {
+            sample(row.dmabuf.*figure,
+                   {{"nic", name}, {"path", name_of(path::route::dmabuf)}});
+            sample(row.peermem.*figure,
+                   {{"nic", name}, {"path", name_of(path::route::peermem)}});
+        }
+    }
+
+    std::string text;
+
+private:
+    static constexpr std::string_view total = "_total";
+
+    const process &who_;
+    const figures &now_;
+    std::string name_;
+};
+
+void write_nics(writer &out, const figures &now)
+{
+    out.family("nic_path_info", "How a NIC reaches GPU memory.");
+    for (const auto &[name, row] : now.nics) {
+        out.sample(1, {{"nic", name}, {"path", name_of(row.chosen)}});
+    }
+    out.family("registrations_total", "NIC registrations of GPU memory.")
+        .by_nic_and_path(&nic::usage::amount::registrations);
+    out.family("registered_bytes", "GPU memory that a NIC has registered now.")
+        .by_nic_and_path(&nic::usage::amount::bytes);
+    out.family("revocations_total", "NIC registrations that a free has ended.")
+        .sample(counter::registrations_revoked);
+    out.family("fallbacks_total", "Times that dma-buf could not be used.")
+        .sample(counter::fallbacks_export_failed, {{"cause", "export_failed"}})
+        .sample(counter::fallbacks_no_descriptors,
+                {{"cause", "no_descriptors"}})
+        .sample(counter::fallbacks_nic_refused, {{"cause", "nic_refused"}})
+        .sample(counter::fallbacks_no_dmabuf, {{"cause", "no_dmabuf"}})
+        .sample(counter::fallbacks_several_buffers,
+                {{"cause", "several_buffers"}});
+}
+
+void write_copies(writer &out)
+{
+    out.family("copied_bytes_total", "Bytes that the plugin has copied.")
+        .sample(counter::staged_bytes, {{"path", "staging"}})
+        .sample(counter::ipc_bytes, {{"path", "rocm_ipc"}});
+    out.family("copies_repeated_total", "Further attempts at failed copies.")
+        .sample(counter::copies_repeated);
+    out.family("unreachable_peers_total",
+               "Processes of this node that rocm_ipc could not reach.")
+        .sample(counter::ipc_unreachable_peers);
+    out.family("ipc_mapped_bytes", "Peers' GPU memory that is mapped now.")
+        .sample(counter::ipc_mapped_bytes);
+}
+
+} // namespace
+
+process process::current()
+{
+    uint64_t random = 0;
+    share::fill_random(&random, sizeof(random));
+    std::array<char, 2 * sizeof(random) + 1> id{};
+    std::snprintf(id.data(), id.size(), "%016" PRIx64, random);
+    std::array<char, HOST_NAME_MAX + 1> host{};
+    gethostname(host.data(), host.size() - 1);
+    const char *job = std::getenv("SLURM_JOB_ID");
+    return {id.data(), std::to_string(getpid()), host.data(),
+            program_invocation_short_name, job != nullptr ? job : ""};
+}
+
+figures figures::current(nic::usage &registered)
+{
+    figures now;
+    std::copy(counter_values.begin(), counter_values.end(),
+              now.counters.begin());
+    now.nics = registered.rows();
+    now.unix_time = std::time(nullptr);
+    return now;
+}
+
+std::string exposition(const process &who, const figures &now)
+{
+    writer out(who, now);
+    out.family("process_info", "A process that uses the plugin.")
+        .sample(1, {{"pid", who.pid},
+                    {"host", who.host},
+                    {"program", who.program},
+                    {"slurm_job", who.slurm_job},
+                    {"version", PACKAGE_VERSION}});
+    out.family("updated_timestamp_seconds", "When the process wrote this.")
+        .sample(now.unix_time);
+    write_copies(out);
+    write_nics(out, now);
+    return std::move(out.text);
+}
+
+} // namespace rocm_dmabuf::metrics

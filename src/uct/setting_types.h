@@ -1,0 +1,45 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#pragma once
+
+// The types of the plugin's settings. They read a value as people type it. One
+// that cannot be read gives one message, and the default applies.
+
+#include "uct/abi/declarations.h"
+
+#include <string>
+
+namespace rocm_dmabuf::uct {
+
+enum class setting_type {
+    flag,    ///< int
+    choice,  ///< an enum of automatic, yes and no, in that order
+    attempt, ///< the same, but the first is called try
+    hooks,   ///< hook_method
+    count,   ///< unsigned
+    limit,   ///< unsigned long
+    bytes,   ///< size_t
+    time,    ///< double
+    text,    ///< char *
+    common,  ///< what every transport has, which UCX reads itself
+};
+
+struct setting {
+    const char *name;
+    const char *usual;
+    setting_type type;
+    size_t offset;
+    const char *help;
+};
+
+/// A table for UCX, which lives for ever. `prefix` is as "ROCM_COPY_".
+ucs_config_global_list_entry_t make_table(const char *title, const char *prefix,
+                                          size_t size,
+                                          std::initializer_list<setting> all);
+
+/// UCX's own parser of any text.
+ucs_config_parser_t text_parser();
+
+/// Called whenever UCX reads or lists the setting of type `attempt`.
+extern void (*on_settings_read)();
+
+} // namespace rocm_dmabuf::uct
