@@ -62,7 +62,7 @@ std::shared_ptr<router> directory::current()
 void directory::announce(const std::string &nic_name,
                          const path::decision &path)
 {
-    const std::string line = nic_name + " reaches GPU memory through " +
+    const std::string line = nic_name + path::announcement +
                              path::name_of(path.chosen) + ": " + path.reason;
     const lock_guard lock(mutex_);
     if (announced_.insert(line).second) {

@@ -99,11 +99,15 @@ std::map<std::string, standing> rank_nics(const pci_position &gpu,
     return ranks;
 }
 
+placed_nic place_nic(const std::string &name)
+{
+    const std::string folder = "/sys/class/infiniband/" + name;
+    return {path::locate_pci(folder + "/device"), port_rate(folder)};
+}
+
 void proximity::add(const routed_nic &opened)
 {
-    const std::string folder = "/sys/class/infiniband/" + opened.name;
-    const placed_nic placed{path::locate_pci(folder + "/device"),
-                            port_rate(folder)};
+    const placed_nic placed = place_nic(opened.name);
     if (opened.path.chosen != path::route::staging &&
         !placed.position.path.empty() && placed.bytes_per_second > 0) {
         const lock_guard lock(mutex_);

@@ -26,8 +26,11 @@ enum class standing {
 
 struct placed_nic {
     path::pci_position position;
-    double bytes_per_second = 0;
+    double bytes_per_second = 0; ///< 0 if no port is active
 };
+
+/// From sysfs.
+placed_nic place_nic(const std::string &name);
 
 /// The standing of each NIC, by its PCI address. `gpus` are all of the node's.
 std::map<std::string, standing>

@@ -19,11 +19,11 @@ void router::add(routed_nic &added)
         added.path = shared.survey.decide(added.name, mode_);
     } else {
         added.path = {};
-        added.path.reason = "UCX_IB_GPU_DIRECT_RDMA=no";
+        added.path.reason = path::ucx_forbids_gpu_direct;
     }
     if (added.path.uses_dmabuf() && !added.claims_dmabuf) {
         added.path = shared.survey.decide(added.name, path::mode::no);
-        added.path.reason = "this UCX was built without dma-buf support";
+        added.path.reason = path::ucx_lacks_dmabuf;
         if (added.path.chosen == path::route::staging) {
             added.path.warning =
                 added.name +

@@ -17,33 +17,41 @@ struct obstacle {
     std::string remedy;
 };
 
-/// What makes a dma-buf registration fail, or forbids it.
+void add(std::optional<obstacle> &all, const obstacle &more)
+{
+    all = all ? obstacle{all->cause + ", and " + more.cause,
+                         all->remedy + ", and " + more.remedy}
+              : more;
+}
+
+/// All that is known to make a dma-buf registration fail, or to forbid it.
 std::optional<obstacle> hard_obstacle(mode wanted, const evidence &facts)
 {
+    std::optional<obstacle> all;
     if (wanted == mode::no) {
-        return obstacle{"UCX_ROCM_COPY_DMABUF=no",
-                        "unset UCX_ROCM_COPY_DMABUF"};
+        add(all, {"UCX_ROCM_COPY_DMABUF=no", "unset UCX_ROCM_COPY_DMABUF"});
     }
     if (!facts.runtime_exports) {
-        return obstacle{"ROCr cannot export dma-bufs",
-                        "use ROCm 6.1 or later and an amdgpu driver with KFD "
-                        "interface 1.12 or later"};
+        add(all, {"ROCr cannot export dma-bufs",
+                  "use ROCm 6.1 or later and an amdgpu driver with KFD "
+                  "interface 1.12 or later"});
     }
-    if (facts.nic.dmabuf.value == answer::no) {
+    const finding &accepts = facts.nic.dmabuf;
+    if (accepts.value == answer::no) {
         // Only for drivers that can import is it known whether they pin.
-        return obstacle{facts.nic.dmabuf.detail,
-                        facts.nic.pins.value != answer::unknown
-                            ? "update the NIC's kernel driver and rdma-core"
-                            : "use a NIC driver that registers dma-bufs (mlx5, "
-                              "bnxt_re, efa, irdma, ionic or mana) and "
-                              "rdma-core 34 or later"};
+        add(all, {accepts.detail,
+                  facts.nic.pins.value != answer::unknown
+                      ? "update the NIC's kernel driver and rdma-core"
+                      : "use a NIC driver that registers dma-bufs (mlx5, "
+                        "bnxt_re, efa, irdma, ionic or mana) and "
+                        "rdma-core 34 or later"});
+    } else if (accepts.value == answer::unknown &&
+               (!all || !accepts.detail.empty())) {
+        add(all, {accepts.detail,
+                  "check that ibv_devinfo can open " + facts.nic_name +
+                      ", and the limits in ulimit -n and ulimit -l"});
     }
-    if (facts.nic.dmabuf.value == answer::unknown) {
-        return obstacle{facts.nic.dmabuf.detail,
-                        "check that ibv_devinfo can open " + facts.nic_name +
-                            ", and the limits in ulimit -n and ulimit -l"};
-    }
-    return std::nullopt;
+    return all;
 }
 
 /// Without move notification, the kernel pins for every NIC.
@@ -63,14 +71,13 @@ std::optional<obstacle> kernel_obstacle(const evidence &facts)
     const bool measured = facts.trial.value == answer::no;
     std::string causes = measured ? facts.trial.detail : "";
     std::string needs;
-    // After a trial, whatever is unknown is a suspect too.
+    // Once something is amiss, whatever is unknown is a suspect too.
     const auto require = [&](const finding &fact, const std::string &context,
                              const char *need) {
         if (fact.value == answer::no) {
             causes += (causes.empty() ? "" : ", and ") + context + fact.detail;
         }
-        if (fact.value == answer::no ||
-            (measured && fact.value == answer::unknown)) {
+        if (fact.value != answer::yes) {
             needs += (needs.empty() ? "" : " and ") + std::string(need);
         }
     };
@@ -95,8 +102,9 @@ std::optional<obstacle> kernel_obstacle(const evidence &facts)
 std::optional<obstacle> find_obstacle(mode wanted, const evidence &facts)
 {
     std::optional<obstacle> found = hard_obstacle(wanted, facts);
-    if (!found.has_value() && wanted != mode::yes) {
-        found = kernel_obstacle(facts);
+    const std::optional<obstacle> of_kernel = kernel_obstacle(facts);
+    if (of_kernel && (found || wanted != mode::yes)) {
+        add(found, *of_kernel);
     }
     return found;
 }

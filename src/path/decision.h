@@ -19,6 +19,15 @@ const char *name_of(mode value);
 /// "dma-buf", "peermem" or "staging".
 const char *name_of(route value);
 
+/// What can keep a NIC from the path that choose() gives it.
+inline constexpr const char *ucx_forbids_gpu_direct =
+    "UCX_IB_GPU_DIRECT_RDMA=no";
+inline constexpr const char *ucx_lacks_dmabuf =
+    "this UCX was built without dma-buf support";
+
+/// Stands between a NIC's name and its path, in the line that a job logs.
+inline constexpr const char *announcement = " reaches GPU memory through ";
+
 struct decision {
     route chosen = route::staging;
     std::string reason;  ///< One line: the deciding evidence.

@@ -38,13 +38,19 @@ survey::survey(gpu_runtime runtime,
 {
 }
 
-decision survey::decide(const std::string &nic_name, mode wanted)
+evidence survey::runtime_evidence(const std::string &nic_name) const
 {
     evidence facts;
     facts.nic_name = nic_name;
     facts.runtime_exports = runtime_.exports_dmabuf;
     facts.only_apus = runtime_.only_apus;
     facts.vram_bytes = runtime_.vram_bytes;
+    return facts;
+}
+
+decision survey::decide(const std::string &nic_name, mode wanted)
+{
+    evidence facts = runtime_evidence(nic_name);
     if (wanted != mode::no && facts.runtime_exports) {
         facts.nic = abilities(nic_name);
     }
@@ -61,6 +67,18 @@ decision survey::decide(const std::string &nic_name, mode wanted)
         facts.peermem.value == answer::yes) {
         facts.kernel.amdgpu = read_amdgpu(locate_kernel_());
     }
+    return choose(wanted, facts);
+}
+
+decision survey::explain(const std::string &nic_name, mode wanted)
+{
+    evidence facts = runtime_evidence(nic_name);
+    facts.nic = abilities(nic_name);
+    facts.kernel = kernel();
+    if (wanted != mode::no && !plainly_stays_in_vram(facts)) {
+        facts.trial = trial(nic_name);
+    }
+    facts.peermem = peermem(nic_name);
     return choose(wanted, facts);
 }
 

@@ -28,6 +28,9 @@ public:
     /// Reads only what can change the answer.
     decision decide(const std::string &nic_name, mode wanted);
 
+    /// The same path, but its reason and remedy leave nothing out.
+    decision explain(const std::string &nic_name, mode wanted);
+
     bool peermem_works(const std::string &nic_name);
     /// No limit while the NIC cannot be asked.
     uint64_t largest_region(const std::string &nic_name);
@@ -41,6 +44,7 @@ public:
     finding trial(const std::string &nic_name);
 
 private:
+    evidence runtime_evidence(const std::string &nic_name) const;
     finding gather_peermem(const std::string &nic_name);
 
     const gpu_runtime runtime_;

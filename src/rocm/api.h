@@ -46,6 +46,7 @@
     X(hsa_amd_ipc_memory_detach)                                               \
     X(hsa_amd_interop_map_buffer)                                              \
     X(hsa_amd_interop_unmap_buffer)                                            \
+    X(hsa_amd_vmem_address_reserve)                                            \
     X(hsa_amd_vmem_handle_create)                                              \
     X(hsa_amd_vmem_handle_release)                                             \
     X(hsa_amd_vmem_map)                                                        \

@@ -45,13 +45,18 @@ properties read_properties(const std::string &folder)
     return values;
 }
 
-double bandwidth_of(properties &link)
+gpu_link kind_of(properties &link)
 {
     constexpr uint64_t xgmi = 11;
+    return link["type"] == xgmi ? gpu_link::xgmi : gpu_link::pcie;
+}
+
+double bandwidth_of(properties &link)
+{
     if (link["max_bandwidth"] != 0) {
         return 1e6 * static_cast<double>(link["max_bandwidth"]);
     }
-    return link["type"] == xgmi ? xgmi_bandwidth : pcie_bandwidth;
+    return kind_of(link) == gpu_link::xgmi ? xgmi_bandwidth : pcie_bandwidth;
 }
 
 } // namespace
@@ -107,7 +112,7 @@ const std::vector<topology::link> &topology::links_from(unsigned number)
             properties values = read_properties(folder);
             if (!values.empty()) {
                 found.push_back({static_cast<unsigned>(values["node_to"]),
-                                 bandwidth_of(values)});
+                                 kind_of(values), bandwidth_of(values)});
             }
         }
     }
@@ -116,18 +121,22 @@ const std::vector<topology::link> &topology::links_from(unsigned number)
 
 bool topology::can_map(gpu_location accessor, gpu_location owner)
 {
-    if (accessor == owner) {
-        return true;
-    }
+    return accessor == owner || link_between(accessor, owner) != gpu_link::none;
+}
+
+gpu_link topology::link_between(gpu_location accessor, gpu_location owner)
+{
     const lock_guard lock(mutex_);
     const std::optional<unsigned> from = number_of(accessor);
     const std::optional<unsigned> to = number_of(owner);
-    if (!from || !to) {
-        return false;
+    if (from && to) {
+        for (const link &each : links_from(*from)) {
+            if (each.to == *to) {
+                return each.kind;
+            }
+        }
     }
-    const std::vector<link> &links = links_from(*from);
-    return std::any_of(links.begin(), links.end(),
-                       [&](const link &each) { return each.to == *to; });
+    return gpu_link::none;
 }
 
 std::optional<double> topology::best_bandwidth(gpu_location from, bool to_gpu)

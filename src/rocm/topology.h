@@ -9,6 +9,8 @@
 
 namespace rocm_dmabuf::rocm {
 
+enum class gpu_link { none, pcie, xgmi };
+
 /// The links between the node's GPUs, from KFD's files. Unlike ROCr, those
 /// also describe the GPUs that a visibility mask hides. Read on first use.
 class topology {
@@ -16,6 +18,7 @@ public:
     /// Whether KFD maps memory of `owner`, which may be hidden, for `accessor`.
     /// It lists a link only where the memory then stays in VRAM.
     bool can_map(gpu_location accessor, gpu_location owner);
+    gpu_link link_between(gpu_location accessor, gpu_location owner);
 
     /// In bytes per second, as far as a copy engine can use the link.
     double host_bandwidth(gpu_location from);
@@ -24,6 +27,7 @@ public:
 private:
     struct link {
         unsigned to;
+        gpu_link kind;
         double bandwidth;
     };
     struct node {

@@ -20,6 +20,7 @@ namespace {
 namespace fs = std::filesystem;
 
 const char *const tool = BUILD_DIR "/src/rocm-dmabuf-bundle";
+const char *const info = BUILD_DIR "/src/tools/info/rocm-dmabuf-info";
 
 // Runs the command, and expects one line of its output to match.
 void expect_tool(const strings &arguments, int status,
@@ -87,6 +88,21 @@ protected:
         EXPECT_EQ(count_lines(output.value_or(""), "PASSED.* 1 test"), 1);
     }
 
+    /// The job has no plugin, so only the bundle's own can serve.
+    void expect_verdict(int status, const std::string &line) const
+    {
+        job()
+            .without_plugin()
+            .over_nic()
+            .machine({"--gpus=1"})
+            .env("UCX_TLS", "rc,rocm")
+            .env("UCX_MODULE_DIR", folder_ / "ucx")
+            .logs(line, 1)
+            .logs("^status " + std::to_string(status) + "$", 1)
+            .output_of({"sh", "-c", "\"$@\"; echo status $?", "sh", info,
+                        "--self-test", "--bundle=" + folder_.string()});
+    }
+
     std::map<fs::path, size_t> fingerprints() const
     {
         std::map<fs::path, size_t> files;
@@ -139,6 +155,31 @@ TEST_F(bundle, is_changed_once_and_can_be_changed_back)
     expect_tool({"--remove", folder_}, 0, "^The plugin is not in ");
 }
 
+TEST_F(bundle, is_called_healthy_only_with_the_plugin_in_it)
+{
+    expect_verdict(2, "remedy +rocm-dmabuf-bundle '.*/a bundle\\.");
+    install(0, "^Installed ");
+    expect_verdict(0, "passed: 2 by dma-buf, 1 by rocm_ipc$");
+    std::ofstream(folder_ / "ucx/libuct_rocmdmabuf.so.0.0.0", std::ios::app)
+        << '\0';
+    expect_verdict(0, "^Warning +the wheel has another build of the plugin");
+    fs::remove(libucp());
+    expect_verdict(2, "^Problem +UCX cannot be loaded: there is no");
+}
+
+TEST_F(bundle, needs_patchelf_only_if_its_ucx_does_not_look_for_plugins)
+{
+    const fs::path programs = folder_ / "bin";
+    const std::string link_all_but_patchelf =
+        R"(mkdir "$0" && for name in cmp dirname grep install mkdir mktemp mv realpath rm; do )"
+        R"(ln -s "`command -v $name`" "$0"; done; PATH=$0 "$@" || :)";
+    job()
+        .without_plugin()
+        .logs(ucx_minor() >= 22 ? "^Installed " : "patchelf is needed", 1)
+        .output_of({"sh", "-c", link_all_but_patchelf, programs, tool,
+                    std::string("--plugin=") + plugin_file, folder_});
+}
+
 TEST_F(bundle, that_is_too_old_is_left_alone)
 {
     std::ofstream(libuct()) << "uct_query_components";
@@ -185,6 +226,7 @@ TEST_F(bundle, is_served_in_every_other_version)
         make_from(prefix + "/lib");
         install(0, "^Installed ");
         run_client("of_an_older_ucx_stays_inside_the_node");
+        expect_verdict(0, "passed: 2 by dma-buf, 1 by rocm_ipc$");
     }
 }
 

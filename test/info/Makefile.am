@@ -5,6 +5,7 @@ TESTS = test_info
 endif
 
 AM_CPPFLAGS = -I$(top_srcdir)/src -I$(top_srcdir)/test $(GTEST_CPPFLAGS) \
+	$(ROCM_CPPFLAGS) -DGOLDEN_DIR='"$(abs_srcdir)/golden"' \
 	-DBUILD_DIR='"$(abs_top_builddir)"' -DUCX_SERIES='"$(UCX_SERIES)"' \
 	-DUCX_LIBDIR='"$(UCX_LIBDIR)"'
 AM_CXXFLAGS = $(WARN_CXXFLAGS) -pthread
@@ -12,6 +13,8 @@ if HAVE_SIMULATOR
 AM_CPPFLAGS += -DHAVE_SIMULATOR
 endif
 
-test_info_SOURCES = command_test.cc parts_test.cc
+test_info_SOURCES = command_test.cc failures_test.cc golden_test.cc \
+	parts_test.cc tool.h
+EXTRA_DIST = golden
 test_info_LDADD = $(top_builddir)/src/tools/info/libinfo.la -lgtest_main \
 	$(GTEST_LIBS)

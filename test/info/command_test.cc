@@ -1,62 +1,11 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
-#include "path/fake_root.h"
-#include "tools/info/words.h"
-
-#include <gtest/gtest.h>
-#include <sys/wait.h>
-
-#include <cstdio>
+#include "info/tool.h"
+#include "tools/info/test_buffer.h"
 
 namespace rocm_dmabuf::info {
 namespace {
-
-constexpr const char *built_tool = BUILD_DIR "/src/tools/info/rocm-dmabuf-info";
-constexpr const char *simulator = BUILD_DIR "/src/sim/rocm-dmabuf-sim";
-
-struct outcome {
-    int status = -1;
-    std::string output;
-
-    size_t count(const std::string &part) const
-    {
-        size_t found = 0;
-        for (size_t at = output.find(part); at != std::string::npos;
-             at = output.find(part, at + 1)) {
-            ++found;
-        }
-        return found;
-    }
-};
-
-/// Runs shell commands, without the caller's UCX settings, with the program
-/// in $tool.
-outcome run(const std::string &commands)
-{
-    const std::string script =
-        "unset $(env | sed -n 's/^\\(UCX_[A-Z0-9_]*\\)=.*/\\1/p') LD_PRELOAD; "
-        "export ASAN_OPTIONS=verify_asan_link_order=0:$ASAN_OPTIONS; tool=" +
-        shell_quote(built_tool) + "; " + commands;
-    outcome result;
-    FILE *shell = ::popen(script.c_str(), "r");
-    if (shell == nullptr) {
-        throw errno_error("popen");
-    }
-    for (int c = std::fgetc(shell); c != EOF; c = std::fgetc(shell)) {
-        result.output += static_cast<char>(c);
-    }
-    result.status = WEXITSTATUS(::pclose(shell));
-    return result;
-}
-
-void expect(const outcome &result, int status, const words &parts)
-{
-    EXPECT_EQ(result.status, status) << result.output;
-    for (const std::string &part : parts) {
-        EXPECT_PRED_FORMAT2(testing::IsSubstring, part, result.output);
-    }
-}
 
 TEST(command, has_help_and_version)
 {
@@ -70,6 +19,7 @@ TEST(command, names_wrong_usage)
     expect(run("\"$tool\" --jason 2>&1"), 64, {"--jason"});
     expect(run("\"$tool\" extra 2>&1"), 64, {"'extra'"});
     expect(run("\"$tool\" --env --json 2>&1"), 64, {"--env"});
+    expect(run("\"$tool\" --bundle= 2>&1"), 64, {"--bundle needs a folder"});
 }
 
 TEST(command, fails_if_its_output_is_lost)
@@ -83,59 +33,19 @@ TEST(command, reports_a_ucx_that_cannot_be_loaded)
     root.write("/libucp.so.0", "not a library");
     const std::string tool =
         "LD_LIBRARY_PATH=" + shell_quote(root.path()) + " \"$tool\"";
-    expect(run(tool), 2, {"UCX cannot be loaded", root.path(), "Kernel"});
+    expect(run(tool), 2, {"UCX cannot be loaded", root.path(), "Linux"});
 
     const outcome env = run(tool + " --env 2>/dev/null");
     EXPECT_EQ(env.status, 2);
     EXPECT_EQ(env.output, "");
 }
 
-class simulated : public testing::Test {
-protected:
-    void SetUp() override
-    {
-#ifndef HAVE_SIMULATOR
-        GTEST_SKIP() << "the simulator was not built";
-#endif
-    }
-
-    static std::string tool_on(const std::string &machine)
-    {
-        return shell_quote(simulator) + " " + machine + " -- \"$tool\" ";
-    }
-
-    static std::string activate()
-    {
-        static const std::string commands = run("\"$tool\" --env").output;
-        return commands;
-    }
-
-    static constexpr const char *activate_now = "eval \"$(\"$tool\" --env)\"; ";
-
-    static outcome self_test(const std::string &machine,
-                             const std::string &settings = "")
-    {
-        return run(activate() + settings + " " + tool_on(machine) +
-                   "--self-test");
-    }
-};
-
-class simulated_nic : public simulated {
-protected:
-    void SetUp() override
-    {
-        simulated::SetUp();
-        if (!std::filesystem::exists(UCX_LIBDIR "/ucx/libuct_ib.so.0")) {
-            GTEST_SKIP() << "this UCX has no IB module";
-        }
-    }
-};
-
 TEST_F(simulated, says_how_to_load_the_plugin)
 {
     const bool searches = std::string(UCX_SERIES) >= "1.22";
     expect(run(tool_on("") + "--self-test"), 2,
-           {"not loaded", "dma-buf, PCI distance", "self-test not run",
+           {"not loaded", "Path dma-buf", "Self-test moved nothing",
+            "Not verified - the paths",
             searches ? "export UCX_PLUGIN_PATH='" : "export LD_PRELOAD='"});
 }
 
@@ -158,17 +68,19 @@ TEST_F(simulated_nic, env_cures_all_settings_at_once)
 TEST_F(simulated_nic, reads_settings_from_ucx_conf)
 {
     const test::fake_root root;
-    root.write("/ucx.conf", "UCX_ROCM_COPY_DMABUF=no\n");
-    expect(self_test("--gpus=1 --peermem=yes",
-                     "UCX_CONFIG_DIR=" + shell_quote(root.path())),
-           0, {"peermem, PCI", "UCX_ROCM_COPY_DMABUF=no", "self-test passed"});
+    root.write("/ucx.conf", "UCX_ROCM_COPY_DMABUF = OFF\n");
+    expect(
+        self_test("--gpus=1 --peermem=yes",
+                  "UCX_CONFIG_DIR=" + shell_quote(root.path())),
+        0,
+        {"Path peermem", "unset UCX_ROCM_COPY_DMABUF", "passed: 1 by peermem"});
 }
 
 TEST_F(simulated_nic, knows_that_ucx_can_forbid_gpu_direct)
 {
-    expect(
-        self_test("--gpus=1", "UCX_IB_GPU_DIRECT_RDMA=no"), 1,
-        {"staging, PCI", "self-test passed", "unset UCX_IB_GPU_DIRECT_RDMA"});
+    expect(self_test("--gpus=1", "UCX_IB_GPU_DIRECT_RDMA=no"), 1,
+           {"Path staging", "passed: 1 by staging",
+            "unset UCX_IB_GPU_DIRECT_RDMA"});
 }
 
 TEST_F(simulated_nic, works_from_a_moved_copy_in_an_awkward_folder)
@@ -184,78 +96,106 @@ TEST_F(simulated_nic, works_from_a_moved_copy_in_an_awkward_folder)
            0, {R"(/it's$x\"\ufffd/uct/.libs/libuct_rocmdmabuf.so.0")"});
 }
 
-TEST_F(simulated_nic, self_test_proves_dmabuf_on_capable_kernels)
+TEST_F(simulated_nic, shows_the_evidence_only_if_asked)
 {
     for (const auto &[machine, evidence] :
          {std::pair{"current", "CONFIG_PCI_P2PDMA=y in /boot/config-"},
+          {"current", "in VRAM yes: in a trial"},
           {"linux-7.2", "always has move notification"},
-          {"container", "and in a trial, buffers stayed in VRAM"}}) {
-        const outcome result = self_test(std::string("--machine=") + machine);
-        expect(result, 0, {evidence, "dma-buf, PCI distance switch"});
-        EXPECT_EQ(result.count("self-test passed"), 2U) << result.output;
+          {"container", "and in a trial, buffers stayed in VRAM"},
+          {"mi300a", "in VRAM yes: an APU"}}) {
+        expect(report_of(std::string("--machine=") + machine, "-v"), 0,
+               {evidence});
     }
 }
 
 TEST_F(simulated_nic, self_test_proves_each_nics_own_path)
 {
-    const outcome result =
+    expect(
         self_test("--gpus=1 --nics=3 --nic-dmabuf=yes,no --peermem=no,yes,no "
-                  "--peermem-sysfs=none");
-    expect(result, 1,
-           {"dma-buf, PCI", "peermem, PCI", "staging, PCI",
-            "sim2 reaches GPU memory only through the host"});
-    EXPECT_EQ(result.count("self-test passed"), 3U) << result.output;
+                  "--peermem-sysfs=none"),
+        1,
+        {"Path dma-buf peermem staging",
+         "sim2: GPU memory is staged through the host",
+         "5 of 5 transfers passed: 2 by dma-buf, 1 by peermem, 1 by staging, 1 "
+         "by rocm_ipc",
+         "- a range of several buffers: that needs dma-buf"});
 }
 
-TEST_F(simulated_nic, kernel_without_p2pdma_is_degraded_either_way)
+TEST_F(simulated_nic, self_test_moves_the_bytes_that_it_counts)
 {
-    const char *machine = "--gpus=1 --machine=no-p2pdma";
-    expect(self_test(machine), 1,
-           {"staging, PCI", "self-test passed", "with CONFIG_PCI_P2PDMA=y"});
-    expect(self_test(machine, "UCX_ROCM_COPY_DMABUF=yes"), 1,
-           {"dma-buf, PCI", "self-test passed", "moves buffers out of VRAM"});
+    const test::fake_root root;
+    const std::string file = root.place("/counters");
+    expect(report_of("--gpus=2 --partitions=2 --report=" + shell_quote(file),
+                     "--self-test -v"),
+           0,
+           {"9 of 9 transfers passed: 5 by dma-buf, 4 by rocm_ipc",
+            "GPU0 to GPU2: arrived by rocm_ipc",
+            "a range of several buffers: arrived by dma-buf"});
+    // A NIC counts the bytes at each end.
+    expect({0, test::content_of(file)}, 0,
+           {"\"nic.bytes.dmabuf\": " + std::to_string(2 * 5 * message_size),
+            "\"gpu.bytes.d2d\": " + std::to_string(4 * message_size)});
 }
 
-TEST_F(simulated_nic, always_makes_the_trial)
+TEST_F(simulated_nic, self_test_shows_progress_on_a_terminal_alone)
 {
-    const auto on = [](const std::string &machine) {
-        return run(activate() + tool_on(machine));
-    };
-    expect(on(""), 0, {"stays in VRAM yes: in a trial"});
-    expect(on("--machine=mi300a"), 0, {"stays in VRAM yes: an APU"});
-    expect(on("--machine=container-no-p2pdma"), 1,
-           {"stays in VRAM no: in a trial", "staging, PCI",
-            "boot a kernel with CONFIG_PCI_P2PDMA=y"});
-    // The files say yes here, so a job would use dma-buf.
-    expect(on("--host-bridge=untrusted"), 1,
-           {"dma-buf, PCI", "moves buffers out of VRAM", "0000:c2:00.0"});
+    const std::string command = tool_on("--gpus=1") + "--self-test";
+    EXPECT_EQ(run(activate() + command + " 2>&1").count("Self-test 1 of"), 0U);
+    if (!test::has_program("script")) {
+        GTEST_SKIP() << "script, of util-linux, is not installed";
+    }
+    expect(
+        run(activate() + "export tool; SHELL=/bin/sh script -qec " +
+            shell_quote(command) + " /dev/null </dev/null"),
+        0,
+        {"Self-test 1 of 2: sim0", "Self-test 2 of 2: rocm_ipc\r\033[KStatus"});
 }
 
 TEST_F(simulated_nic, tells_of_the_double_count)
 {
-    const std::string ionic = "--gpus=1 --machine=ubuntu-24.04-ionic";
-    expect(self_test(ionic), 0,
-           {"peermem, PCI", "amdgpu-dkms 6.16.13 counts pinned VRAM twice",
-            "self-test passed"});
-    expect(run(activate() + tool_on(ionic + " --peermem=no") + "--json"), 0,
+    expect(report_of("--gpus=1 --machine=ubuntu-24.04-ionic --peermem=no",
+                     "--json"),
+           0,
            {R"("amdgpu_dkms": "6.16.13")", R"("vram_cost": "sim0: )",
+            R"("warnings": [ { "code": "counts-twice")",
             "only 8.0 GiB of a GPU's 16.0 GiB"});
 }
 
-TEST_F(simulated_nic, self_test_notices_a_fallback_and_a_failure)
+TEST_F(simulated_nic, warns_of_what_leaves_the_status_alone)
 {
-    expect(self_test("--gpus=1 --peermem=yes --fault=export"), 1,
-           {"used peermem, not dma-buf"});
-    expect(self_test("--gpus=1 --fault=ibv_create_qp"), 2,
-           {"self-test FAILED"});
+    expect(report_of("--gpus=3 --nics=3 --nic-link=up,down,up", "",
+                     "UCX_NET_DEVICES=sim0:1 UCX_TLS=rc,rocm_copy "
+                     "UCX_ROCM_DMABUF_SPANS=off UCX_ROCM_DMABUFF=y"),
+           0,
+           {"sim1: no port is active", "sim2: not used by UCX",
+            "Path dma-buf down unused", "GPU2 NODE NODE PIX sim0",
+            "rocm_ipc does not carry data", "unset UCX_ROCM_DMABUF_SPANS",
+            "Warning unused environment variable: UCX_ROCM_DMABUFF"});
+}
+
+TEST_F(simulated_nic, says_so_if_no_vram_is_left_to_try)
+{
+    expect(report_of("--gpus=1 --fault=hsa_amd_memory_pool_allocate", ""), 0,
+           {"- that UCX can register GPU memory: cannot allocate",
+            "- that registered buffers stay in VRAM"});
+}
+
+TEST_F(simulated_nic, names_every_blocker_in_one_remedy)
+{
+    expect(report_of("--machine=debian-13 --kfd-version=1.11 --nic-dmabuf=no",
+                     "", "UCX_ROCM_COPY_DMABUF=no UCX_IB_GPU_DIRECT_RDMA=no"),
+           1,
+           {"remedy unset UCX_IB_GPU_DIRECT_RDMA", "unset UCX_ROCM_COPY_DMABUF",
+            "KFD interface 1.12", "update the NIC's kernel driver",
+            "with CONFIG_PCI_P2PDMA=y and CONFIG_DMABUF_MOVE_NOTIFY=y",
+            "amdgpu-dkms"});
 }
 
 TEST_F(simulated, works_without_a_nic_or_a_gpu)
 {
-    expect(self_test("--nics=0"), 1, {"without an RDMA NIC", "GPU 1"});
-    expect(self_test("--gpus=0"), 2, {"no GPU", "sim0 accepts dma-bufs"});
-    expect(self_test("--gpus=1", "UCX_NET_DEVICES=lo"), 1,
-           {"UCX uses none of the RDMA NICs"});
+    expect(self_test("--nics=0"), 1, {"without an RDMA NIC", "4 by rocm_ipc"});
+    expect(self_test("--gpus=0"), 2, {"no GPU", "moved nothing", "sim0"});
 }
 
 TEST_F(simulated_nic, partitions_show_the_address_of_their_gpu)
@@ -270,7 +210,7 @@ TEST_F(simulated_nic, partitions_show_the_address_of_their_gpu)
 TEST_F(simulated_nic, follows_visibility_masks)
 {
     expect(self_test("--gpus=2", "ROCR_VISIBLE_DEVICES=1,0"), 0,
-           {"to GPU 1      dma-buf, PCI distance switch, self-test passed"});
+           {"GPU1 PIX sim0", "GPU0 X XGMI 0000:c2:00.0", "7 of 7"});
     expect(self_test("--gpus=2", "ROCR_VISIBLE_DEVICES="), 2,
            {"no GPU is visible"});
 }

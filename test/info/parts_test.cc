@@ -3,6 +3,7 @@
 
 #include "path/fake_root.h"
 #include "tools/info/json_writer.h"
+#include "tools/info/layout.h"
 #include "tools/info/print.h"
 
 #include <gtest/gtest.h>
@@ -97,6 +98,29 @@ TEST(diagnose, offers_no_setting_where_none_helps)
     EXPECT_EQ(dead_end(ucx, plugin), "load-failed");
     ucx.refusal = "it lacks a function";
     EXPECT_EQ(dead_end(ucx, plugin), "version-mismatch");
+    ucx.tls = "rc";
+    EXPECT_EQ(dead_end(ucx, plugin), "version-mismatch excluded-by-tls");
+}
+
+TEST(ucx_facts, believe_the_plugin_about_what_ucx_allows)
+{
+    ucx_facts ucx;
+    ucx.gpu_direct_rdma = "no";
+    ucx.log.plugin_notes = {"a reaches GPU memory through staging: this UCX "
+                            "was built without dma-buf support",
+                            "b reaches GPU memory through dma-buf: it can"};
+    EXPECT_EQ(ucx.obstacle_at("a"), path::ucx_lacks_dmabuf);
+    EXPECT_EQ(ucx.obstacle_at("b"), "");
+    EXPECT_EQ(ucx.obstacle_at("c"), path::ucx_forbids_gpu_direct);
+}
+
+TEST(layout, shortens_lists_and_never_breaks_a_command)
+{
+    EXPECT_EQ(numbered("GPU", {0, 1, 2, 5, 7, 8}), "GPU0-2,5,7-8");
+    EXPECT_EQ(listed({"a", "b", "c", "d"}, 2), "a, b and 2 more");
+    const std::string command =
+        "export A='" + std::string(page_width, ' ') + "'";
+    EXPECT_EQ(labelled("remedy", command), "remedy        " + command + "\n");
 }
 
 TEST(shell_quote, leaves_nothing_for_the_shell_to_expand)
@@ -173,7 +197,8 @@ report healthy_machine()
     nic_report &nic = found.nics.emplace_back();
     nic.used_by_ucx = true;
     nic.decision.chosen = path::route::dmabuf;
-    nic.pairs.emplace_back().test = transfer_result{"", "dma-buf"};
+    nic.pairs.emplace_back().test = transfer_result{"", "dma-buf", "dma-buf"};
+    found.gpu_pairs.emplace_back();
     return found;
 }
 
@@ -205,13 +230,17 @@ TEST(judge, tells_zero_copy_from_degraded_from_broken)
 TEST(as_json, keeps_the_members_of_schema_1)
 {
     const report found = healthy_machine();
-    const std::string json = join(
-        split(as_json(found, {health::degraded, {{"c", "a", "r"}}}), " \n\""),
-        "");
+    const std::string json =
+        join(split(as_json(found, {health::degraded,
+                                   {{"c", "a", "r"}},
+                                   {{"w", "b", "s", "nic"}},
+                                   {"n"}}),
+                   " \n\""),
+             "");
     EXPECT_EQ(
         json,
         "{schema:1,status:degraded,problems:[{code:c,cause:a,remedy:r}],"
-        "ucx:{version:null,library:null,messages:[]},"
+        "ucx:{version:null,library:null,messages:[],bundle:null},"
         "plugin:{version:" PACKAGE_VERSION ",built_for_ucx:" UCX_SERIES
         ",file:null,loaded:false,active:true,transports:[],dmabuf_mode:try},"
         "rocr:{version:null,library:null,exports_dmabuf:true},"
@@ -220,14 +249,18 @@ TEST(as_json, keeps_the_members_of_schema_1)
         "pins_in_vram:{answer:unknown,detail:},amdgpu_dkms:null,"
         "dmabuf_counts_twice:{answer:unknown,detail:},"
         "peermem_counts_twice:{answer:unknown,detail:}},"
-        "gpus:[{index:0,name:,uuid:,pci:}],"
+        "gpus:[{index:0,name:,uuid:,pci:,nearest_nic:null}],"
         "nics:[{name:,driver:null,pci:null,used_by_ucx:true,"
         "dmabuf:{answer:unknown,detail:},pins:{answer:unknown,detail:},"
         "peermem:{answer:unknown,detail:},"
-        "stays_in_vram:{answer:unknown,detail:},self_test_messages:[]}],"
+        "stays_in_vram:{answer:unknown,detail:},self_test_messages:[],"
+        "port_active:false,span_self_test:null}],"
         "pairs:[{gpu:0,nic:,distance:unknown,path:dma-buf,reason:,remedy:null,"
         "vram_cost:null,"
-        "self_test:{passed:true,path:dma-buf,bytes:1049576,error:null}}]}");
+        "self_test:{passed:true,path:dma-buf,bytes:1049576,error:null}}],"
+        "gpu_pairs:[{from:0,to:0,link:self,self_test:null}],"
+        "warnings:[{code:w,cause:nic:b,remedy:s}],not_verified:[n],"
+        "self_test_transfers:1}");
 }
 
 } // namespace

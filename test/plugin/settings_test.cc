@@ -64,15 +64,13 @@ TEST(settings, all_take_what_people_type)
 
 TEST(settings, switch_the_plugin_off_in_any_spelling)
 {
-    job()
-        .env("UCX_ROCM_DMABUF_ENABLE", "False ")
-        .env("UCX_TLS", "all")
-        .run([](rank &) {
-            const context ucp;
-            EXPECT_EQ(mapping(ucp, pool_memory(MiB)).type() ==
-                          UCS_MEMORY_TYPE_ROCM,
-                      has_in_tree_module());
-        });
+    for (const auto &[typed, domains] : {std::pair{"False ", 0}, {"ON", 1}}) {
+        job()
+            .quick_start()
+            .env("UCX_ROCM_DMABUF_ENABLE", typed)
+            .logs("Memory domain: rocm_dmabuf$", domains)
+            .output_of({ucx_program("ucx_info"), "-d"});
+    }
 }
 
 TEST(settings, that_cannot_be_read_give_one_message_each_and_their_default)

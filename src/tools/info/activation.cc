@@ -8,10 +8,10 @@
 #include "util/relocatable.h"
 
 #include <fnmatch.h>
-#include <strings.h>
 
 #include <algorithm>
 #include <functional>
+#include <optional>
 
 namespace rocm_dmabuf::info {
 
@@ -59,15 +59,20 @@ std::optional<problem> find_dead_end(const ucx_facts &ucx,
     const std::string releases = uct::abi::known_releases;
     if (ucx.version.empty()) {
         return problem{"no-ucx", "UCX cannot be loaded: " + ucx.failure,
-                       "install UCX " + releases +
-                           ", or add its lib folder to LD_LIBRARY_PATH"};
+                       ucx.bundle.empty()
+                           ? "install UCX " + releases +
+                                 ", or add its lib folder to LD_LIBRARY_PATH"
+                           : "give --bundle a wheel's folder of libraries, "
+                             "such as site-packages/nixl_rocm.libs"};
     }
     if (!ucx.refusal.empty()) {
         return problem{"version-mismatch",
                        "the plugin cannot serve " + ucx.library + " (UCX " +
                            ucx.version + "): " + ucx.refusal,
-                       "put a release of UCX from " + releases +
-                           " first in LD_LIBRARY_PATH"};
+                       ucx.bundle.empty()
+                           ? "put a release of UCX from " + releases +
+                                 " first in LD_LIBRARY_PATH"
+                           : "use a wheel with UCX " + releases};
     }
     if (plugin_file.empty()) {
         return problem{"not-installed",
@@ -81,7 +86,8 @@ std::optional<problem> find_dead_end(const ucx_facts &ucx,
                        "rebuild the plugin on this system"};
     }
     const char *separators = ucx.has_plugin_path ? ":" : ": ";
-    if (plugin_file.find_first_of(separators) != std::string::npos) {
+    if (ucx.bundle.empty() &&
+        plugin_file.find_first_of(separators) != std::string::npos) {
         return problem{"bad-location",
                        "a search path cannot name " + plugin_file,
                        "install the plugin in a folder whose name has no colon "
@@ -98,10 +104,40 @@ public:
     {
     }
 
-    void run()
+    /// Whether UCX can find the plugin.
+    void review_search()
     {
-        review_loading();
-        if (parse_ternary(ucx_.enable) == path::mode::no) {
+        const std::string &file = result_.plugin_file;
+        const bool loaded = !ucx_.loaded_plugin.empty();
+        if (!ucx_.bundle.empty()) {
+            if (!loaded &&
+                (ucx_.bundled_plugin.empty() || !ucx_.has_plugin_path)) {
+                result_.problems.push_back(
+                    {"not-loaded", "the wheel's UCX lacks the plugin",
+                     "rocm-dmabuf-bundle " + shell_quote(ucx_.bundle)});
+            }
+        } else if (ucx_.has_plugin_path) {
+            const std::string folder = file.substr(0, file.rfind('/'));
+            const words folders = split(ucx_.plugin_path, ":");
+            point_ucx_at("UCX_PLUGIN_PATH", folder, folders,
+                         loaded || contains(folders, folder),
+                         "UCX does not look in " + folder);
+        } else {
+            point_ucx_at("LD_PRELOAD", file, split(ucx_.preload, ": "), loaded,
+                         "UCX " + ucx_.version +
+                             " does not search for plugins");
+        }
+    }
+
+    /// Whether it may then use it.
+    void review_exclusions()
+    {
+        const auto modules = widened(ucx_.modules, module_name, names_module);
+        if (ucx_.has_plugin_path && modules && ucx_.loaded_plugin.empty()) {
+            change("excluded-by-modules", "UCX_MODULES", ucx_.modules,
+                   *modules);
+        }
+        if (!ucx_.is_enabled()) {
             change("disabled", "UCX_ROCM_DMABUF_ENABLE", ucx_.enable, "yes");
         }
         if (const auto tls = widened(ucx_.tls, "rocm", names_rocm_copy)) {
@@ -119,29 +155,6 @@ private:
     {
         return entry == "rocm" || entry == "rocm_copy" ||
                entry == "\\rocm_copy";
-    }
-
-    void review_loading()
-    {
-        const std::string &file = result_.plugin_file;
-        const bool loaded = !ucx_.loaded_plugin.empty();
-        if (!ucx_.has_plugin_path) {
-            point_ucx_at("LD_PRELOAD", file, split(ucx_.preload, ": "), loaded,
-                         "UCX " + ucx_.version +
-                             " does not search for plugins");
-            return;
-        }
-
-        const std::string folder = file.substr(0, file.rfind('/'));
-        const words folders = split(ucx_.plugin_path, ":");
-        const auto modules = widened(ucx_.modules, module_name, names_module);
-        point_ucx_at("UCX_PLUGIN_PATH", folder, folders,
-                     loaded || contains(folders, folder),
-                     "UCX does not look in " + folder);
-        if (modules.has_value() && !loaded) {
-            change("excluded-by-modules", "UCX_MODULES", ucx_.modules,
-                   *modules);
-        }
     }
 
     /// The command is given even if it is not needed now, so that the output
@@ -177,38 +190,27 @@ activation diagnose(const ucx_facts &ucx, const std::string &own_plugin)
 {
     activation result;
     result.active = contains(ucx.plugin_transports, "rocm_copy");
-    result.plugin_file =
-        ucx.loaded_plugin.empty() ? own_plugin : ucx.loaded_plugin;
+    for (const std::string &file :
+         {own_plugin, ucx.bundled_plugin, ucx.loaded_plugin}) {
+        result.plugin_file = file.empty() ? result.plugin_file : file;
+    }
 
+    settings_review review(ucx, result);
     const auto dead_end = find_dead_end(ucx, result.plugin_file);
     if (dead_end.has_value() && !result.active) {
         result.problems.push_back(*dead_end);
+        review.review_exclusions();
+        result.exports.clear();
         return result;
     }
-    settings_review(ucx, result).run();
+    review.review_search();
+    review.review_exclusions();
     if (!ucx.failure.empty()) {
         result.problems.push_back({"ucx-failed",
                                    "UCX does not start: " + ucx.failure,
                                    "correct what UCX's messages name"});
     }
     return result;
-}
-
-std::optional<path::mode> parse_ternary(const std::string &text)
-{
-    const auto is = [&](const char *word) {
-        return ::strcasecmp(text.c_str(), word) == 0;
-    };
-    if (is("try") || is("maybe")) {
-        return path::mode::try_first;
-    }
-    if (is("y") || is("yes") || text == "on" || text == "1") {
-        return path::mode::yes;
-    }
-    if (is("n") || is("no") || text == "off" || text == "0") {
-        return path::mode::no;
-    }
-    return std::nullopt;
 }
 
 } // namespace rocm_dmabuf::info

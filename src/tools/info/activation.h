@@ -1,10 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
-#include "path/decision.h"
 #include "tools/info/ucx_probe.h"
 
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -14,6 +12,8 @@ struct problem {
     std::string code; ///< Stable, for scripts.
     std::string cause;
     std::string remedy;
+    /// The NIC or the GPUs that it is about; empty for the whole node.
+    std::string subject{};
 };
 
 /// Whether UCX uses the plugin, and what would make it.
@@ -27,8 +27,5 @@ struct activation {
 
 /// A pure function.
 activation diagnose(const ucx_facts &ucx, const std::string &own_plugin);
-
-/// Reads a yes/no/try setting as UCX does.
-std::optional<path::mode> parse_ternary(const std::string &text);
 
 } // namespace rocm_dmabuf::info

@@ -25,10 +25,11 @@ namespace {
 constexpr const char *exception_key = "exception";
 constexpr size_t message_limit = 64 * 1024;
 
-void send_field(int fd, const std::string &text)
+void send_pair(int fd, const char *key, const char *value)
 {
-    const char *next = text.c_str();
-    for (size_t left = std::strlen(next) + 1; left > 0;) {
+    const std::string text = std::string(key) + '\0' + value + '\0';
+    const char *next = text.data();
+    for (size_t left = text.size(); left > 0;) {
         const ssize_t count = ::write(fd, next, left);
         if (count >= 0) {
             next += count;
@@ -46,8 +47,7 @@ void send_field(int fd, const std::string &text)
     ::dup2(log, STDERR_FILENO);
     const send_result send = [&](const std::string &key,
                                  const std::string &value) {
-        send_field(results, key);
-        send_field(results, value);
+        send_pair(results, key.c_str(), value.c_str());
     };
     try {
         job(send);
@@ -78,15 +78,15 @@ bool receive(int fd, std::chrono::milliseconds patience, std::string &data)
     }
 }
 
-std::map<std::string, std::string> parse_results(const std::string &data)
+std::multimap<std::string, std::string> parse_results(const std::string &data)
 {
-    std::map<std::string, std::string> results;
+    std::multimap<std::string, std::string> results;
     std::istringstream fields(data);
     std::string key;
     std::string value;
     while (std::getline(fields, key, '\0') &&
            std::getline(fields, value, '\0')) {
-        results[key] = value;
+        results.emplace(key, value);
     }
     return results;
 }
@@ -117,8 +117,17 @@ words read_messages(int log)
 
 std::string child_outcome::result(const std::string &key) const
 {
-    const auto found = results.find(key);
-    return found != results.end() ? found->second : "";
+    const words values = all(key);
+    return values.empty() ? "" : values.front();
+}
+
+words child_outcome::all(const std::string &key) const
+{
+    words values;
+    for (auto [next, end] = results.equal_range(key); next != end; ++next) {
+        values.push_back(next->second);
+    }
+    return values;
 }
 
 child_outcome run_in_child(const std::function<void(const send_result &)> &job,

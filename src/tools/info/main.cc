@@ -8,6 +8,7 @@
 
 #include <getopt.h>
 #include <sysexits.h>
+#include <unistd.h>
 
 #include <array>
 #include <csignal>
@@ -20,30 +21,37 @@ namespace {
 constexpr const char *program = "rocm-dmabuf-info";
 
 constexpr const char *help_text =
-    R"help(Usage: rocm-dmabuf-info [--self-test] [--json]
+    R"help(Usage: rocm-dmabuf-info [--self-test] [--bundle=FOLDER] [-v | --json]
        rocm-dmabuf-info --env
-Show whether UCX uses the rocm_dmabuf plugin, how each RDMA NIC reaches each
-AMD GPU (dma-buf, peermem or staging), why, and how to do better.
+Start UCX as a job would. Show whether it uses the rocm_dmabuf plugin, how each
+RDMA NIC reaches each AMD GPU (dma-buf, peermem or staging), and how to do
+better.
 
-  --self-test  also move and verify bytes over each GPU and NIC pair
-  --json       print the report as JSON
-  --env        print shell commands that activate the plugin:
-                 eval "$(rocm-dmabuf-info --env)"
-  --help       print this text
-  --version    print the version
+  --self-test      also move and verify bytes: through each NIC, and between
+                   two processes
+  --bundle=FOLDER  examine the UCX of a Python wheel, as in nixl_rocm.libs
+  -v, --verbose    add the evidence, and all that UCX printed
+  --json           print the report as JSON
+  --env            print shell commands that activate the plugin:
+                     eval "$(rocm-dmabuf-info --env)"
+  --help           print this text
+  --version        print the version
 
-UCX is the first in LD_LIBRARY_PATH, else the one it was built with, else the
-system's.
+Without --bundle, UCX is the first in LD_LIBRARY_PATH, else the one it was built
+with, else the system's.
 
 Exit status:
   0   zero-copy: every NIC that UCX uses has dma-buf or peermem
-  1   degraded: data passes through host memory, or there is no RDMA NIC
+  1   degraded: jobs run, but data passes through host memory, there is no RDMA
+      NIC, or the plugin warns
   2   broken: the plugin is not in use, there is no GPU, or a transfer failed
   64  wrong usage
 )help";
 
 struct options {
+    std::optional<std::string> bundle;
     bool self_test = false;
+    bool verbose = false;
     bool json = false;
     bool env = false;
     bool help = false;
@@ -53,8 +61,10 @@ struct options {
 /// Prints the cause if the command line is wrong.
 std::optional<options> parse_options(int argc, char **argv)
 {
-    const std::array<option, 6> known = {{
+    const std::array<option, 8> known = {{
         {"self-test", no_argument, nullptr, 's'},
+        {"bundle", required_argument, nullptr, 'b'},
+        {"verbose", no_argument, nullptr, 'v'},
         {"json", no_argument, nullptr, 'j'},
         {"env", no_argument, nullptr, 'e'},
         {"help", no_argument, nullptr, 'h'},
@@ -63,12 +73,16 @@ std::optional<options> parse_options(int argc, char **argv)
     }};
     options given;
     int letter = 0;
-    while ((letter = getopt_long(argc, argv, "h", known.data(), nullptr)) >=
+    while ((letter = getopt_long(argc, argv, "hv", known.data(), nullptr)) >=
            0) {
         if (letter == '?') {
             return std::nullopt;
         }
         given.self_test |= letter == 's';
+        if (letter == 'b') {
+            given.bundle = optarg;
+        }
+        given.verbose |= letter == 'v';
         given.json |= letter == 'j';
         given.env |= letter == 'e';
         given.help |= letter == 'h';
@@ -79,7 +93,12 @@ std::optional<options> parse_options(int argc, char **argv)
                      argv[optind]);
         return std::nullopt;
     }
-    if (given.env && (given.json || given.self_test)) {
+    if (given.bundle == "") {
+        std::fprintf(stderr, "%s: --bundle needs a folder\n", program);
+        return std::nullopt;
+    }
+    if (given.env &&
+        (given.json || given.self_test || given.verbose || given.bundle)) {
         std::fprintf(stderr, "%s: --env goes with no other option\n", program);
         return std::nullopt;
     }
@@ -95,12 +114,34 @@ void print_result(const std::string &text)
 
 std::string activation_commands()
 {
-    const activation plugin = examine_ucx().plugin;
+    const activation plugin = examine_ucx({}).plugin;
     if (plugin.exports.empty()) {
         const problem &trouble = plugin.problems.front();
         throw std::runtime_error(trouble.cause + "; " + trouble.remedy);
     }
     return join(plugin.exports, "\n") + '\n';
+}
+
+/// Takes the place of the step before it, on a terminal alone.
+void show_step(const std::string &step)
+{
+    if (::isatty(STDERR_FILENO) != 0) {
+        std::fprintf(stderr, "\r\033[K%s", step.c_str());
+    }
+}
+
+health report_on_machine(const options &given)
+{
+    const report found = examine_machine(
+        {given.bundle.value_or(""), given.self_test, show_step});
+    if (given.self_test) {
+        show_step("");
+    }
+    const verdict result = judge(found);
+    print_result(given.json ? as_json(found, result)
+                            : as_text(found, result) +
+                                  (given.verbose ? evidence(found) : ""));
+    return result.status;
 }
 
 int run(const options &given)
@@ -114,11 +155,7 @@ int run(const options &given)
     } else if (given.env) {
         print_result(activation_commands());
     } else {
-        const report found = examine_machine(given.self_test);
-        const verdict result = judge(found);
-        print_result(given.json ? as_json(found, result)
-                                : as_text(found, result));
-        return static_cast<int>(result.status);
+        return static_cast<int>(report_on_machine(given));
     }
     return EX_OK;
 }

@@ -9,8 +9,12 @@ namespace rocm_dmabuf::info {
 
 /// For people. The wording may change.
 std::string as_text(const report &found, const verdict &result);
+/// The part of that which shows GPUs by NICs, and GPUs by GPUs.
+std::string matrices(const report &found);
+/// What -v adds.
+std::string evidence(const report &found);
 
-/// For programs, as docs/paths.md describes it.
+/// For programs, as docs/rocm-dmabuf-info.md describes it.
 std::string as_json(const report &found, const verdict &result);
 
 } // namespace rocm_dmabuf::info

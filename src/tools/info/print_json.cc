@@ -4,6 +4,7 @@
 #include "tools/info/print.h"
 
 #include "tools/info/json_writer.h"
+#include "tools/info/test_buffer.h"
 
 namespace rocm_dmabuf::info {
 
@@ -25,12 +26,40 @@ void write_finding(json_writer &json, const path::finding &fact)
     });
 }
 
+void write_problems(json_writer &json, const std::vector<problem> &problems)
+{
+    json.array(problems, [&](const problem &item) {
+        json.object([&] {
+            json.key("code").string(item.code);
+            json.key("cause").string(item.subject.empty()
+                                         ? item.cause
+                                         : item.subject + ": " + item.cause);
+            json.key("remedy").string(item.remedy);
+        });
+    });
+}
+
+void write_test(json_writer &json, const std::optional<transfer_result> &test)
+{
+    if (!test.has_value()) {
+        json.null();
+        return;
+    }
+    json.object([&] {
+        json.key("passed").boolean(test->passed());
+        json.key("path").string_or_null(test->path);
+        json.key("bytes").number(message_size);
+        json.key("error").string_or_null(test->failure);
+    });
+}
+
 void write_software(json_writer &json, const report &found)
 {
     json.key("ucx").object([&] {
         json.key("version").string_or_null(found.ucx.version);
         json.key("library").string_or_null(found.ucx.library);
         write_words(json.key("messages"), found.ucx.messages);
+        json.key("bundle").string_or_null(found.ucx.bundle);
     });
     json.key("plugin").object([&] {
         json.key("version").string(PACKAGE_VERSION);
@@ -69,6 +98,7 @@ void write_gpu(json_writer &json, const gpu_report &gpu)
         json.key("name").string(gpu.name);
         json.key("uuid").string(gpu.uuid);
         json.key("pci").string(gpu.pci_address);
+        json.key("nearest_nic").string_or_null(gpu.nearest_nic);
     });
 }
 
@@ -84,6 +114,8 @@ void write_nic(json_writer &json, const nic_report &nic)
         write_finding(json.key("peermem"), nic.peermem);
         write_finding(json.key("stays_in_vram"), nic.trial);
         write_words(json.key("self_test_messages"), nic.test_messages);
+        json.key("port_active").boolean(nic.bytes_per_second > 0);
+        write_test(json.key("span_self_test"), nic.span_test);
     });
 }
 
@@ -98,17 +130,28 @@ void write_pair(json_writer &json, const nic_report &nic,
         json.key("reason").string(nic.decision.reason);
         json.key("remedy").string_or_null(nic.decision.remedy);
         json.key("vram_cost").string_or_null(nic.decision.cost());
-        json.key("self_test");
-        if (!pair.test.has_value()) {
-            json.null();
-            return;
-        }
-        json.object([&] {
-            json.key("passed").boolean(nic.passed(*pair.test));
-            json.key("path").string_or_null(pair.test->path);
-            json.key("bytes").number(self_test::transfer_size);
-            json.key("error").string_or_null(pair.test->failure);
-        });
+        write_test(json.key("self_test"), pair.test);
+    });
+}
+
+const char *link_name(const gpu_pair_report &pair)
+{
+    if (pair.from == pair.to) {
+        return "self";
+    }
+    if (pair.link == rocm::gpu_link::none) {
+        return "none";
+    }
+    return pair.link == rocm::gpu_link::xgmi ? "xgmi" : "pcie";
+}
+
+void write_gpu_pair(json_writer &json, const gpu_pair_report &pair)
+{
+    json.object([&] {
+        json.key("from").number(pair.from);
+        json.key("to").number(pair.to);
+        json.key("link").string(link_name(pair));
+        write_test(json.key("self_test"), pair.test);
     });
 }
 
@@ -120,13 +163,7 @@ std::string as_json(const report &found, const verdict &result)
     json.object([&] {
         json.key("schema").number(schema_version);
         json.key("status").string(name_of(result.status));
-        json.key("problems").array(result.problems, [&](const problem &item) {
-            json.object([&] {
-                json.key("code").string(item.code);
-                json.key("cause").string(item.cause);
-                json.key("remedy").string(item.remedy);
-            });
-        });
+        write_problems(json.key("problems"), result.problems);
         write_software(json, found);
         json.key("gpus").array(
             found.gpus, [&](const gpu_report &gpu) { write_gpu(json, gpu); });
@@ -137,6 +174,13 @@ std::string as_json(const report &found, const verdict &result)
                 write_pair(json, nic, pair);
             }
         });
+        json.key("gpu_pairs")
+            .array(found.gpu_pairs, [&](const gpu_pair_report &pair) {
+                write_gpu_pair(json, pair);
+            });
+        write_problems(json.key("warnings"), result.warnings);
+        write_words(json.key("not_verified"), result.not_verified);
+        json.key("self_test_transfers").number(found.transfers().size());
     });
     return json.text() + '\n';
 }

@@ -1,32 +1,84 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
+#include "tools/info/caveats.h"
+#include "tools/info/layout.h"
 #include "tools/info/print.h"
 
-#include <iomanip>
-#include <sstream>
+#include <algorithm>
+#include <cmath>
+#include <utility>
 
 namespace rocm_dmabuf::info {
 
 namespace {
 
-void print_row(std::ostream &out, const std::string &label,
-               const std::string &text)
-{
-    out << std::setw(15) << label << ' ' << text << '\n';
-}
-
-void print_finding(std::ostream &out, const char *label,
-                   const path::finding &fact)
-{
-    print_row(out, label, name_of(fact.value) + (": " + fact.detail));
-}
-
-void print_messages(std::ostream &out, const words &messages)
-{
-    for (const std::string &line : messages) {
-        print_row(out, "  UCX printed", line);
+/// Gathers the members that have the same key, in the order of the first ones.
+template <typename Key, typename Member>
+struct grouping : std::vector<std::pair<Key, std::vector<Member>>> {
+    void add(const Key &key, const Member &member)
+    {
+        const auto found =
+            std::find_if(this->begin(), this->end(),
+                         [&](const auto &group) { return group.first == key; });
+        (found != this->end() ? *found
+                              : this->emplace_back(key, std::vector<Member>()))
+            .second.push_back(member);
     }
+};
+
+std::string status_line(health status)
+{
+    const char *meaning = "jobs would fail, or run without the plugin";
+    if (status == health::zero_copy) {
+        meaning = "every NIC that UCX uses reaches GPU memory directly";
+    } else if (status == health::degraded) {
+        meaning = "jobs run, but not as well as they could";
+    }
+    return labelled("Status", name_of(status) + std::string(": ") + meaning);
+}
+
+std::string grouped(const char *label, const std::vector<problem> &problems)
+{
+    constexpr size_t most_subjects = 8;
+    grouping<std::pair<std::string, std::string>, std::string> alike;
+    for (const problem &each : problems) {
+        alike.add({replaced(each.cause, each.subject, "the NIC"),
+                   replaced(each.remedy, each.subject, "the NIC")},
+                  each.subject);
+    }
+    std::string text;
+    for (const auto &[advice, subjects] : alike) {
+        const std::string lead = subjects.front().empty()
+                                     ? ""
+                                     : listed(subjects, most_subjects) + ": ";
+        text += labelled(label, lead + advice.first) +
+                labelled("  remedy", advice.second);
+    }
+    return text;
+}
+
+/// The first warnings and errors, which tend to name the cause of a problem.
+std::string logged(const report &found)
+{
+    constexpr size_t most_lines = 5;
+    words shown;
+    for (const words &part :
+         {found.ucx.log.ucx_warnings, found.test_warnings}) {
+        for (const std::string &line : part) {
+            if (shown.size() < most_lines && !contains(shown, line) &&
+                !names_unused_setting(line) &&
+                !found.ucx.repeats_decision(line) &&
+                !contains(found.ucx.log.plugin_warnings, line)) {
+                shown.push_back(line);
+            }
+        }
+    }
+    std::string text;
+    for (const std::string &line : shown) {
+        text += labelled("UCX logged", line);
+    }
+    return text;
 }
 
 std::string plugin_state(const report &found)
@@ -38,117 +90,116 @@ std::string plugin_state(const report &found)
                                            : "loaded, not in use";
 }
 
-void print_software(std::ostream &out, const report &found)
+std::string software(const report &found)
 {
     const ucx_facts &ucx = found.ucx;
-    print_row(out, "UCX",
-              ucx.version.empty() ? "not found"
-                                  : ucx.version + " (" + ucx.library + ")");
-    print_messages(out, ucx.messages);
-
-    print_row(out, "Plugin", PACKAGE_VERSION ", " + plugin_state(found));
-    if (!found.plugin.plugin_file.empty()) {
-        print_row(out, "  file", found.plugin.plugin_file);
+    std::string system = "Linux " + found.kernel_release;
+    if (!found.kernel.amdgpu.dkms_version.empty()) {
+        system += ", amdgpu-dkms " + found.kernel.amdgpu.dkms_version;
     }
-    print_row(out, "  setting",
-              std::string("UCX_ROCM_COPY_DMABUF=") + name_of(found.wanted));
-
-    if (found.gpus.empty()) {
-        print_row(out, "ROCr", found.rocr.problem);
-    } else {
-        print_row(out, "ROCr",
-                  found.rocr.version + " (" + found.rocr.library + ")");
-        print_row(out, "  dma-buf", found.rocr.exports_dmabuf ? "yes" : "no");
+    if (!found.rocr.version.empty()) {
+        system += ", ROCr " + found.rocr.version;
     }
-
-    print_row(out, "Kernel", found.kernel_release);
-    print_finding(out, "  peer-to-peer", found.kernel.p2pdma);
-    print_finding(out, "  move notify", found.kernel.move_notify);
-    print_finding(out, "  pins in VRAM", found.kernel.amdgpu.pins_in_vram);
+    return labelled("Plugin", PACKAGE_VERSION ", " + plugin_state(found)) +
+           labelled("UCX",
+                    ucx.version.empty()
+                        ? "not found"
+                        : ucx.version + " in " +
+                              ucx.library.substr(0, ucx.library.rfind('/'))) +
+           labelled("System", system);
 }
 
-std::string describe_test(const nic_report &nic, const transfer_result &test)
+std::string gpus(const report &found)
 {
-    if (nic.passed(test)) {
-        return "self-test passed";
+    grouping<std::string, unsigned> alike;
+    for (const gpu_group &group : found.groups) {
+        const size_t parts = group.members.size();
+        alike.add(found.gpus[group.first()].name +
+                      (parts > 1
+                           ? " in " + std::to_string(parts) + " partitions"
+                           : ""),
+                  group.first());
     }
-    return test.failure.empty() ? "self-test used " + test.path
-                                : "self-test FAILED";
+    words kinds;
+    for (const auto &[kind, members] : alike) {
+        kinds.push_back(std::to_string(members.size()) + " x " + kind);
+    }
+    return labelled("GPUs", kinds.empty() ? "none" : join(kinds, ", "));
 }
 
-void print_nic(std::ostream &out, const report &found, const nic_report &nic)
+std::string nics(const report &found)
 {
-    words traits = {nic.device.name};
-    for (const std::string &trait :
-         {nic.position.address(), nic.device.driver}) {
-        if (!trait.empty()) {
-            traits.push_back(trait);
+    if (found.nics.empty()) {
+        return labelled("NICs", found.nic_problem.empty()
+                                    ? "none"
+                                    : "none: " + found.nic_problem);
+    }
+    grouping<std::string, unsigned> alike;
+    for (unsigned number = 0; number < found.nics.size(); ++number) {
+        const nic_report &nic = found.nics[number];
+        const long gigabits = std::lround(nic.bytes_per_second * 8 / 1e9);
+        alike.add(
+            (nic.device.driver.empty() ? "" : nic.device.driver + ", ") +
+                (gigabits > 0 ? std::to_string(gigabits) + " Gb/s" : "down"),
+            number);
+    }
+    std::string text;
+    for (const auto &[kind, numbers] : alike) {
+        words names;
+        for (const unsigned number : numbers) {
+            names.push_back(found.nics[number].device.name);
         }
+        text += labelled(numbered("NIC", numbers),
+                         join(names, " ") + " (" + kind + ")");
     }
-    if (!nic.used_by_ucx) {
-        traits.emplace_back("not used by UCX");
-    }
-    out << '\n';
-    print_row(out, "NIC", join(traits, ", "));
-    print_finding(out, "  dma-buf", nic.abilities.dmabuf);
-    print_finding(out, "  stays in VRAM", nic.trial);
-    print_finding(out, "  peermem", nic.peermem);
-    if (nic.pairs.empty()) {
-        return;
-    }
+    return text;
+}
 
-    const path::decision &decision = nic.decision;
-    print_row(out, "  reason", decision.reason);
-    if (!decision.remedy.empty()) {
-        print_row(out, "  remedy", decision.remedy);
-    }
-    if (!nic.decision.cost().empty()) {
-        print_row(out, "  warning", nic.decision.cost());
-    }
-    for (const pair_report &pair : nic.pairs) {
-        words cells = {name_of(decision.chosen),
-                       std::string("PCI distance ") + name_of(pair.distance)};
-        if (pair.test.has_value()) {
-            cells.push_back(describe_test(nic, *pair.test));
-        } else if (found.self_test_wanted) {
-            cells.emplace_back("self-test not run");
+std::string self_test_summary(const report &found)
+{
+    const std::vector<transfer_result> all = found.transfers();
+    if (all.empty()) {
+        const char *cause = "UCX has neither an RDMA NIC nor rocm_ipc";
+        if (!found.plugin.active) {
+            cause = "the plugin is not in use";
+        } else if (!found.ucx.failure.empty()) {
+            cause = "UCX does not start";
         }
-        print_row(out, "  to GPU " + std::to_string(pair.gpu),
-                  join(cells, ", "));
+        return std::string("moved nothing: ") + cause;
     }
-    print_messages(out, nic.test_messages);
+    grouping<std::string, bool> by_path;
+    size_t passed = 0;
+    for (const transfer_result &each : all) {
+        if (each.passed()) {
+            by_path.add(each.path, true);
+            ++passed;
+        }
+    }
+    words parts;
+    for (const auto &[path, transfers] : by_path) {
+        parts.push_back(std::to_string(transfers.size()) + " by " + path);
+    }
+    return std::to_string(passed) + " of " + std::to_string(all.size()) +
+           " transfers passed" +
+           (parts.empty() ? "" : ": " + join(parts, ", "));
 }
 
 } // namespace
 
 std::string as_text(const report &found, const verdict &result)
 {
-    std::ostringstream out;
-    out << std::left;
-    print_software(out, found);
-
-    out << (found.gpus.empty() ? "" : "\n");
-    for (const gpu_report &gpu : found.gpus) {
-        print_row(out, "GPU " + std::to_string(gpu.index),
-                  join({gpu.name, gpu.pci_address, gpu.uuid}, ", "));
+    std::string text = status_line(result.status) +
+                       grouped("Problem", result.problems) + logged(found) +
+                       grouped("Warning", result.warnings);
+    if (found.self_test_wanted) {
+        text += labelled("Self-test", self_test_summary(found));
     }
-    for (const nic_report &nic : found.nics) {
-        print_nic(out, found, nic);
+    const char *label = "Not verified";
+    for (const std::string &item : result.not_verified) {
+        text += labelled(std::exchange(label, ""), "- " + item);
     }
-    if (found.nics.empty()) {
-        out << '\n';
-        print_row(out, "NIC",
-                  found.nic_problem.empty() ? "none"
-                                            : "none: " + found.nic_problem);
-    }
-
-    out << '\n';
-    print_row(out, "Status", name_of(result.status));
-    for (const problem &trouble : result.problems) {
-        print_row(out, "  problem", trouble.cause);
-        print_row(out, "    remedy", trouble.remedy);
-    }
-    return out.str();
+    return text + '\n' + software(found) + gpus(found) + nics(found) +
+           matrices(found);
 }
 
 } // namespace rocm_dmabuf::info

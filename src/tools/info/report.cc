@@ -3,12 +3,15 @@
 
 #include "tools/info/report.h"
 
+#include "nic/proximity.h"
 #include "rocm/runtime.h"
 #include "tools/info/plugin_file.h"
 #include "util/error.h"
 #include "util/shared_library.h"
 
+#include <algorithm>
 #include <filesystem>
+#include <fstream>
 #include <map>
 #include <memory>
 
@@ -44,8 +47,19 @@ std::unique_ptr<rocm::runtime> examine_gpus(report &found)
     for (const rocm::gpu &gpu : rocr->gpus) {
         const std::string address = gpu.pci.name();
         found.gpus.push_back(
-            {gpu.index, gpu.name, gpu.uuid, address,
-             path::locate_pci("/sys/bus/pci/devices/" + address)});
+            {gpu.index,
+             gpu.name,
+             gpu.uuid,
+             address,
+             path::locate_pci("/sys/bus/pci/devices/" + address),
+             {}});
+        const auto group = std::find_if(
+            found.groups.begin(), found.groups.end(),
+            [&](const gpu_group &each) {
+                return found.gpus[each.first()].pci_address == address;
+            });
+        (group != found.groups.end() ? *group : found.groups.emplace_back())
+            .members.push_back(gpu.index);
     }
     return rocr;
 }
@@ -63,73 +77,211 @@ void load_verbs_of(const ucx_facts &ucx)
     }
 }
 
-/// By NIC name. A NIC's ports share a PCI function, so one stands for all.
-std::map<std::string, self_test> run_self_tests(const ucx_facts &ucx)
+bool have_same_bytes(const std::string &one, const std::string &other)
 {
-    std::map<std::string, self_test> tests;
+    using bytes = std::istreambuf_iterator<char>;
+    std::ifstream first(one);
+    std::ifstream second(other);
+    return std::equal(bytes(first), bytes(), bytes(second), bytes());
+}
+
+struct self_tests {
+    std::map<std::string, self_test> by_nic;
+    std::optional<self_test> ipc;
+};
+
+/// A NIC's ports share a PCI function, so one stands for all.
+self_tests run_self_tests(const ucx_facts &ucx, const request &wanted)
+{
+    std::vector<const ucx_port *> ports;
     for (const path::nic &device : path::survey({}).nics().nics) {
-        const words ports = ucx.ports_of(device.name);
-        if (!ports.empty()) {
-            tests.emplace(device.name,
-                          self_test(ports.front(), ucx.rocr_library));
+        if (const ucx_port *port = ucx.port_of(device.name)) {
+            ports.push_back(port);
         }
+    }
+    const bool has_ipc = contains(ucx.plugin_transports, ipc_path);
+    self_tests tests;
+    const auto announce = [&](const std::string &step) {
+        wanted.on_step(
+            "Self-test " + std::to_string(tests.by_nic.size() + 1) + " of " +
+            std::to_string(ports.size() + (has_ipc ? 1 : 0)) + ": " + step);
+    };
+    for (const ucx_port *port : ports) {
+        announce(port->nic());
+        tests.by_nic.emplace(port->nic(), self_test::over_nic(ucx, *port));
+    }
+    if (has_ipc) {
+        announce(ipc_path);
+        tests.ipc = self_test::between_processes(ucx);
     }
     return tests;
 }
 
-nic_report examine_nic(const report &found, path::survey &survey,
-                       const path::nic &device, const self_test *test)
+void note_warnings(const self_test &test, report &found)
 {
+    const ucx_log log = test.log();
+    for (const words &lines : {log.ucx_warnings, log.plugin_warnings}) {
+        found.test_warnings.insert(found.test_warnings.end(), lines.begin(),
+                                   lines.end());
+    }
+}
+
+/// The survey's decision, as far as UCX lets a job follow it.
+path::decision decide(const report &found, path::survey &survey,
+                      const std::string &nic_name)
+{
+    const path::decision best = survey.explain(nic_name, found.wanted);
+    const std::string obstacle = found.ucx.obstacle_at(nic_name);
+    if (obstacle.empty()) {
+        return best;
+    }
+    path::decision left;
+    left.reason = obstacle;
+    if (obstacle == path::ucx_forbids_gpu_direct) {
+        left.remedy = "unset UCX_IB_GPU_DIRECT_RDMA";
+    } else {
+        left.chosen = survey.decide(nic_name, path::mode::no).chosen;
+        left.remedy = "use a UCX that was built with rdma-core 34 or later";
+    }
+    if (best.chosen == path::route::staging) {
+        left.reason += "; " + best.reason;
+        left.remedy += "; " + best.remedy;
+    }
+    return left;
+}
+
+nic_report examine_nic(const report &found, path::survey &survey,
+                       const path::nic &device)
+{
+    const nic::placed_nic placed = nic::place_nic(device.name);
     nic_report nic;
     nic.device = device;
-    nic.position = path::locate_pci(device.sysfs_path + "/device");
-    nic.used_by_ucx = !found.ucx.ports_of(device.name).empty();
+    nic.position = placed.position;
+    nic.bytes_per_second = placed.bytes_per_second;
+    nic.used_by_ucx = found.ucx.port_of(device.name) != nullptr;
     nic.abilities = survey.abilities(device.name);
     nic.peermem = survey.peermem(device.name);
     nic.trial = found.wanted != path::mode::no
                     ? survey.trial(device.name)
                     : path::finding{path::answer::unknown,
                                     "UCX_ROCM_COPY_DMABUF=no forbids a trial"};
-    nic.decision = survey.decide(device.name, found.wanted);
-    if (parse_ternary(found.ucx.gpu_direct_rdma) == path::mode::no) {
-        // The plugin then does not consult the survey either.
-        nic.decision = {};
-        nic.decision.reason = "UCX_IB_GPU_DIRECT_RDMA=no";
-        nic.decision.remedy = "unset UCX_IB_GPU_DIRECT_RDMA";
-    }
+    nic.decision = decide(found, survey, device.name);
     for (const gpu_report &gpu : found.gpus) {
         nic.pairs.push_back(
-            {gpu.index, distance_between(gpu.position, nic.position),
-             test != nullptr ? std::optional(test->result_of(gpu.index))
-                             : std::nullopt});
-    }
-    if (test != nullptr) {
-        nic.test_messages = test->messages();
+            {gpu.index, distance_between(gpu.position, nic.position), {}});
     }
     return nic;
 }
 
+void add_results(const self_test &test, nic_report &nic)
+{
+    for (pair_report &pair : nic.pairs) {
+        pair.test =
+            test.result_of(pair.gpu, pair.gpu, name_of(nic.decision.chosen));
+    }
+    nic.span_test = test.span_result();
+    nic.span_omission = test.span_omission();
+    nic.test_messages = test.messages();
+}
+
+/// The NICs among which the plugin chooses. If there is none, UCP chooses.
+std::vector<nic::placed_nic>
+candidates_among(const std::vector<nic_report> &nics)
+{
+    std::map<int, std::vector<nic::placed_nic>> by_merit;
+    for (const nic_report &nic : nics) {
+        if (nic.bytes_per_second > 0 && !nic.position.path.empty()) {
+            const bool is_direct = nic.decision.chosen != path::route::staging;
+            by_merit[nic.used_by_ucx ? (is_direct ? 0 : 1) : 2].push_back(
+                {nic.position, nic.bytes_per_second});
+        }
+    }
+    return by_merit.empty() ? std::vector<nic::placed_nic>()
+                            : by_merit.begin()->second;
+}
+
+void find_nearest_nics(report &found)
+{
+    const std::vector<path::pci_position> all_gpus = path::locate_amd_gpus();
+    const std::vector<nic::placed_nic> candidates =
+        candidates_among(found.nics);
+    for (gpu_report &gpu : found.gpus) {
+        const auto ranks = nic::rank_nics(gpu.position, all_gpus, candidates);
+        for (const nic_report &nic : found.nics) {
+            const auto rank = ranks.find(nic.position.address());
+            if (rank != ranks.end() && rank->second == nic::standing::own) {
+                gpu.nearest_nic = nic.device.name;
+            }
+        }
+    }
+}
+
+void examine_links(report &found, const rocm::runtime &rocr,
+                   const std::optional<self_test> &test)
+{
+    rocm::topology links;
+    for (const gpu_group &from : found.groups) {
+        for (const gpu_group &to : found.groups) {
+            gpu_pair_report &pair = found.gpu_pairs.emplace_back();
+            pair.from = from.first();
+            pair.to = to.first();
+            pair.link = links.link_between(rocr.gpus[pair.to].location,
+                                           rocr.gpus[pair.from].location);
+            if (test) {
+                pair.test = test->result_of(pair.from, pair.to, ipc_path);
+            }
+        }
+    }
+    if (test) {
+        found.ipc_test_messages = test->messages();
+        note_warnings(*test, found);
+    }
+}
+
 } // namespace
 
-report examine_ucx()
+std::vector<transfer_result> report::transfers() const
+{
+    std::vector<transfer_result> all;
+    const auto add = [&](const std::optional<transfer_result> &test) {
+        if (test) {
+            all.push_back(*test);
+        }
+    };
+    for (const nic_report &nic : nics) {
+        for (const pair_report &pair : nic.pairs) {
+            add(pair.test);
+        }
+        add(nic.span_test);
+    }
+    for (const gpu_pair_report &pair : gpu_pairs) {
+        add(pair.test);
+    }
+    return all;
+}
+
+report examine_ucx(const std::string &bundle)
 {
     const std::string own_plugin = find_plugin_file();
     report found;
-    found.ucx = probe_ucx(own_plugin);
+    found.ucx = probe_ucx(own_plugin, bundle);
     found.plugin = diagnose(found.ucx, own_plugin);
-    found.wanted = parse_ternary(found.ucx.dmabuf).value_or(found.wanted);
+    found.bundle_has_other_plugin =
+        !found.ucx.bundled_plugin.empty() && !own_plugin.empty() &&
+        !have_same_bytes(found.ucx.bundled_plugin, own_plugin);
+    found.wanted = found.ucx.dmabuf_mode();
     return found;
 }
 
-report examine_machine(bool run_self_test)
+report examine_machine(const request &wanted)
 {
     // Child processes come first: ROCr does not survive a fork.
-    report found = examine_ucx();
-    found.self_test_wanted = run_self_test;
+    report found = examine_ucx(wanted.bundle);
+    found.self_test_wanted = wanted.self_test;
     load_verbs_of(found.ucx);
-    std::map<std::string, self_test> tests;
-    if (run_self_test && found.plugin.active) {
-        tests = run_self_tests(found.ucx);
+    self_tests tests;
+    if (wanted.self_test && found.plugin.active && found.ucx.failure.empty()) {
+        tests = run_self_tests(found.ucx, wanted);
     }
 
     const std::unique_ptr<rocm::runtime> rocr = examine_gpus(found);
@@ -141,10 +293,16 @@ report examine_machine(bool run_self_test)
     const path::nic_list listed = survey.nics();
     found.nic_problem = listed.problem;
     for (const path::nic &device : listed.nics) {
-        const auto test = tests.find(device.name);
-        found.nics.push_back(
-            examine_nic(found, survey, device,
-                        test != tests.end() ? &test->second : nullptr));
+        found.nics.push_back(examine_nic(found, survey, device));
+        if (const auto test = tests.by_nic.find(device.name);
+            test != tests.by_nic.end()) {
+            add_results(test->second, found.nics.back());
+            note_warnings(test->second, found);
+        }
+    }
+    find_nearest_nics(found);
+    if (rocr != nullptr) {
+        examine_links(found, *rocr, tests.ipc);
     }
     return found;
 }

@@ -3,6 +3,7 @@
 
 #include "path/pci.h"
 #include "path/survey.h"
+#include "rocm/topology.h"
 #include "tools/info/activation.h"
 #include "tools/info/self_test.h"
 
@@ -25,6 +26,23 @@ struct gpu_report {
     std::string uuid;
     std::string pci_address;
     path::pci_position position;
+    /// The one that its transfers take; empty if there is none.
+    std::string nearest_nic;
+};
+
+/// A GPU, with its visible partitions.
+struct gpu_group {
+    std::vector<unsigned> members;
+
+    unsigned first() const { return members.front(); }
+};
+
+/// Two groups, by their first members. They may be the same.
+struct gpu_pair_report {
+    unsigned from = 0;
+    unsigned to = 0;
+    rocm::gpu_link link = rocm::gpu_link::none;
+    std::optional<transfer_result> test;
 };
 
 /// One GPU as seen from one NIC.
@@ -37,38 +55,50 @@ struct pair_report {
 struct nic_report {
     path::nic device;
     path::pci_position position;
+    double bytes_per_second = 0; ///< 0 if no port is active.
     bool used_by_ucx = false;
     path::nic_evidence abilities;
     path::finding peermem;
     path::finding trial;     ///< Whether dma-buf leaves buffers in VRAM.
     path::decision decision; ///< The same for every GPU.
     std::vector<pair_report> pairs;
+    std::optional<transfer_result> span_test;
+    std::string span_omission; ///< Why the self-test left that out.
     words test_messages;
-
-    /// Whether the bytes arrived, and by the path that was decided.
-    bool passed(const transfer_result &test) const
-    {
-        return test.failure.empty() && test.path == name_of(decision.chosen);
-    }
 };
 
 /// Everything that rocm-dmabuf-info finds out.
 struct report {
     ucx_facts ucx;
     activation plugin;
+    bool bundle_has_other_plugin = false; ///< than this program's
     path::mode wanted = path::mode::try_first;
     rocr_report rocr;
     std::string kernel_release;
     path::kernel_evidence kernel;
-    std::vector<gpu_report> gpus;
+    std::vector<gpu_report> gpus; ///< By index.
+    std::vector<gpu_group> groups;
+    std::vector<gpu_pair_report> gpu_pairs;
     std::vector<nic_report> nics;
     std::string nic_problem; ///< Why libibverbs lists no NIC, if it says.
     bool self_test_wanted = false;
+    words ipc_test_messages;
+    words test_warnings; ///< All that UCX and the plugin logged in self-tests.
+
+    /// Those of the self-test.
+    std::vector<transfer_result> transfers() const;
+};
+
+struct request {
+    std::string bundle; ///< A wheel's folder, whose UCX is then examined.
+    bool self_test = false;
+    /// Hears of each step of the self-test before it starts.
+    std::function<void(const std::string &step)> on_step;
 };
 
 /// Fills in only `ucx`, `plugin` and `wanted`.
-report examine_ucx();
+report examine_ucx(const std::string &bundle);
 
-report examine_machine(bool run_self_test);
+report examine_machine(const request &wanted);
 
 } // namespace rocm_dmabuf::info

@@ -3,12 +3,14 @@
 
 #include "tools/info/ucx_library.h"
 
-#include "tools/info/words.h"
+#include "tools/info/ucx_log.h"
 #include "uct/abi/version.h"
 #include "util/relocatable.h"
 
+#include <fnmatch.h>
 #include <unistd.h>
 
+#include <filesystem>
 #include <stdexcept>
 
 namespace rocm_dmabuf::info {
@@ -30,13 +32,44 @@ std::string choose_library()
     return soname;
 }
 
-} // namespace
-
-ucx_library::ucx_library()
+shared_library open(const std::string &file)
 {
     // Global, as in a program that is linked with UCX.
-    const shared_library libucp =
-        shared_library::open({choose_library()}, RTLD_LAZY | RTLD_GLOBAL);
+    return shared_library::open({file}, RTLD_LAZY | RTLD_GLOBAL);
+}
+
+shared_library open_bundled(const std::string &folder, const char *pattern)
+{
+    const std::string file = find_in_bundle(folder, pattern);
+    if (file.empty()) {
+        throw std::runtime_error("there is no " + folder + "/" + pattern);
+    }
+    return open(file);
+}
+
+} // namespace
+
+std::string find_in_bundle(const std::string &folder, const char *pattern)
+{
+    namespace fs = std::filesystem;
+    std::error_code ignored;
+    for (const fs::path &file : fs::directory_iterator(folder, ignored)) {
+        if (::fnmatch(pattern, file.filename().c_str(), 0) == 0) {
+            return fs::absolute(file);
+        }
+    }
+    return {};
+}
+
+ucx_library::ucx_library(const std::string &bundle, const send_result &send)
+{
+    // A bundle's libucp may bring the plugin along, which logs as it loads.
+    watch_log(bundle.empty() ? open(choose_library())
+                             : open_bundled(bundle, "libucs-*.so*"),
+              send);
+    const shared_library libucp = bundle.empty()
+                                      ? open(choose_library())
+                                      : open_bundled(bundle, "libucp-*.so*");
     version = uct::abi::version_of(libucp).text();
     file = path_holding(libucp.find("ucp_init_version"));
 }
@@ -57,28 +90,24 @@ void ucx_library::check(ucs_status_t status, const std::string &what) const
     }
 }
 
-ucx_owner<ucp_config_t *> ucx_library::read_config(
-    const std::map<std::string, std::string> &replaced) const
+ucx_owner<ucp_context_h>
+ucx_library::start(const std::map<std::string, std::string> &replaced) const
 {
     ucp_config_t *read = nullptr;
     check(ucp_config_read(nullptr, nullptr, &read), "ucp_config_read");
-    ucx_owner<ucp_config_t *> config(read, ucp_config_release);
+    const ucx_owner<ucp_config_t *> config(read, ucp_config_release);
     for (const auto &[name, value] : replaced) {
         check(ucp_config_modify(read, name.c_str(), value.c_str()),
               "cannot set UCX_" + name);
     }
-    return config;
-}
 
-ucx_owner<ucp_context_h> ucx_library::start(const ucp_config_t *config) const
-{
     ucp_params_t params{};
     params.field_mask = UCP_PARAM_FIELD_FEATURES;
     params.features = UCP_FEATURE_TAG;
     ucp_context_h context = nullptr;
     // Asking for the headers' version would make an older UCX warn.
-    check(ucp_init_version(UCP_API_MAJOR, uct::abi::oldest_minor, &params,
-                           config, &context),
+    check(ucp_init_version(UCP_API_MAJOR, uct::abi::oldest_minor, &params, read,
+                           &context),
           "ucp_init");
     return {context, ucp_cleanup};
 }

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
+#include "tools/info/child.h"
 #include "uct/abi/binding.h"
 
 #include <ucp/api/ucp.h>
@@ -16,6 +17,8 @@
     X(ucp_init_version)                                                        \
     X(ucp_cleanup)                                                             \
     X(ucp_context_print_info)                                                  \
+    X(ucp_mem_map)                                                             \
+    X(ucp_mem_unmap)                                                           \
     X(ucp_worker_create)                                                       \
     X(ucp_worker_destroy)                                                      \
     X(ucp_worker_get_address)                                                  \
@@ -42,12 +45,16 @@ template <typename Handle>
 using ucx_owner =
     std::unique_ptr<std::remove_pointer_t<Handle>, void (*)(Handle)>;
 
-/// The UCX in use: the first in LD_LIBRARY_PATH, else the one that this
-/// program was built with, else the system's. It stays loaded.
+/// The file in a wheel's folder that matches a pattern; empty if none does.
+std::string find_in_bundle(const std::string &folder, const char *pattern);
+
+/// A UCX, loaded for good into a child, whose log goes to the parent.
 class ucx_library {
 public:
-    /// Throws if there is none. The functions are not yet set.
-    ucx_library();
+    /// That of a wheel's folder. Without one it is the first in
+    /// LD_LIBRARY_PATH, else the one that this program was built with, else the
+    /// system's. Throws if there is none. The functions are not yet set.
+    ucx_library(const std::string &bundle, const send_result &send);
 
     /// Fills in the functions. Throws if one is missing.
     void bind();
@@ -55,11 +62,9 @@ public:
     /// Throws an error that says what failed and UCX's reason.
     void check(ucs_status_t status, const std::string &what) const;
 
-    /// The user's UCP settings, with some replaced.
-    ucx_owner<ucp_config_t *>
-    read_config(const std::map<std::string, std::string> &replaced = {}) const;
-
-    ucx_owner<ucp_context_h> start(const ucp_config_t *config) const;
+    /// Starts UCP on the user's settings, with some replaced.
+    ucx_owner<ucp_context_h>
+    start(const std::map<std::string, std::string> &replaced = {}) const;
 
     std::string file;
     std::string version;

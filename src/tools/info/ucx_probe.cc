@@ -5,10 +5,13 @@
 
 #include "tools/info/child.h"
 #include "tools/info/plugin_file.h"
-#include "tools/info/ucx_library.h"
+#include "tools/info/test_buffer.h"
+#include "tools/info/ucp_worker.h"
 #include "uct/abi/adapters.h"
+#include "uct/spelling.h"
 #include "util/error.h"
 
+#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 #include <filesystem>
@@ -17,7 +20,7 @@ namespace rocm_dmabuf::info {
 
 namespace {
 
-constexpr const char *domain_prefix = "rocm_dmabuf";
+constexpr const char *rocr_setting = "ROCM_DMABUF_ROCR_LIBRARY";
 constexpr size_t longest_setting = 64 * 1024;
 
 words describe_context(const ucx_library &ucx, ucp_context_h context)
@@ -54,8 +57,7 @@ void send_global_setting(const ucx_library &ucx, const char *name,
 }
 
 /// Has UCX's parser look up a setting, so that ucx.conf counts.
-void send_module_setting(const ucx_library &ucx, const char *name,
-                         const send_result &send)
+std::string read_setting(const ucx_library &ucx, const char *name)
 {
     ucs_config_parser_t as_text{};
     as_text.read = [](const char *text, void *value, const void *) {
@@ -70,10 +72,11 @@ void send_module_setting(const ucx_library &ucx, const char *name,
     std::string value;
     ucx.check(ucx.ucs_config_parser_fill_opts(&value, &table, "UCX_", 0),
               std::string("cannot read UCX_") + name);
-    send(name, value);
+    return value;
 }
 
-void send_settings(const ucx_library &ucx, const send_result &send)
+/// Returns the ROCr library that the settings name.
+std::string send_settings(const ucx_library &ucx, const send_result &send)
 {
     send_global_setting(ucx, "PLUGIN_PATH", send);
     send_global_setting(ucx, "MODULES", send);
@@ -84,13 +87,15 @@ void send_settings(const ucx_library &ucx, const send_result &send)
         uct::abi::ucx_layout = uct::abi::observe_layout(scope, uct::ucx);
     } catch (const error &failure) {
         send("refusal", failure.what());
-        return;
+        return {};
     }
     for (const char *name :
-         {"TLS", "IB_GPU_DIRECT_RDMA", "ROCM_COPY_DMABUF", "ROCM_DMABUF_ENABLE",
-          "ROCM_DMABUF_ROCR_LIBRARY"}) {
-        send_module_setting(ucx, name, send);
+         {"TLS", "IB_GPU_DIRECT_RDMA", "RNDV_THRESH", "RNDV_SCHEME",
+          "ROCM_COPY_DMABUF", "ROCM_DMABUF_ENABLE", "ROCM_DMABUF_SPANS",
+          rocr_setting}) {
+        send(name, read_setting(ucx, name));
     }
+    return uct::spelling::trimmed(read_setting(ucx, rocr_setting));
 }
 
 /// Asking for the components is what makes UCX load its modules.
@@ -105,52 +110,106 @@ void probe_modules(const ucx_library &ucx, const send_result &send)
 }
 
 /// UCP has no query for what it selected, but prints it in lines such as
+///   # component 0  :  rocm_dmabuf
 ///   #        md 2  :  component 0  rocm_dmabuf
 ///   #  resource 5  :  md 2  dev 4  flags -- rocm_copy/rocm_cpy
-void probe_resources(const ucx_library &ucx, ucp_context_h context,
+/// Returns whether the plugin has a part in that.
+bool probe_resources(const ucx_library &ucx, ucp_context_h context,
                      const send_result &send)
 {
+    words plugin_components;
     words plugin_mds;
-    words transports;
-    words ports;
     for (const std::string &line : describe_context(ucx, context)) {
         const words fields = split(line, "# ");
-        if (fields.size() < 6) {
+        if (fields.size() < 4 ||
+            (fields.size() < 6 && fields[0] != "component")) {
             continue;
         }
-        const words last = split(fields.back(), "/");
-        if (fields[0] == "md" && fields.back().rfind(domain_prefix, 0) == 0) {
+        if (fields[0] == "component" &&
+            starts_with(fields.back(), "rocm_dmabuf")) {
+            plugin_components.push_back(fields[1]);
+        } else if (fields[0] == "md" &&
+                   contains(plugin_components, fields[4])) {
             plugin_mds.push_back(fields[1]);
-        } else if (fields[0] == "resource" && last.size() == 2) {
-            const bool ours = contains(plugin_mds, fields[4]);
-            words &list = ours ? transports : ports;
-            const std::string &name = ours ? last.front() : last.back();
-            if (!contains(list, name)) {
-                list.push_back(name);
-            }
+        } else if (fields[0] == "resource") {
+            send(contains(plugin_mds, fields[4]) ? "plugin_resource"
+                                                 : "resource",
+                 fields.back());
         }
     }
-    send("transports", join(transports, ","));
-    send("ports", join(ports, ","));
+    return !plugin_mds.empty();
 }
 
-void probe(const send_result &send)
+void register_buffer(const ucx_library &ucx, ucp_context_h context,
+                     const test_buffer &buffer, const send_result &send)
 {
-    ucx_library ucx;
+    ucp_mem_map_params_t params{};
+    params.field_mask =
+        UCP_MEM_MAP_PARAM_FIELD_ADDRESS | UCP_MEM_MAP_PARAM_FIELD_LENGTH;
+    params.address = buffer.message();
+    params.length = message_size;
+    ucp_mem_h handle = nullptr;
+    const ucs_status_t status = ucx.ucp_mem_map(context, &params, &handle);
+    if (status == UCS_OK) {
+        ucx.ucp_mem_unmap(context, handle);
+    } else {
+        send("registration", ucx.ucs_status_string(status));
+    }
+}
+
+void probe(const std::string &bundle, const send_result &send)
+{
+    ucx_library ucx(bundle, send);
     send("version", ucx.version);
     send("library", ucx.file);
     ucx.bind();
-    send_settings(ucx, send);
+    const std::string rocr_library = send_settings(ucx, send);
     probe_modules(ucx, send);
-    probe_resources(ucx, ucx.start(ucx.read_config().get()).get(), send);
+
+    std::optional<rocm::runtime> rocr;
+    std::optional<test_buffer> buffer;
+    try {
+        rocr.emplace(rocr_library);
+        buffer.emplace(*rocr, rocr->gpus.front());
+    } catch (const error &failure) {
+        send("allocation", failure.what());
+    }
+    const auto context = ucx.start();
+    const bool has_plugin = probe_resources(ucx, context.get(), send);
+    ucp_worker worker(ucx, context.get());
+    worker.connect(worker.address());
+    if (has_plugin && buffer) {
+        register_buffer(ucx, context.get(), *buffer, send);
+    }
+}
+
+/// Each is as "rc_verbs/mlx5_0:1".
+void read_resources(const child_outcome &outcome, ucx_facts &facts)
+{
+    for (const std::string &resource : outcome.all("plugin_resource")) {
+        const std::string transport = resource.substr(0, resource.find('/'));
+        if (!contains(facts.plugin_transports, transport)) {
+            facts.plugin_transports.push_back(transport);
+        }
+    }
+    std::map<std::string, words> by_device;
+    for (const std::string &resource : outcome.all("resource")) {
+        const size_t slash = resource.find('/');
+        by_device[resource.substr(slash + 1)].push_back(
+            resource.substr(0, slash));
+    }
+    for (const auto &[device, transports] : by_device) {
+        facts.ports.push_back({device, transports});
+    }
 }
 
 /// UCX hides why it could not load a module, so ask the dynamic loader.
 /// https://github.com/openucx/ucx/blob/v1.22.0/src/ucs/sys/module.c#L265
-std::string try_loading(const std::string &plugin_file)
+std::string try_loading(const std::string &plugin_file,
+                        const std::string &bundle)
 {
-    return run_in_child([&](const send_result &) {
-               const ucx_library ucx;
+    return run_in_child([&](const send_result &send) {
+               const ucx_library ucx(bundle, send);
                shared_library::open({plugin_file}, RTLD_LAZY);
            })
         .failure;
@@ -163,20 +222,69 @@ std::string ucx_facts::series() const
     return version.substr(0, version.rfind('.'));
 }
 
-words ucx_facts::ports_of(const std::string &nic_name) const
+std::string ucx_port::nic() const
 {
-    words matching;
-    for (const std::string &port : ports) {
-        if (port.rfind(nic_name + ":", 0) == 0) {
-            matching.push_back(port);
-        }
-    }
-    return matching;
+    const size_t colon = name.rfind(':');
+    return colon != std::string::npos ? name.substr(0, colon) : "";
 }
 
-ucx_facts probe_ucx(const std::string &plugin_file)
+const ucx_port *ucx_facts::port_of(const std::string &nic_name) const
 {
-    const child_outcome outcome = run_in_child(probe);
+    const auto found =
+        std::find_if(ports.begin(), ports.end(), [&](const ucx_port &port) {
+            return port.nic() == nic_name;
+        });
+    return found != ports.end() ? &*found : nullptr;
+}
+
+bool ucx_facts::repeats_decision(const std::string &line) const
+{
+    const std::string nic_name = line.substr(0, line.find_first_of(": "));
+    return port_of(nic_name) != nullptr &&
+           !starts_with(line, nic_name + ": cannot ");
+}
+
+bool ucx_facts::is_enabled() const
+{
+    return uct::spelling::of_switch(enable) != "n";
+}
+
+bool ucx_facts::splits_ranges() const
+{
+    return uct::spelling::of_switch(spans) != "n";
+}
+
+path::mode ucx_facts::dmabuf_mode() const
+{
+    const std::optional<std::string> word = uct::spelling::of_switch(dmabuf);
+    if (word == "y") {
+        return path::mode::yes;
+    }
+    return word == "n" ? path::mode::no : path::mode::try_first;
+}
+
+// The plugin's own word counts, where it has spoken.
+std::string ucx_facts::obstacle_at(const std::string &nic_name) const
+{
+    for (const std::string &note : log.plugin_notes) {
+        if (starts_with(note, nic_name + path::announcement)) {
+            const std::string reason = note.substr(note.find(": ") + 2);
+            return contains(
+                       {path::ucx_forbids_gpu_direct, path::ucx_lacks_dmabuf},
+                       reason)
+                       ? reason
+                       : "";
+        }
+    }
+    return uct::spelling::of_switch(gpu_direct_rdma) == "n"
+               ? path::ucx_forbids_gpu_direct
+               : "";
+}
+
+ucx_facts probe_ucx(const std::string &own_plugin, const std::string &bundle)
+{
+    const child_outcome outcome =
+        run_in_child([&](const send_result &send) { probe(bundle, send); });
     const auto setting = [&](const std::string &name, const char *usual = "") {
         const std::string value = outcome.results.count(name) != 0
                                       ? outcome.result(name)
@@ -185,27 +293,39 @@ ucx_facts probe_ucx(const std::string &plugin_file)
     };
 
     ucx_facts facts;
+    facts.bundle = bundle;
     facts.version = outcome.result("version");
     facts.library = outcome.result("library");
     facts.verbs_library = outcome.result("verbs_library");
     facts.failure = outcome.failure;
     facts.messages = outcome.messages;
+    facts.log = ucx_log::of(outcome);
+    facts.registration_failure = outcome.result("registration");
+    facts.allocation_failure = outcome.result("allocation");
     facts.refusal = outcome.result("refusal");
     facts.has_plugin_path = outcome.results.count("PLUGIN_PATH") != 0;
     facts.plugin_path = setting("PLUGIN_PATH");
     facts.modules = setting("MODULES", "all");
     facts.tls = setting("TLS", "all");
     facts.gpu_direct_rdma = setting("IB_GPU_DIRECT_RDMA");
+    facts.rendezvous_threshold = setting("RNDV_THRESH");
+    facts.rendezvous_scheme = setting("RNDV_SCHEME");
+    facts.spans = setting("ROCM_DMABUF_SPANS");
     facts.dmabuf = setting("ROCM_COPY_DMABUF");
     facts.enable = setting("ROCM_DMABUF_ENABLE");
-    facts.rocr_library = setting("ROCM_DMABUF_ROCR_LIBRARY");
+    facts.rocr_library = uct::spelling::trimmed(setting(rocr_setting));
     facts.preload = environment("LD_PRELOAD");
     facts.loaded_plugin = outcome.result("loaded_plugin");
-    facts.plugin_transports = split(outcome.result("transports"), ",");
-    facts.ports = split(outcome.result("ports"), ",");
+    read_resources(outcome, facts);
+    if (!bundle.empty()) {
+        facts.bundled_plugin =
+            find_in_bundle(bundle + "/ucx", "libuct_rocmdmabuf.so*");
+    }
+    const std::string &plugin_file =
+        facts.bundled_plugin.empty() ? own_plugin : facts.bundled_plugin;
     if (facts.loaded_plugin.empty() && !plugin_file.empty() &&
         facts.is_supported()) {
-        facts.load_error = try_loading(plugin_file);
+        facts.load_error = try_loading(plugin_file, bundle);
     }
     return facts;
 }

@@ -1,19 +1,34 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
-#include "tools/info/words.h"
+#include "path/decision.h"
+#include "tools/info/ucx_log.h"
 
 #include <string>
 
 namespace rocm_dmabuf::info {
 
-/// What happened when UCX was started with the user's settings.
+/// A network device that UCP has selected.
+struct ucx_port {
+    std::string name; ///< As "mlx5_0:1".
+    words transports;
+
+    /// Empty unless it is a port of an RDMA device.
+    std::string nic() const;
+};
+
+/// What happened when UCX was started with the user's settings, as a job would
+/// start it.
 struct ucx_facts {
+    std::string bundle;  ///< A wheel's folder, if its UCX was asked for.
     std::string version; ///< Empty if no UCX could be loaded.
     std::string library;
     std::string verbs_library; ///< The libibverbs that UCX loaded, if any.
-    std::string failure; ///< Why ucp_init did not succeed; empty if it did.
+    std::string failure; ///< Why there was no endpoint; empty if there was.
     words messages;      ///< What UCX printed.
+    ucx_log log;
+    std::string registration_failure; ///< Of a buffer in VRAM.
+    std::string allocation_failure;   ///< Why there was no such buffer.
 
     std::string refusal; ///< Why the plugin cannot serve it; empty if it can.
     bool has_plugin_path = false;
@@ -23,26 +38,40 @@ struct ucx_facts {
     std::string modules = "all";
     std::string tls = "all";
     std::string gpu_direct_rdma;
+    std::string rendezvous_threshold;
+    std::string rendezvous_scheme;
     std::string dmabuf;
+    std::string spans;
     std::string enable;
     std::string rocr_library;
     std::string preload;
 
-    std::string loaded_plugin; ///< The file; empty if UCX did not load it.
-    std::string load_error;    ///< Why it cannot be loaded at all.
-    words plugin_transports;   ///< Those of the plugin that UCP selected.
-    words ports;               ///< Devices that UCP selected, as "mlx5_0:1".
+    std::string bundled_plugin; ///< The file; empty if the bundle has none.
+    std::string loaded_plugin;  ///< The file; empty if UCX did not load it.
+    std::string load_error;     ///< Why it cannot be loaded at all.
+    words plugin_transports;    ///< Those of the plugin that UCP selected.
+    std::vector<ucx_port> ports;
 
     bool is_supported() const { return !version.empty() && refusal.empty(); }
 
     /// "1.22" of "1.22.0".
     std::string series() const;
 
-    /// The ports of one RDMA device among `ports`.
-    words ports_of(const std::string &nic_name) const;
+    /// The first that UCP selected of an RDMA device; null if there is none.
+    const ucx_port *port_of(const std::string &nic_name) const;
+
+    /// Whether a line of the plugin's says what a NIC's decision says too.
+    bool repeats_decision(const std::string &line) const;
+
+    bool is_enabled() const;
+    bool splits_ranges() const;
+    path::mode dmabuf_mode() const;
+
+    /// What in UCX itself keeps a NIC from dma-buf; empty if nothing does.
+    std::string obstacle_at(const std::string &nic_name) const;
 };
 
 /// Starts UCX in a child process, which may crash without harm.
-ucx_facts probe_ucx(const std::string &plugin_file);
+ucx_facts probe_ucx(const std::string &own_plugin, const std::string &bundle);
 
 } // namespace rocm_dmabuf::info

@@ -3,6 +3,9 @@
 
 #include "tools/info/verdict.h"
 
+#include "tools/info/caveats.h"
+#include "uct/spelling.h"
+
 #include <algorithm>
 
 namespace rocm_dmabuf::info {
@@ -32,54 +35,153 @@ void judge_software(const report &found, verdict &result)
              "UCX_ROCM_COPY_DMABUF=yes, but ROCr cannot export dma-bufs",
              "update the amdgpu driver, or unset UCX_ROCM_COPY_DMABUF"});
     }
-    if (!found.plugin.active && result.problems.empty()) {
+    // A worker that fails after UCP has selected may only be the consequence.
+    const bool is_unexplained = result.problems.empty() ||
+                                (result.problems.size() == 1 &&
+                                 result.problems.front().code == "ucx-failed" &&
+                                 !found.ucx.ports.empty());
+    if (!found.plugin.active && is_unexplained) {
         add(result, health::broken,
             {"not-selected", "UCP does not use the plugin's rocm_copy",
              "check UCX_ACC_DEVICES, then run again with UCX_LOG_LEVEL=diag"});
     }
 }
 
-void judge_nic(const nic_report &nic, verdict &result)
+/// What the plugin has said while UCX started and registered a buffer.
+void judge_start(const report &found, verdict &result)
+{
+    const ucx_facts &ucx = found.ucx;
+    const char *const look_it_up = "look the message up in troubleshooting.md";
+    if (!ucx.registration_failure.empty()) {
+        add(result, health::broken,
+            {"registration-failed",
+             "UCX cannot register GPU memory: " + ucx.registration_failure,
+             "correct what the messages name"});
+    }
+    for (const std::string &line : ucx.log.plugin_warnings) {
+        if (starts_with(line, "UCX_ROCM_")) {
+            add(result, health::degraded,
+                {"bad-setting", line,
+                 "correct it, in the environment or in ucx.conf"});
+        } else if (found.plugin.active && !ucx.repeats_decision(line)) {
+            add(result, health::degraded, {"plugin-warning", line, look_it_up});
+        }
+    }
+}
+
+void judge_protocols(const ucx_facts &ucx, verdict &result)
+{
+    const auto refuse = [&](const std::string &name, const std::string &value,
+                            const words &staging_values) {
+        if (contains(staging_values,
+                     uct::spelling::of_word(value).value_or(""))) {
+            add(result, health::degraded,
+                {"staged-by-setting",
+                 name + "=" + value + " sends messages through host memory",
+                 "unset " + name});
+        }
+    };
+    refuse("UCX_RNDV_THRESH", ucx.rendezvous_threshold, {"inf"});
+    refuse("UCX_RNDV_SCHEME", ucx.rendezvous_scheme,
+           {"am", "get_ppln", "put_ppln"});
+}
+
+void judge_transfer(const std::optional<transfer_result> &test,
+                    const std::string &subject, verdict &result)
+{
+    if (!test || test->passed()) {
+        return;
+    }
+    const char *remedy = "read UCX's messages and dmesg, and run again with "
+                         "-v and UCX_LOG_LEVEL=debug";
+    if (!test->failure.empty()) {
+        add(result, health::broken,
+            {"self-test-failed", "the self-test failed: " + test->failure,
+             remedy, subject});
+    } else {
+        if (test->expected_path == ipc_path) {
+            remedy = "read UCX's messages; before UCX 1.18, many NICs leave no "
+                     "lane for rocm_ipc unless UCX_IB_NUM_PATHS=1";
+        }
+        add(result, health::degraded,
+            {"unexpected-path",
+             "the self-test used " + test->path + ", not " +
+                 test->expected_path,
+             remedy, subject});
+    }
+}
+
+std::string gpu_name(unsigned index)
+{
+    return "GPU" + std::to_string(index);
+}
+
+bool has_only_datagrams(const ucx_port *port)
+{
+    return port != nullptr &&
+           std::all_of(port->transports.begin(), port->transports.end(),
+                       [](const std::string &name) {
+                           return starts_with(name, "ud_");
+                       });
+}
+
+void judge_nic(const report &found, const nic_report &nic, verdict &result)
 {
     const std::string &name = nic.device.name;
     const path::decision &decision = nic.decision;
+    const auto degrade = [&](const char *code, const std::string &cause,
+                             const std::string &remedy) {
+        add(result, health::degraded, {code, cause, remedy, name});
+    };
     if (decision.chosen == path::route::staging) {
-        add(result, health::degraded,
-            {"staging", name + " reaches GPU memory only through the host",
-             decision.remedy});
+        degrade("staging",
+                "GPU memory is staged through the host: " + decision.reason,
+                decision.remedy);
     } else if (!decision.warning.empty()) {
-        add(result, health::degraded,
-            {"leaves-vram", "dma-buf on " + name + " moves buffers out of VRAM",
-             decision.remedy});
+        degrade("leaves-vram", "dma-buf moves buffers out of VRAM",
+                decision.remedy);
     } else if (decision.uses_dmabuf() && nic.trial.value == path::answer::no) {
         // A job trusts the kernel's files here, and makes no trial.
-        add(result, health::degraded,
-            {"leaves-vram",
-             "dma-buf on " + name + " moves buffers out of VRAM, though the " +
-                 "kernel's files say otherwise: " + nic.trial.detail,
-             "name in UCX_NET_DEVICES only NICs on the PCI switch of the job's "
-             "GPU, or set UCX_ROCM_COPY_DMABUF=no"});
+        degrade(
+            "leaves-vram",
+            "dma-buf moves buffers out of VRAM, though the kernel's files say "
+            "otherwise: " +
+                nic.trial.detail,
+            "name in UCX_NET_DEVICES only NICs on the PCI switch of the job's "
+            "GPU, or set UCX_ROCM_COPY_DMABUF=no");
+    }
+    if (has_only_datagrams(found.ucx.port_of(name))) {
+        degrade("staged-by-setting",
+                "UCX has only datagram transports here, which cannot read GPU "
+                "memory",
+                "add rc or dc to UCX_TLS");
     }
 
     for (const pair_report &pair : nic.pairs) {
-        if (!pair.test.has_value() || nic.passed(*pair.test)) {
-            continue;
-        }
+        judge_transfer(pair.test, gpu_name(pair.gpu) + " by " + name, result);
+    }
+    judge_transfer(nic.span_test, "a range of several buffers by " + name,
+                   result);
+}
+
+void judge_links(const report &found, verdict &result)
+{
+    for (const gpu_pair_report &pair : found.gpu_pairs) {
         const std::string subject =
-            "the self-test of GPU " + std::to_string(pair.gpu) + " and " + name;
-        const char *remedy = "run again with UCX_LOG_LEVEL=debug, and read "
-                             "UCX's messages and dmesg";
-        if (!pair.test->failure.empty()) {
-            add(result, health::broken,
-                {"self-test-failed", subject + " failed: " + pair.test->failure,
-                 remedy});
-        } else {
+            gpu_name(pair.from) + " to " + gpu_name(pair.to);
+        if (pair.from != pair.to && pair.link == rocm::gpu_link::none) {
             add(result, health::degraded,
-                {"unexpected-path",
-                 subject + " used " + pair.test->path + ", not " +
-                     name_of(decision.chosen),
-                 remedy});
+                {"gpus-unlinked",
+                 "with no peer-to-peer link, data passes through host memory "
+                 "or a NIC",
+                 "give the GPUs a large BAR, and boot a kernel with "
+                 "CONFIG_HSA_AMD_P2P=y",
+                 subject});
+            if (pair.test && pair.test->failure.empty()) {
+                continue;
+            }
         }
+        judge_transfer(pair.test, subject, result);
     }
 }
 
@@ -94,13 +196,14 @@ void judge_network(const report &found, verdict &result)
         return;
     }
     // If UCX does not start, what it would select is not known.
-    const bool selection_known = found.ucx.failure.empty();
+    const bool selection_known =
+        found.ucx.failure.empty() || !found.ucx.ports.empty();
     bool any_used = false;
     for (const nic_report &nic : found.nics) {
         if (nic.used_by_ucx || !selection_known) {
             any_used = true;
             if (!nic.pairs.empty()) {
-                judge_nic(nic, result);
+                judge_nic(found, nic, result);
             }
         }
     }
@@ -131,7 +234,12 @@ verdict judge(const report &found)
 {
     verdict result;
     judge_software(found, result);
+    judge_start(found, result);
+    judge_protocols(found.ucx, result);
     judge_network(found, result);
+    judge_links(found, result);
+    result.warnings = find_warnings(found);
+    result.not_verified = find_unverified(found);
     return result;
 }
 

@@ -16,6 +16,8 @@ const char *name_of(health status);
 struct verdict {
     health status = health::zero_copy;
     std::vector<problem> problems; ///< Empty only for zero-copy.
+    std::vector<problem> warnings; ///< These leave the status as it is.
+    words not_verified;
 };
 
 /// A pure function.

@@ -35,13 +35,25 @@ bool contains(const words &list, const std::string &word)
     return std::find(list.begin(), list.end(), word) != list.end();
 }
 
+bool starts_with(const std::string &text, const std::string &start)
+{
+    return text.compare(0, start.size(), start) == 0;
+}
+
+std::string replaced(std::string text, const std::string &part,
+                     const std::string &with)
+{
+    size_t at = 0;
+    while (!part.empty() && (at = text.find(part, at)) != std::string::npos) {
+        text.replace(at, part.size(), with);
+        at += with.size();
+    }
+    return text;
+}
+
 std::string shell_quote(const std::string &text)
 {
-    std::string quoted = "'";
-    for (const char c : text) {
-        quoted += c == '\'' ? "'\\''" : std::string(1, c);
-    }
-    return quoted + "'";
+    return "'" + replaced(text, "'", "'\\''") + "'";
 }
 
 std::string environment(const char *name)

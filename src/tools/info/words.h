@@ -15,6 +15,11 @@ std::string join(const words &pieces, const char *separator);
 
 bool contains(const words &list, const std::string &word);
 
+bool starts_with(const std::string &text, const std::string &start);
+
+std::string replaced(std::string text, const std::string &part,
+                     const std::string &with);
+
 /// One word that a POSIX shell reads back as `text`.
 std::string shell_quote(const std::string &text);
 

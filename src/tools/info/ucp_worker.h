@@ -1,0 +1,35 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#pragma once
+
+#include "tools/info/ucx_library.h"
+
+namespace rocm_dmabuf::info {
+
+/// A UCP worker with one endpoint. Every call throws on failure.
+class ucp_worker {
+public:
+    /// Null for an operation that was complete at once.
+    using request = ucx_owner<void *>;
+
+    ucp_worker(const ucx_library &ucx, ucp_context_h context);
+
+    std::string address() const;
+    void connect(const std::string &address);
+
+    /// The receives match the peer's sends in order.
+    request send(const void *from, size_t size);
+    request receive(void *to, size_t size);
+
+    void progress() const { ucx_.ucp_worker_progress(worker_.get()); }
+    bool is_pending(const request &operation) const;
+
+private:
+    request adopt(ucs_status_ptr_t started) const;
+
+    const ucx_library &ucx_;
+    ucx_owner<ucp_worker_h> worker_;
+    ucp_ep_h endpoint_ = nullptr; ///< Closed with its worker.
+    ucp_tag_t next_tag_ = 0;
+};
+
+} // namespace rocm_dmabuf::info

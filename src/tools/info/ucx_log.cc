@@ -1,0 +1,66 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "config.h"
+
+#include "tools/info/ucx_log.h"
+
+#include <ucs/config/global_opts.h>
+#include <ucs/debug/log_def.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdio>
+
+namespace rocm_dmabuf::info {
+
+namespace {
+
+const send_result *to_parent;
+ucs_log_component_config_t *general;
+ucs_log_level_t printed_level;
+
+ucs_log_func_rc_t forward(const char * /*file*/, unsigned /*line*/,
+                          const char * /*function*/, ucs_log_level_t level,
+                          const ucs_log_component_config_t *component,
+                          const char *format, va_list arguments)
+{
+    std::array<char, 2048> buffer{};
+    if (level <= UCS_LOG_LEVEL_INFO) {
+        // NOLINTNEXTLINE(clang-diagnostic-format-nonliteral): it is UCX's
+        std::vsnprintf(buffer.data(), buffer.size(), format, arguments);
+    }
+    const std::string text = buffer.data();
+    const std::string prefix = "rocm_dmabuf: ";
+    const bool warns = level <= UCS_LOG_LEVEL_WARN;
+    if (starts_with(text, prefix)) {
+        (*to_parent)(warns ? "plugin_warning" : "plugin_note",
+                     text.substr(prefix.size()));
+    } else if (warns) {
+        (*to_parent)("ucx_warning", text);
+    }
+    const bool is_unasked = component == general && level > printed_level &&
+                            level <= UCS_LOG_LEVEL_INFO;
+    return is_unasked ? UCS_LOG_FUNC_RC_STOP : UCS_LOG_FUNC_RC_CONTINUE;
+}
+
+} // namespace
+
+ucx_log ucx_log::of(const child_outcome &outcome)
+{
+    return {outcome.all("ucx_warning"), outcome.all("plugin_warning"),
+            outcome.all("plugin_note")};
+}
+
+void watch_log(const shared_library &libucs, const send_result &send)
+{
+    decltype(&::ucs_log_push_handler) push_handler = nullptr;
+    ucs_global_opts_t *options = nullptr;
+    libucs.require("ucs_log_push_handler", push_handler);
+    libucs.require("ucs_global_opts", options);
+    to_parent = &send;
+    general = &options->log_component;
+    printed_level = general->log_level;
+    general->log_level = std::max(printed_level, UCS_LOG_LEVEL_INFO);
+    push_handler(forward);
+}
+
+} // namespace rocm_dmabuf::info
