@@ -22,9 +22,21 @@ noinst_HEADERS = \
 	util/utf8.h
 
 bin_SCRIPTS = rocm-dmabuf-bundle
-CLEANFILES = $(bin_SCRIPTS)
+# A modulefile is named after its version.
+modulefiledir = $(datadir)/modulefiles/$(PACKAGE)
+modulefile_DATA = $(VERSION)
+CLEANFILES = $(bin_SCRIPTS) $(modulefile_DATA)
 
 rocm-dmabuf-bundle: $(top_srcdir)/contrib/rocm-dmabuf-bundle Makefile
 	$(AM_V_GEN)path=`realpath -m --relative-to='$(bindir)' '$(libdir)'` && \
 	    sed "s|[@]libdir_from_bindir[@]|'$$path'|" $< >$@.new && \
 	    chmod +x $@.new && mv $@.new $@
+
+$(VERSION): $(top_srcdir)/contrib/modulefile.in Makefile
+	$(AM_V_GEN)from_here() { \
+	    realpath -ms --relative-to='$(modulefiledir)' "$$1"; } && \
+	    sed -e 's|[@]modulefiledir[@]|$(modulefiledir)|' \
+	    -e "s|[@]bindir_from_here[@]|`from_here '$(bindir)'`|" \
+	    -e "s|[@]libdir_from_here[@]|`from_here '$(libdir)'`|" \
+	    -e "s|[@]mandir_from_here[@]|`from_here '$(mandir)'`|" \
+	    $< >$@.new && mv $@.new $@

@@ -1,6 +1,6 @@
 recipe:
   name: ucx-rocm-dmabuf
-  version: 0.1.0
+  version: 0.2.0
 
 source:
   path: ../..
@@ -13,7 +13,6 @@ outputs:
   - package:
       name: ucx-rocm-dmabuf
     build:
-      number: 1
       script:
         - ./autogen.sh
         - ./configure --prefix="$PREFIX" --with-ucx="$PREFIX"

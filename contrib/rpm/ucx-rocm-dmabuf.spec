@@ -6,8 +6,8 @@
 %global __requires_exclude_from ^%{_bindir}/rocm-dmabuf-demo$
 
 Name:           ucx-rocm-dmabuf
-Version:        0.1.0
-Release:        2%{?dist}
+Version:        0.2.0
+Release:        1%{?dist}
 Summary:        UCX plugin for zero-copy access to AMD GPU memory
 License:        BSD-3-Clause
 Source0:        %{name}-%{version}.tar.gz
@@ -53,6 +53,7 @@ rm -f %{buildroot}%{_libdir}/ucx/*.la %{buildroot}%{_libdir}/ucx/*.so
 %{_bindir}/rocm-dmabuf-demo
 %{_bindir}/rocm-dmabuf-info
 %{_libdir}/ucx/*.so.*
+%{_datadir}/modulefiles/%{name}/
 %{_mandir}/man1/rocm-dmabuf-demo.1*
 %{_mandir}/man1/rocm-dmabuf-info.1*
 

@@ -4,7 +4,9 @@ include $(top_srcdir)/test/support/flags.am
 AM_CPPFLAGS += -DHIP_LIBRARY='"$(HIP_LIBRARY)"' \
 	-DOPENMPI_PREFIX='"$(OPENMPI_PREFIX)"' -DMPICH_PREFIX='"$(MPICH_PREFIX)"' \
 	-DUCX_LIBDIR='"$(UCX_LIBDIR)"' -DSOURCE_DIR='"$(abs_top_srcdir)"' \
-	-DBUILD_DIR='"$(abs_top_builddir)"'
+	-DBUILD_DIR='"$(abs_top_builddir)"' -DINSTALLED_BINDIR='"$(bindir)"' \
+	-DINSTALLED_LIBDIR='"$(libdir)"' \
+	-DINSTALLED_MODULEFILE='"$(datadir)/modulefiles/$(PACKAGE)/$(VERSION)"'
 
 if HAVE_GTEST
 check_LTLIBRARIES = libhip.la future_ucx.la odd_ucx.la wheel_client.la
@@ -26,6 +28,7 @@ libhip_la_LDFLAGS =
 test_clients_SOURCES = \
 	bundle_test.cc \
 	hip_test.cc \
+	modulefile_test.cc \
 	mpi_test.cc \
 	nixl_agent.cc \
 	nixl_agent.h \

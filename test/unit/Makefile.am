@@ -6,7 +6,7 @@ TESTS = test_unit
 endif
 
 AM_CPPFLAGS = -I$(top_srcdir)/src -I$(top_srcdir)/test $(UCX_CPPFLAGS) \
-	$(ROCM_CPPFLAGS) $(GTEST_CPPFLAGS)
+	$(ROCM_CPPFLAGS) $(GTEST_CPPFLAGS) -DSOURCE_DIR='"$(abs_top_srcdir)"'
 AM_CXXFLAGS = $(WARN_CXXFLAGS) -pthread
 
 test_unit_SOURCES = \
@@ -16,6 +16,7 @@ test_unit_SOURCES = \
 	fake_runtime.cc \
 	fake_runtime.h \
 	import_cache_test.cc \
+	messages_test.cc \
 	metrics_test.cc \
 	pending_queue_test.cc \
 	pieces_test.cc \

@@ -1,0 +1,3 @@
+repo:
+  namespace: ucx_rocm_dmabuf
+  api: v2.0
