@@ -30,7 +30,7 @@ struct call {
     strings literals; ///< Adjoining ones are joined.
 };
 
-/// Reads from the opening bracket or the "=" to the end of the call.
+/// Reads from an opening bracket to its partner, or else to the semicolon.
 call read_call(const std::string &source, size_t at)
 {
     call found;
@@ -42,7 +42,7 @@ call read_call(const std::string &source, size_t at)
             while (source.at(++at) != '"') {
                 at += source[at] == '\\' ? 1 : 0;
             }
-            if (braces == 0) {
+            if (braces <= 0) {
                 (joins ? found.literals.back() : found.literals.emplace_back())
                     .append(source, start, at - start);
                 joins = true;
@@ -52,7 +52,7 @@ call read_call(const std::string &source, size_t at)
         joins = joins && std::isspace(c) != 0;
         braces += int{c == '{'} - int{c == '}'};
         depth += int{c == '('} - int{c == ')'};
-        if (braces == 0) {
+        if (braces <= 0) {
             found.code += c;
             if (depth == 0 &&
                 (c == ';' || (c == ')' && found.code[0] == '('))) {
@@ -92,7 +92,7 @@ std::set<std::string> phrases_in(const std::string &source)
     static const std::regex speaks(
         "\\b(PLUGIN_LOG|LOG_THROUGH|guarded|report|end_process|note_fallback|"
         "warn|warn_of|refusal|error|call_once)(?=\\()|\\b(warning|refusal) "
-        "(?==)");
+        "(?==)|return \\{error_kind::");
     static const std::regex quiet("LEVEL_(DIAG|INFO|DEBUG|TRACE)");
     static const std::regex loud("LEVEL_(WARN|ERROR|FATAL)");
     std::set<std::string> phrases;
@@ -128,9 +128,9 @@ std::vector<fs::path> plugin_sources()
 
 TEST(messages, are_found_in_each_form_that_the_source_has)
 {
-    const std::set<std::string> expected{"is now too late", "cannot do it",
-                                         "mem_reg",         "it is broken",
-                                         "goes on slowly",  "loud at first"};
+    const std::set<std::string> expected{
+        "is now too late", "cannot do it",  "mem_reg",    "it is broken",
+        "goes on slowly",  "loud at first", "it has gone"};
     EXPECT_EQ(phrases_in(R"(
         PLUGIN_LOG(UCS_LOG_LEVEL_WARN, "%s is now "
                                        "too late: %d", name, count);
@@ -139,6 +139,7 @@ TEST(messages, are_found_in_each_form_that_the_source_has)
         guarded("cannot do it", [&] { throw error(kind, "it is broken"); });
         guarded("mem_reg", [&] { return open("not a message"); });
         guarded("said quietly", [&] { return 0; }, UCS_LOG_LEVEL_DIAG);
+        return {error_kind::io, "it has gone: " + name};
         result.warning = name() + " goes on slowly, because " + why;)"),
               expected);
 }
