@@ -42,6 +42,14 @@ protected:
         modules_ = modulefile_.parent_path().parent_path();
     }
 
+    void link_from_site()
+    {
+        modules_ = scratch_.path() + "/site";
+        fs::create_directories(modules_ / "ucx-rocm-dmabuf");
+        fs::create_symlink(modulefile_,
+                           modules_ / "ucx-rocm-dmabuf" / PACKAGE_VERSION);
+    }
+
     /// A shell that has the command `module`, and then runs the script.
     strings shell(const std::string &script) const
     {
@@ -73,10 +81,7 @@ protected:
 
 TEST_F(modulefile, activates_the_plugin_through_a_link_in_the_sites_tree)
 {
-    modules_ = scratch_.path() + "/site";
-    fs::create_directories(modules_ / "ucx-rocm-dmabuf");
-    fs::create_symlink(modulefile_,
-                       modules_ / "ucx-rocm-dmabuf" / PACKAGE_VERSION);
+    link_from_site();
     job()
         .without_plugin()
         .over_nic()
@@ -94,7 +99,8 @@ TEST_F(modulefile, leaves_no_trace_when_it_is_unloaded)
         .logs("^loaded " + plugin_.string(), 1)
         .logs("^as before$", 1)
         .output_of(shell("state() { echo \"$LD_PRELOAD $PATH $MANPATH\"; }; "
-                         "export MANPATH=/usr/share/man; before=$(state); "
+                         "export PATH=/usr/bin:/bin MANPATH=/usr/share/man; "
+                         "before=$(state); "
                          "module load ucx-rocm-dmabuf; echo loaded $(state); "
                          "module unload ucx-rocm-dmabuf; "
                          "[ \"$(state)\" = \"$before\" ] && echo as before"));
@@ -103,6 +109,8 @@ TEST_F(modulefile, leaves_no_trace_when_it_is_unloaded)
 TEST_F(modulefile, refuses_a_path_that_cannot_be_preloaded)
 {
     install_under(scratch_.path() + "/two words");
+    // Lmod itself cannot read a modulefile whose path has a space.
+    link_from_site();
     expect_refusal("LD_PRELOAD cannot hold the space or colon in");
 }
 

@@ -39,7 +39,8 @@ TEST(settings, come_from_a_ucx_conf_that_was_saved_on_windows)
            "UCX_ROCM_DMABUF_NEAREST_NIC=True \r\n";
     expect_route(with_both_paths()
                      .env("UCX_CONFIG_DIR", folder.path)
-                     .may_log("unused environment variables?: UCX_CONFIG_DIR"),
+                     .may_log("unused environment variables?: UCX_CONFIG_DIR")
+                     .may_log("set UCX_WARN_UNUSED_ENV_VARS=n"),
                  route::peermem);
 }
 

@@ -163,7 +163,9 @@ TEST(messages, have_no_other_way_into_the_log)
     const std::regex direct("\\b(ucs_log_dispatch|ucs_(warn|error|fatal)|"
                             "f?printf|f?puts|perror)\\(|std::c(err|out)");
     for (const fs::path &file : plugin_sources()) {
+        // Only a build for the sanitizers has the check of the locks' order.
         EXPECT_TRUE(file.filename() == "status.h" ||
+                    file.filename() == "lock_order.h" ||
                     !std::regex_search(text_of(file), direct))
             << file;
     }
