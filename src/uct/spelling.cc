@@ -69,7 +69,7 @@ std::optional<std::string> of_word(const std::string &typed)
 // UCX would read "4k" or "4,096" as 4.
 std::optional<std::string> of_count(const std::string &typed)
 {
-    const std::string word = plain(typed);
+    std::string word = plain(typed);
     if (is_among(word, {"inf", "auto", "-1"}) ||
         word.find_first_not_of("+0123456789") == std::string::npos) {
         return word;
@@ -79,7 +79,7 @@ std::optional<std::string> of_count(const std::string &typed)
 
 std::optional<std::string> of_amount(const std::string &typed)
 {
-    const std::string word = plain(typed);
+    std::string word = plain(typed);
     const size_t number_end = word.find_first_not_of("+-.0123456789e");
     if (number_end == std::string::npos || is_among(word, {"inf", "auto"})) {
         return word;

@@ -130,7 +130,7 @@ void note_warnings(const self_test &test, report &found)
 path::decision decide(const report &found, path::survey &survey,
                       const std::string &nic_name)
 {
-    const path::decision best = survey.explain(nic_name, found.wanted);
+    path::decision best = survey.explain(nic_name, found.wanted);
     const std::string obstacle = found.ucx.obstacle_at(nic_name);
     if (obstacle.empty()) {
         return best;

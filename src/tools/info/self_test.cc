@@ -109,6 +109,7 @@ void test_port(const ucx_facts &facts, const ucx_port &port,
     const libraries loaded(facts, send);
     const rocm::runtime &rocr = loaded.rocr;
     std::vector<round_trip> trips;
+    trips.reserve(rocr.gpus.size());
     for (const rocm::gpu &gpu : rocr.gpus) {
         trips.push_back(
             {name_of_pair(gpu.index, gpu.index), {rocr, gpu}, {rocr, gpu}});

@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: BSD-3-Clause
 # Spack's modules can be imported only inside Spack.
-# mypy: ignore-missing-imports, allow-subclassing-any
+# mypy: allow-subclassing-any, disable-error-code="import"
 
 from pathlib import Path
 from typing import List
