@@ -8,7 +8,7 @@
 
 #include <string>
 
-// Every ROCr function that the plugin calls or hooks.
+// Every ROCr function that the plugin or its tools call or hook.
 #define ROCR_FUNCTIONS(X)                                                      \
     X(hsa_init)                                                                \
     X(hsa_shut_down)                                                           \

@@ -28,8 +28,8 @@ const std::set<std::string> left_out{
     "hsa_amd_vmem_map", "hsa_amd_vmem_unmap", "hsa_amd_vmem_set_access",
     "hsa_amd_vmem_import_shareable_handle", "hsa_executable_freeze",
     "hsa_system_get_major_extension_table",
-    // Only the module for ucx_perftest calls it.
-    "hsa_memory_copy",
+    // Only the tools call them.
+    "hsa_memory_copy", "hsa_amd_vmem_address_reserve",
     // Only on the way out of another failure.
     "hsa_shut_down", "hsa_status_string",
     // The tests of batches have ROCr refuse it.

@@ -66,7 +66,8 @@ TEST_F(socket_folder, may_have_another_name_in_each_process)
         setenv(setting, self.index() == 0 ? "." : (folder + "//").c_str(), 1);
         transfer_between_pods(self, route::ipc);
     });
-    EXPECT_EQ(files(), 0U);
+    // A skip kills the other rank, which then cannot remove its socket.
+    EXPECT_TRUE(IsSkipped() || files() == 0);
 }
 
 TEST_F(socket_folder, that_is_not_shared_gives_one_warning_in_each_process)
