@@ -5,6 +5,7 @@
 
 #include "support/job.h"
 #include "support/job_folder.h"
+#include "support/sanitizer.h"
 #include "support/ucp_link.h"
 
 #include <sys/mount.h>
@@ -153,6 +154,8 @@ TEST_F(metrics, survive_the_exit_of_a_forked_child)
         const context ucp;
         const pid_t child = fork();
         if (child == 0) {
+            // What ROCr's threads hold looks lost in a child that lacks them.
+            turn_leak_sanitizer_off();
             std::exit(0);
         }
         waitpid(child, nullptr, 0);

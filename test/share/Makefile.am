@@ -21,8 +21,6 @@ test_share_SOURCES = \
 	reachability_test.cc \
 	recovery_test.cc \
 	release_test.cc \
-	sanitizer.cc \
-	sanitizer.h \
 	socket_test.cc \
 	transfer_test.cc \
 	watcher_test.cc

@@ -5,9 +5,9 @@
 
 #include "share/ipc_pair.h"
 #include "share/protocol.h"
-#include "share/sanitizer.h"
 #include "support/job.h"
 #include "support/leak_check.h"
+#include "support/sanitizer.h"
 
 #include <sys/wait.h>
 

@@ -4,9 +4,9 @@
 // Peers either work through rocm_ipc or are unreachable to it.
 
 #include "share/ipc_pair.h"
-#include "share/sanitizer.h"
 #include "support/job.h"
 #include "support/namespaces.h"
+#include "support/sanitizer.h"
 
 #include <sched.h>
 #include <sys/prctl.h>

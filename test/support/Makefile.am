@@ -40,6 +40,8 @@ libsupport_la_SOURCES = \
 	rank.cc \
 	rank.h \
 	rocr_release.h \
+	sanitizer.cc \
+	sanitizer.h \
 	shell.h \
 	ucp_link.cc \
 	ucp_link.h \

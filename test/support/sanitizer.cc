@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
-#include "share/sanitizer.h"
+#include "support/sanitizer.h"
 
 static bool turned_off = false;
 
