@@ -4,26 +4,19 @@
 // Finds the plugin's messages in its source, and looks each up in
 // docs/troubleshooting.md.
 
+#include "path/fake_root.h"
+
 #include <gtest/gtest.h>
 
 #include <filesystem>
-#include <fstream>
 #include <regex>
 #include <set>
-#include <sstream>
 
 namespace rocm_dmabuf::test {
 namespace {
 
 namespace fs = std::filesystem;
 using strings = std::vector<std::string>;
-
-std::string text_of(const fs::path &file)
-{
-    std::ostringstream text;
-    text << std::ifstream(file).rdbuf();
-    return text.str();
-}
 
 struct call {
     std::string code; ///< Without its strings and its lambdas.
@@ -146,10 +139,10 @@ TEST(messages, are_found_in_each_form_that_the_source_has)
 
 TEST(messages, are_all_in_the_troubleshooting_page)
 {
-    const std::string page = text_of(SOURCE_DIR "/docs/troubleshooting.md");
+    const std::string page = content_of(SOURCE_DIR "/docs/troubleshooting.md");
     size_t checked = 0;
     for (const fs::path &file : plugin_sources()) {
-        for (const std::string &phrase : phrases_in(text_of(file))) {
+        for (const std::string &phrase : phrases_in(content_of(file))) {
             ++checked;
             EXPECT_NE(page.find(phrase), std::string::npos)
                 << file.filename() << " says: " << phrase;
@@ -166,7 +159,7 @@ TEST(messages, have_no_other_way_into_the_log)
         // Only a build for the sanitizers has the check of the locks' order.
         EXPECT_TRUE(file.filename() == "status.h" ||
                     file.filename() == "lock_order.h" ||
-                    !std::regex_search(text_of(file), direct))
+                    !std::regex_search(content_of(file), direct))
             << file;
     }
 }
