@@ -28,6 +28,7 @@ rocr_functions.inc: rocr_functions.awk Makefile
 ARFLAGS = cr
 noinst_LIBRARIES = libmachine.a
 libmachine_a_SOURCES = \
+	machine/buffer_key.h \
 	machine/buffer_store.cc \
 	machine/buffer_store.h \
 	machine/counter_block.h \
@@ -38,6 +39,8 @@ libmachine_a_SOURCES = \
 	machine/fault_spec.h \
 	machine/functions.cc \
 	machine/functions.h \
+	machine/gem_numbers.cc \
+	machine/gem_numbers.h \
 	machine/machine.cc \
 	machine/machine.h \
 	machine/parse.cc \
@@ -125,7 +128,11 @@ librocm_dmabuf_sim_so_SOURCES = \
 	gpu/proc_maps.cc \
 	gpu/proc_maps.h \
 	gpu/queue.h \
+	gpu/render_node.cc \
+	gpu/render_node.h \
 	gpu/sdma.cc \
+	gpu/svm.cc \
+	gpu/svm.h \
 	nic/completion.cc \
 	nic/completion.h \
 	nic/completion_queue.cc \

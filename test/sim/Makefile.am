@@ -13,13 +13,15 @@ test_sim_SOURCES = \
 	gpu_test.cc \
 	harness.cc \
 	harness.h \
+	kfd_test.cc \
 	launcher_test.cc \
 	loopback.h \
 	placement_test.cc \
 	runtime_test.cc \
 	sharing_test.cc \
 	verbs_test.cc
-AM_CPPFLAGS = -I$(top_srcdir)/src -I$(top_srcdir)/test $(ROCM_CPPFLAGS) \
+AM_CPPFLAGS = -I$(top_srcdir)/src -I$(top_srcdir)/src/sim/compat \
+	-I$(top_srcdir)/test $(ROCM_CPPFLAGS) \
 	$(VERBS_CPPFLAGS) $(DRM_CPPFLAGS) $(GTEST_CPPFLAGS) \
 	-DSIM_BUILD_DIR='"$(abs_top_builddir)/src/sim"'
 AM_CXXFLAGS = $(WARN_CXXFLAGS) -pthread

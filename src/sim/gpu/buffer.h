@@ -20,6 +20,8 @@ public:
     static int from_dmabuf(int fd, buffer_ref &result);
     /// ENOENT if the buffer has no reference left anywhere.
     static int from_key(const buffer_key &key, buffer_ref &result);
+    /// The same, for a buffer that is known to have one.
+    static int share(const buffer_key &key, buffer_ref &result);
     /// The application's own pages, which cannot be shared.
     static buffer_ref from_user_pages(int agent, uint32_t flags, char *pages,
                                       uint64_t size);
@@ -51,7 +53,6 @@ private:
     buffer(const buffer_key &key, char *data, uint64_t size);
     static int adopt(const buffer_key &key, const unique_fd &file,
                      buffer_ref &result);
-    static int share(const buffer_key &key, buffer_ref &result);
 
     buffer_key key_;
     char *data_;

@@ -48,28 +48,13 @@ std::unique_lock<std::mutex> enter_driver()
     return std::unique_lock(per_process<open_buffers>().mutex);
 }
 
-/// amdgpu_gem_prime_import() attaches to another GPU's buffer, and in a process
-/// that uses KFD, amdgpu_gem_object_open() maps the attachment at once.
-int attach_if_foreign(const buffer &memory, int agent, hold &attachment)
-{
-    const description &machine = hardware();
-    if (machine.gpu_of(memory.agent()) == machine.gpu_of(agent)) {
-        return 0;
-    }
-    // amdgpu_dma_buf_attach()
-    const bool peer2peer =
-        machine.same_hive(memory.agent(), agent) ||
-        (machine.kernel.peer2peer(false) && machine.bar != bar_size::small);
-    return attachment.attach(memory, {false, peer2peer});
-}
-
 int open_object(int agent, const buffer_ref &memory, amdgpu_bo_handle &result)
 {
     auto &objects = per_process<open_buffers>().objects;
     auto entry = objects.find({agent, memory->key().id});
     if (entry == objects.end()) {
         hold attachment;
-        if (const int error = attach_if_foreign(*memory, agent, attachment);
+        if (const int error = attachment.import_on_gpu(*memory, agent);
             error != 0) {
             return error;
         }

@@ -7,15 +7,46 @@
 #include "sim/gpu/engines.h"
 #include "sim/gpu/nodes.h"
 
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <libdrm/amdgpu.h>
 #include <libdrm/amdgpu_drm.h>
 #include <sys/ioctl.h>
 
 #include <cerrno>
+#include <cstring>
+#include <list>
 
 using namespace rocm_dmabuf;
 using namespace rocm_dmabuf::sim;
+
+namespace {
+
+/// libdrm gives every caller that names one GPU the same device, and so the
+/// same client. This library stands in for all copies of libdrm, and a second
+/// ROCr, as in a wheel, brings its own.
+struct open_devices {
+    struct entry {
+        std::unique_ptr<amdgpu_device> device;
+        const void *runtime;
+        int references;
+    };
+
+    std::mutex mutex;
+    std::list<entry> entries;
+};
+
+/// Null unless the code belongs to a copy of ROCr.
+const void *runtime_holding(const void *code)
+{
+    Dl_info file{};
+    return dladdr(code, &file) != 0 &&
+                   strstr(file.dli_fname, "libhsa-runtime64") != nullptr
+               ? file.dli_fbase
+               : nullptr;
+}
+
+} // namespace
 
 extern "C" {
 
@@ -76,19 +107,37 @@ int amdgpu_device_initialize(int fd, uint32_t *major, uint32_t *minor,
     if (!agent.has_value()) {
         return -EBADF;
     }
+    *major = driver_major;
+    *minor = driver_minor;
+    const void *runtime = runtime_holding(__builtin_return_address(0));
+    auto &all = per_process<open_devices>();
+    const std::lock_guard lock(all.mutex);
+    for (open_devices::entry &each : all.entries) {
+        if (each.device->agent == *agent &&
+            (runtime == nullptr || each.runtime == nullptr ||
+             runtime == each.runtime)) {
+            ++each.references;
+            *device = each.device.get();
+            return 0;
+        }
+    }
     unique_fd node(fcntl(fd, F_DUPFD_CLOEXEC, 0));
     if (!node.valid()) {
         return -errno;
     }
-    *major = driver_major;
-    *minor = driver_minor;
     *device = new amdgpu_device{*agent, std::move(node)};
+    all.entries.push_back(
+        {std::unique_ptr<amdgpu_device>(*device), runtime, 1});
     return 0;
 }
 
 int amdgpu_device_deinitialize(amdgpu_device_handle device)
 {
-    delete device;
+    auto &all = per_process<open_devices>();
+    const std::lock_guard lock(all.mutex);
+    all.entries.remove_if([&](open_devices::entry &each) {
+        return each.device.get() == device && --each.references == 0;
+    });
     return 0;
 }
 

@@ -3,6 +3,8 @@
 #pragma once
 
 #include "sim/gpu/buffer.h"
+#include "sim/gpu/hold.h"
+#include "sim/machine/gem_numbers.h"
 
 #include <map>
 #include <mutex>
@@ -10,10 +12,23 @@
 
 namespace rocm_dmabuf::sim {
 
+/// What KFD keeps beside a buffer that it has allocated or imported.
+struct kfd_record {
+    /// An import by the IPC calls has none.
+    std::optional<gem_numbers::holder> number;
+    /// The result of the first export, which all later ones repeat.
+    buffer_ref dmabuf;
+    /// For an import on another GPU than the buffer's.
+    hold attachment;
+    std::mutex export_mutex;
+};
+
 struct buffer_handle {
     buffer_ref memory;
     /// Where KFD maps it, or 0.
     uint64_t address;
+    /// Null for a render node's handle.
+    std::shared_ptr<kfd_record> kfd{};
 };
 
 /// Thread-safe.

@@ -20,6 +20,19 @@ int hold::attach(const buffer &memory, importer device)
         .attach(memory.key(), memory.size(), device, this_process(), ticket_);
 }
 
+int hold::import_on_gpu(const buffer &memory, int agent)
+{
+    const description &machine = hardware();
+    if (machine.gpu_of(memory.agent()) == machine.gpu_of(agent)) {
+        return 0;
+    }
+    // amdgpu_dma_buf_attach()
+    const bool peer2peer =
+        machine.same_hive(memory.agent(), agent) ||
+        (machine.kernel.peer2peer(false) && machine.bar != bar_size::small);
+    return attach(memory, {false, peer2peer});
+}
+
 int hold::pin_for_peermem(const buffer &memory)
 {
     return placement(this_machine())

@@ -15,6 +15,9 @@ public:
     ~hold();
 
     int attach(const buffer &memory, importer device);
+    /// amdgpu_gem_prime_import() attaches to another GPU's buffer, and in a
+    /// process that uses KFD, that attachment is mapped at once.
+    int import_on_gpu(const buffer &memory, int agent);
     int pin_for_peermem(const buffer &memory);
 
 private:

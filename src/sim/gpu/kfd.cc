@@ -7,6 +7,8 @@
 #include "sim/gpu/engines.h"
 #include "sim/gpu/kfd_memory.h"
 #include "sim/gpu/nodes.h"
+#include "sim/gpu/render_node.h"
+#include "sim/gpu/svm.h"
 
 #include <sys/ioctl.h>
 
@@ -64,6 +66,12 @@ int get_apertures(kfd_ioctl_get_process_apertures_new_args &args)
                             0};
     }
     return 0;
+}
+
+int acquire_vm(kfd_ioctl_acquire_vm_args &args)
+{
+    const auto agent = kfd::agent_of(args.gpu_id);
+    return agent.has_value() ? give_to_kfd(args.drm_fd, *agent) : EINVAL;
 }
 
 int set_xnack_mode(kfd_ioctl_set_xnack_mode_args &args)
@@ -150,6 +158,8 @@ int dispatch(unsigned number, void *argument)
         return call(get_apertures, argument);
     case _IOC_NR(AMDKFD_IOC_SET_XNACK_MODE):
         return call(set_xnack_mode, argument);
+    case _IOC_NR(AMDKFD_IOC_ACQUIRE_VM):
+        return call(acquire_vm, argument);
     case runtime_enable_number:
         return call(enable_runtime, argument);
     case _IOC_NR(AMDKFD_IOC_CREATE_QUEUE):
@@ -177,7 +187,7 @@ int dispatch(unsigned number, void *argument)
     case _IOC_NR(AMDKFD_IOC_UNMAP_MEMORY_FROM_GPU):
         return call(kfd::unmap, argument);
     case _IOC_NR(AMDKFD_IOC_SVM):
-        return call(kfd::set_svm_attributes, argument);
+        return call(kfd::svm, argument);
     case export_dmabuf_number:
         return call(kfd::export_dmabuf, argument);
     case _IOC_NR(AMDKFD_IOC_GET_DMABUF_INFO):
@@ -190,7 +200,6 @@ int dispatch(unsigned number, void *argument)
         return call(kfd::ipc_import, argument);
     // These set up things that only real kernels on a GPU would notice.
     case _IOC_NR(AMDKFD_IOC_UPDATE_QUEUE):
-    case _IOC_NR(AMDKFD_IOC_ACQUIRE_VM):
     case _IOC_NR(AMDKFD_IOC_SET_MEMORY_POLICY):
     case _IOC_NR(AMDKFD_IOC_SET_SCRATCH_BACKING_VA):
     case _IOC_NR(AMDKFD_IOC_SET_TRAP_HANDLER):

@@ -5,12 +5,11 @@
 
 #include "sim/gpu/engines.h"
 #include "sim/gpu/handles.h"
+#include "sim/gpu/svm.h"
 #include "sim/machine/placement.h"
 #include "sim/process/faults.h"
 
 #include <fcntl.h>
-#include <sys/mman.h>
-#include <sys/syscall.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -23,21 +22,68 @@ handle_table &handles()
     return per_process<handle_table>();
 }
 
-bool pages_exist(uint64_t address, uint64_t size)
-{
-    return syscall(SYS_msync, address, size, MS_ASYNC) == 0;
-}
+enum class import_call { dmabuf, ipc };
 
-int finish_import(const buffer_ref &memory, uint64_t address, uint64_t &handle)
+/// amdgpu_amdkfd_gpuvm_import_dmabuf_fd(), or _import_ipcobj().
+int import_buffer(import_call call, const buffer_ref &memory, uint32_t gpu_id,
+                  uint64_t address, uint64_t &handle)
 {
-    if (const int error =
-            injected_error(fault_site::import_dmabuf, memory->size());
-        error != 0) {
+    const auto agent = agent_of(gpu_id);
+    if (!agent.has_value()) {
+        return EINVAL;
+    }
+    const auto record = std::make_shared<kfd_record>();
+    int error = injected_error(fault_site::import_dmabuf, memory->size());
+    if (error == 0) {
+        error = record->attachment.import_on_gpu(*memory, *agent);
+    }
+    if (error != 0) {
         return error;
     }
-    handle = handles().add({memory, address});
+    if (call == import_call::dmabuf) {
+        record->number = gem_numbers(this_machine())
+                             .import(hardware().gpu_of(*agent), memory->key(),
+                                     this_process());
+        if (!record->number.has_value()) {
+            return ENOMEM;
+        }
+        count(counter::shared_imports);
+    }
+    record->dmabuf = memory;
+    handle = handles().add({memory, address, record});
     count(counter::imports);
     return 0;
+}
+
+/// kfd_mem_export_dmabuf() goes by the number, once.
+int find_dmabuf(kfd_record &record, buffer_ref &result)
+{
+    const std::lock_guard lock(record.export_mutex);
+    if (record.dmabuf == nullptr) {
+        const auto key =
+            gem_numbers(this_machine()).export_buffer(record.number.value());
+        if (!key.has_value()) {
+            return ENOENT;
+        }
+        if (key->id == 0) {
+            return EPERM; // The application's own pages.
+        }
+        if (const int error = buffer::share(*key, record.dmabuf); error != 0) {
+            return error;
+        }
+    }
+    result = record.dmabuf;
+    return 0;
+}
+
+bool is_mapped(uint64_t handle, uint64_t address)
+{
+    const engines::pause paused;
+    return std::any_of(paused.tables().begin(), paused.tables().end(),
+                       [&](const page_table &table) {
+                           const gpu_mapping *found = table.find(address);
+                           return found != nullptr && found->handle == handle;
+                       });
 }
 
 /// Calls `change(agent, entry)`, which returns whether it could, for each GPU
@@ -99,27 +145,47 @@ int allocate(kfd_ioctl_alloc_memory_of_gpu_args &args)
         if (!pages_exist(args.mmap_offset, size)) {
             return EFAULT;
         }
+        // ROCr's own host memory is newly mapped, and munmap() would have ended
+        // any range that lay there.
+        if (args.mmap_offset != args.va_addr &&
+            has_svm_range(args.mmap_offset, size)) {
+            return EADDRINUSE;
+        }
         memory = buffer::from_user_pages(
             *agent, args.flags, reinterpret_cast<char *>(args.mmap_offset),
             size);
+        count(counter::pins);
     } else if (buffer::create(*agent, args.flags, size, memory) != 0) {
         return ENOMEM;
     }
-    args.handle = handles().add({memory, args.va_addr});
+    const auto record = std::make_shared<kfd_record>();
+    record->number =
+        gem_numbers(this_machine())
+            .create(hardware().gpu_of(*agent), memory->key(), this_process());
+    if (!record->number.has_value()) {
+        return ENOMEM;
+    }
+    args.handle = handles().add({memory, args.va_addr, record});
     args.mmap_offset = mmap_offset_of(args.handle);
     return 0;
 }
 
+// amdgpu_amdkfd_gpuvm_free_memory_of_gpu()
 int release(kfd_ioctl_free_memory_of_gpu_args &args)
 {
     const auto entry = handles().find(args.handle);
-    if (!entry.has_value()) {
+    if (!entry.has_value() || entry->kfd == nullptr) {
         return EINVAL;
     }
+    if (is_mapped(args.handle, entry->address)) {
+        return EBUSY;
+    }
     handles().remove(args.handle);
-    const engines::pause paused;
-    for (page_table &table : paused.tables()) {
-        table.unmap(entry->address, args.handle);
+    if ((entry->memory->key().flags & KFD_IOC_ALLOC_MEM_FLAGS_USERPTR) != 0) {
+        count(counter::unpins);
+    }
+    if (entry->kfd->number.has_value()) {
+        gem_numbers(this_machine()).release(*entry->kfd->number);
     }
     return 0;
 }
@@ -147,41 +213,20 @@ int unmap(kfd_ioctl_unmap_memory_from_gpu_args &args)
     });
 }
 
-// This only grants access. Nothing migrates, and ranges outlive munmap().
-int set_svm_attributes(kfd_ioctl_svm_args &args)
-{
-    if (!hardware().svm || args.op != KFD_IOCTL_SVM_OP_SET_ATTR) {
-        return EINVAL;
-    }
-    if (!pages_exist(args.start_addr, args.size)) {
-        return EFAULT;
-    }
-    const engines::pause paused;
-    for (uint32_t i = 0; i < args.nattr; ++i) {
-        const kfd_ioctl_svm_attribute &attribute = args.attrs[i];
-        if (attribute.type != KFD_IOCTL_SVM_ATTR_ACCESS &&
-            attribute.type != KFD_IOCTL_SVM_ATTR_ACCESS_IN_PLACE) {
-            continue;
-        }
-        const auto agent = agent_of(attribute.value);
-        if (!agent.has_value()) {
-            return EINVAL;
-        }
-        paused.table(*agent).share(args.start_addr,
-                                   args.start_addr + args.size);
-    }
-    return 0;
-}
-
 int export_dmabuf(export_dmabuf_args &args)
 {
     const auto entry = handles().find(args.handle);
-    if (!entry.has_value() ||
+    if (!entry.has_value() || entry->kfd == nullptr ||
         hardware().kfd_minor_version < first_kfd_minor_with_export) {
         return EINVAL;
     }
+    buffer_ref exported;
     unique_fd file;
-    if (const int error = entry->memory->export_dmabuf(file); error != 0) {
+    int error = find_dmabuf(*entry->kfd, exported);
+    if (error == 0) {
+        error = exported->export_dmabuf(file);
+    }
+    if (error != 0) {
         return error;
     }
     if ((args.flags & O_CLOEXEC) == 0) {
@@ -214,7 +259,8 @@ int import_dmabuf(kfd_ioctl_import_dmabuf_args &args)
     uint64_t handle = 0;
     int error = buffer::from_dmabuf(args.dmabuf_fd, memory);
     if (error == 0) {
-        error = finish_import(memory, args.va_addr, handle);
+        error = import_buffer(import_call::dmabuf, memory, args.gpu_id,
+                              args.va_addr, handle);
     }
     args.handle = handle;
     return error;
@@ -239,7 +285,8 @@ int ipc_import(ipc_import_args &args)
     if (!hardware().dkms || buffer::from_key(args.share_handle, memory) != 0) {
         return EINVAL;
     }
-    const int error = finish_import(memory, args.va_addr, args.handle);
+    const int error = import_buffer(import_call::ipc, memory, args.gpu_id,
+                                    args.va_addr, args.handle);
     args.mmap_offset = mmap_offset_of(args.handle);
     args.flags = memory->key().flags;
     return error;

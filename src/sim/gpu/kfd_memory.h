@@ -13,7 +13,6 @@ int allocate(kfd_ioctl_alloc_memory_of_gpu_args &args);
 int release(kfd_ioctl_free_memory_of_gpu_args &args);
 int map(kfd_ioctl_map_memory_to_gpu_args &args);
 int unmap(kfd_ioctl_unmap_memory_from_gpu_args &args);
-int set_svm_attributes(kfd_ioctl_svm_args &args);
 
 int export_dmabuf(export_dmabuf_args &args);
 int describe_dmabuf(kfd_ioctl_get_dmabuf_info_args &args);

@@ -6,6 +6,7 @@
 #include "sim/gpu/engines.h"
 #include "sim/gpu/hold.h"
 #include "sim/gpu/nodes.h"
+#include "sim/gpu/render_node.h"
 #include "sim/machine/parse.h"
 #include "sim/machine/pci.h"
 
@@ -23,11 +24,12 @@ struct figures {
     uint64_t evicted = 0;
 };
 
-/// amdgpu_vm_get_memory(): the buffers in one of this process's page tables.
-figures mapped_on(int agent)
+/// amdgpu_vm_get_memory(): the buffers in one client's page tables.
+figures mapped_for(int fd, int agent)
 {
-    std::set<buffer_ref> mapped;
-    {
+    const std::vector<buffer_ref> own = mapped_by_client(fd);
+    std::set<buffer_ref> mapped(own.begin(), own.end());
+    if (belongs_to_kfd(fd, agent)) {
         const engines::pause paused;
         for (const auto &[end, entry] : paused.table(agent).entries()) {
             mapped.insert(entry.memory);
@@ -44,15 +46,15 @@ figures mapped_on(int agent)
 }
 
 /// drm_show_fdinfo() and amdgpu_show_fdinfo().
-std::string describe_client(int agent)
+std::string describe_client(int fd, int agent)
 {
     const auto kibibytes = [](uint64_t bytes) {
         return std::to_string(bytes >> 10) + " KiB\n";
     };
-    const figures own = mapped_on(agent);
+    const figures own = mapped_for(fd, agent);
     return "pos:\t0\ndrm-driver:\tamdgpu\ndrm-client-id:\t" +
-           std::to_string(this_process() * max_gpu_agents + agent) +
-           "\ndrm-pdev:\t" + gpu_address(hardware().gpu_of(agent), 0).name() +
+           std::to_string(drm_client_of(fd)) + "\ndrm-pdev:\t" +
+           gpu_address(hardware().gpu_of(agent), 0).name() +
            "\ndrm-memory-vram:\t" + kibibytes(own.vram) + "drm-memory-gtt: \t" +
            kibibytes(own.gtt) + "amd-evicted-vram:\t" + kibibytes(own.evicted);
 }
@@ -102,9 +104,10 @@ std::optional<std::string> memory_figures(std::string_view name,
 {
     const std::string_view file = name.substr(name.rfind('/') + 1);
     if (starts_with(name, "/proc/self/fdinfo/") && hardware().kernel.fdinfo) {
-        const uint64_t fd = parse_number(file).value_or(INT_MAX);
-        const auto agent = render_node_agent(std::min<uint64_t>(fd, INT_MAX));
-        return agent.has_value() ? std::optional(describe_client(*agent))
+        const int fd =
+            std::min<uint64_t>(parse_number(file).value_or(INT_MAX), INT_MAX);
+        const auto agent = render_node_agent(fd);
+        return agent.has_value() ? std::optional(describe_client(fd, *agent))
                                  : std::nullopt;
     }
     const bool vram = file == "mem_info_vram_used";

@@ -52,8 +52,12 @@ int open_kfd(int flags)
 
 int open_render_node(int minor, int flags)
 {
-    return open_node(this_machine().render_file(minor - first_render_minor),
-                     flags);
+    const int fd = open_node(
+        this_machine().render_file(minor - first_render_minor), flags);
+    if (fd >= 0) {
+        lseek(fd, ++this_machine().state().last_drm_client, SEEK_SET);
+    }
+    return fd;
 }
 
 std::optional<int> render_minor_of(std::string_view path)
@@ -85,6 +89,11 @@ std::optional<int> render_node_agent(int fd)
         }
     }
     return std::nullopt;
+}
+
+uint32_t drm_client_of(int fd)
+{
+    return lseek(fd, 0, SEEK_CUR);
 }
 
 bool kfd_opened()

@@ -3,6 +3,7 @@
 // is recognised by its inode, so dup() and close() need no interception.
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string_view>
 
@@ -17,6 +18,9 @@ std::optional<int> render_minor_of(std::string_view path);
 
 bool is_kfd(int fd);
 std::optional<int> render_node_agent(int fd);
+/// Each opening of a render node is a client of its own. Its number is kept as
+/// the file's position, which duplicates share.
+uint32_t drm_client_of(int fd);
 
 /// False in a forked child until it opens the node itself.
 bool kfd_opened();

@@ -55,7 +55,7 @@ mapped_range parse_range(std::string_view line)
 
 struct buffer_line : mapped_range {
     size_t path_position;
-    int agent;
+    buffer_key key;
 };
 
 std::optional<buffer_line> parse_line(std::string_view line,
@@ -69,8 +69,28 @@ std::optional<buffer_line> parse_line(std::string_view line,
     if (!key.has_value()) {
         return std::nullopt;
     }
-    return buffer_line{parse_range(line), position,
-                       static_cast<int>(key->agent)};
+    return buffer_line{parse_range(line), position, *key};
+}
+
+/// drm_gem_prime_mmap() and KFD both show a buffer at the offset that DRM has
+/// given it, and no two buffers have the same.
+std::string disguise(const buffer_line &mapped, std::string_view line)
+{
+    constexpr int hexadecimal = 16;
+    constexpr int bits_of_size = 40;
+    const size_t start = line.find(' ', line.find(' ') + 1) + 1;
+    uint64_t offset = 0;
+    const char *rest =
+        std::from_chars(&line[start], line.end(), offset, hexadecimal).ptr;
+    std::array<char, 2 * sizeof(offset)> digits{};
+    char *end =
+        std::to_chars(digits.begin(), digits.end(),
+                      (mapped.key.id << bits_of_size) + offset, hexadecimal)
+            .ptr;
+    return std::string(line.substr(0, start))
+        .append(digits.begin(), end)
+        .append(rest, &line[mapped.path_position])
+        .append("/dev/dri/" + render_node_name(mapped.key.agent) + '\n');
 }
 
 std::string disguise(const std::string &real)
@@ -80,8 +100,7 @@ std::string disguise(const std::string &real)
     for (const std::string_view line : split(real, '\n')) {
         const auto mapped = parse_line(line, directory);
         if (mapped.has_value() && !buffer::is_device_view(mapped->start)) {
-            text.append(line.substr(0, mapped->path_position));
-            text += "/dev/dri/" + render_node_name(mapped->agent) + '\n';
+            text += disguise(*mapped, line);
         } else if (!mapped.has_value() && !line.empty()) {
             text.append(line).push_back('\n');
         }

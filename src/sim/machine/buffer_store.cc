@@ -117,6 +117,9 @@ bool buffer_store::reserve(const buffer_key &key, uint64_t size) const
     if (key.vram()) {
         limit = machine_.hardware().vram_bytes -
                 placement(machine_).totals(key.agent).off_the_limit;
+        // The limit is KFD's alone, and keeps ESTIMATE_PT_SIZE() back.
+        constexpr uint64_t kept_for_page_tables = 8 << 20;
+        limit += key.from_kfd() ? 0 : kept_for_page_tables;
     }
     std::atomic<uint64_t> &used = usage_of(key);
     uint64_t before = used;

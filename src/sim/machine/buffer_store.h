@@ -18,20 +18,6 @@ struct amdgpu_bo_metadata;
 
 namespace rocm_dmabuf::sim {
 
-/// What the kernel knows about a dma-buf. It is kept in the file's name.
-struct buffer_key {
-    /// Among the flags: it was allocated on a render node.
-    static constexpr uint32_t gem_flag = 1 << 16;
-
-    uint64_t id;
-    uint32_t agent;
-    uint32_t flags; ///< KFD_IOC_ALLOC_MEM_FLAGS_*
-
-    bool vram() const;
-    bool from_kfd() const { return (flags & gem_flag) == 0; }
-    static std::optional<buffer_key> from_path(std::string_view path);
-};
-
 struct buffer_usage {
     uint64_t buffers = 0;
     uint64_t vram_bytes = 0;

@@ -14,6 +14,9 @@ constexpr size_t max_functions = 512;
 enum class counter {
     exports,
     imports,
+    shared_imports,
+    pins,
+    unpins,
     ioctls,
     submissions,
     signals,

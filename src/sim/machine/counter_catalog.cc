@@ -15,6 +15,9 @@ namespace {
 constexpr std::pair<const char *, counter> plain_counters[] = {
     {"gpu.exports", counter::exports},
     {"gpu.imports", counter::imports},
+    {"gpu.imports.shared", counter::shared_imports},
+    {"gpu.pins", counter::pins},
+    {"gpu.unpins", counter::unpins},
     {"gpu.ioctls", counter::ioctls},
     {"gpu.submissions", counter::submissions},
     {"gpu.signals", counter::signals},

@@ -77,6 +77,7 @@ bool machine::populate(const description &hardware) const
     state().hardware = hardware;
     initialise_robust_lock(state().fabric_lock);
     initialise_robust_lock(state().holds.lock);
+    initialise_robust_lock(state().numbers.lock);
 
     struct stat status {};
     for (int agent = 0; agent < hardware.gpu_agents(); ++agent) {

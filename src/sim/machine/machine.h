@@ -3,6 +3,7 @@
 // it that every process maps.
 #pragma once
 
+#include "sim/machine/buffer_key.h"
 #include "sim/machine/counter_block.h"
 #include "sim/machine/description.h"
 #include "sim/machine/system.h"
@@ -53,6 +54,39 @@ struct hold_table {
     std::array<hold_record, max_holds> records;
 };
 
+/// KFD's GEM handles, for all processes: see gem_numbers.h.
+struct number_tables {
+    static constexpr size_t max_numbers = 1 << 18;
+    static constexpr size_t max_users = 4096;
+
+    struct entry {
+        buffer_key buffer;
+        bool taken;
+        /// An import of the buffer's dma-buf finds this number.
+        bool has_dmabuf;
+    };
+    struct table {
+        /// No number below the first is free, and none from the second taken.
+        uint32_t lowest_free;
+        uint32_t end;
+        std::array<entry, max_numbers> entries;
+    };
+    /// A process will delete this number, whatever it stands for by then.
+    struct holder {
+        process_number process;
+        uint32_t gpu;
+        uint32_t number;
+    };
+
+    pthread_mutex_t lock;
+    std::array<table, max_gpus> of_gpu;
+    uint32_t lowest_free_holder;
+    uint32_t holders_end;
+    std::array<holder, 4 * max_numbers> holders;
+    uint32_t users_end;
+    std::array<process_number, max_users> users;
+};
+
 struct shared_state {
     static constexpr size_t max_processes = 4096;
 
@@ -65,6 +99,8 @@ struct shared_state {
     std::array<std::atomic<uint64_t>, max_gpu_agents> vram_used;
     std::array<std::atomic<uint64_t>, max_gpu_agents> gtt_used;
     hold_table holds;
+    number_tables numbers;
+    std::atomic<uint32_t> last_drm_client;
     std::atomic<bool> kernel_crashed;
     counter_block counters;
     std::atomic<process_number> last_process;

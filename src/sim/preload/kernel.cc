@@ -4,6 +4,7 @@
 
 #include "sim/gpu/kfd.h"
 #include "sim/gpu/nodes.h"
+#include "sim/gpu/render_node.h"
 #include "sim/preload/next.h"
 #include "sim/process/process.h"
 
@@ -26,11 +27,18 @@ int ioctl(int fd, unsigned long request, ...) noexcept
     va_start(arguments, request);
     void *argument = va_arg(arguments, void *);
     va_end(arguments);
-    if (_IOC_TYPE(request) != AMDKFD_IOCTL_BASE || !is_kfd(fd)) {
+    constexpr unsigned drm_ioctl_base = 'd';
+    const auto agent = _IOC_TYPE(request) == drm_ioctl_base
+                           ? render_node_agent(fd)
+                           : std::nullopt;
+    if (!agent.has_value() &&
+        (_IOC_TYPE(request) != AMDKFD_IOCTL_BASE || !is_kfd(fd))) {
         return next(fd, request, argument);
     }
     const int saved_errno = errno;
-    const int error = kfd_ioctl(request, argument);
+    const int error = agent.has_value()
+                          ? render_node_ioctl(fd, *agent, request, argument)
+                          : kfd_ioctl(request, argument);
     errno = error != 0 ? error : saved_errno;
     return error != 0 ? -1 : 0;
 }
