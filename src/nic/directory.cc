@@ -3,6 +3,8 @@
 
 #include "nic/directory.h"
 
+#include "path/pci.h"
+
 #include <algorithm>
 
 namespace rocm_dmabuf::nic {
@@ -29,6 +31,28 @@ counter cause_of(const error &failure)
 directory::directory(const rocm::runtime &rocm, const services &ucx)
     : survey(path::runtime_of(rocm)), ucx(ucx)
 {
+}
+
+path::decision directory::decide(const std::string &nic_name, path::mode wanted)
+{
+    return survey.decide(nic_name, wanted,
+                         ucx.stages_single_ranges
+                             ? path::deciding_gpu::nearest
+                             : path::deciding_gpu::farthest);
+}
+
+path::finding directory::trial(const std::string &nic_name,
+                               const rocm::allocation &memory)
+{
+    if (memory.owner != nullptr) {
+        return survey.trial(nic_name, {memory.owner->pci.name()});
+    }
+    // An import may lie on any GPU, even a hidden one.
+    std::vector<std::string> gpus;
+    for (const path::pci_position &each : path::locate_amd_gpus()) {
+        gpus.push_back(each.address());
+    }
+    return survey.trial(nic_name, gpus);
 }
 
 void directory::domain_opened(const std::shared_ptr<router> &opened)
@@ -70,6 +94,13 @@ void directory::announce(const std::string &nic_name,
     }
     if (!path.warning.empty() && !std::exchange(warned_, true)) {
         ucx.warn(path.warning);
+    }
+}
+
+void directory::warn_of_eviction(const std::string &warning)
+{
+    if (!eviction_warned_.exchange(true)) {
+        ucx.warn(warning);
     }
 }
 

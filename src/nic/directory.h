@@ -3,6 +3,7 @@
 
 #include "nic/usage.h"
 #include "path/survey.h"
+#include "rocm/allocation.h"
 #include "rocm/tracker.h"
 #include "util/counters.h"
 #include "util/error.h"
@@ -35,6 +36,11 @@ public:
     const services ucx;
     usage registered;
 
+    path::decision decide(const std::string &nic_name, path::mode wanted);
+    /// Whether that memory stays in VRAM if the NIC registers its dma-buf.
+    path::finding trial(const std::string &nic_name,
+                        const rocm::allocation &memory);
+
     /// UCP opens our domain, and then in the same thread the others of that
     /// context. A router serves those until its own domain closes.
     void domain_opened(const std::shared_ptr<router> &opened);
@@ -44,6 +50,7 @@ public:
 
     /// Each line and each kind of warning is given once.
     void announce(const std::string &nic_name, const path::decision &path);
+    void warn_of_eviction(const std::string &warning);
     void warn_of_double_count(const std::string &warning);
     /// Counts every time, and warns the first time.
     void note_fallback(counter cause, const char *consequence,
@@ -55,6 +62,7 @@ private:
     std::vector<std::shared_ptr<router>> open_ GUARDED_BY(mutex_);
     std::set<std::string> announced_ GUARDED_BY(mutex_);
     bool warned_ GUARDED_BY(mutex_) = false;
+    std::atomic<bool> eviction_warned_{false};
     std::atomic<bool> double_count_warned_{false};
 };
 

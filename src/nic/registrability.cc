@@ -55,6 +55,14 @@ bool takes(router &nics, const rocm::allocation &memory)
                                   needs_dmabuf(memory).c_str());
         return false;
     }
+    if (nics.leaves_no_path(memory)) {
+        nics.shared.note_fallback(
+            counter::fallbacks_no_dmabuf, staging,
+            "in a trial, a NIC's dma-buf moved a buffer of this GPU out of "
+            "VRAM, and peermem cannot stand in; name in UCX_NET_DEVICES only "
+            "NICs on the GPU's own PCI switch");
+        return false;
+    }
     return has_path(nics, memory);
 }
 
@@ -103,17 +111,6 @@ std::string too_many_pieces()
 {
     return "the range has more than " + std::to_string(max_pieces) +
            " pieces; register it in parts, or use larger VMM handles";
-}
-
-// ROCr 6.1 and 6.3 put host pages behind a VMM reservation, which ibv_reg_mr
-// would register in the GPU memory's place; later ones put nothing there. On an
-// interop mapping of a buffer that KFD did not allocate, amd_acquire() crashes
-// the kernel.
-// https://github.com/ROCm/ROCR-Runtime/blob/rocm-6.2.0/src/core/runtime/runtime.cpp#L2964
-bool suits_peermem(const rocm::allocation &memory)
-{
-    return memory.kind == rocm::memory_kind::pool ||
-           memory.kind == rocm::memory_kind::attached;
 }
 
 std::string needs_dmabuf(const rocm::allocation &memory)

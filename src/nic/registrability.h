@@ -9,8 +9,6 @@
 
 namespace rocm_dmabuf::nic {
 
-bool suits_peermem(const rocm::allocation &memory);
-
 /// For messages: why a NIC on peermem cannot take memory that does not suit it,
 /// and why a range cannot go in pieces.
 std::string needs_dmabuf(const rocm::allocation &memory);

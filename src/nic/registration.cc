@@ -36,6 +36,17 @@ std::optional<error> register_dmabuf(rocm::tracker &known,
     }
 }
 
+void warn_unless_in_vram(directory &shared, const routed_nic &target,
+                         const rocm::allocation &memory)
+{
+    const path::finding stays = shared.trial(target.name, memory);
+    if (stays.value != path::answer::yes && target.path.warning.empty()) {
+        shared.warn_of_eviction(target.name +
+                                ": registered GPU memory may have left VRAM: " +
+                                stays.detail + "; run rocm-dmabuf-info");
+    }
+}
+
 error cannot_register(extent range, const std::string &reason)
 {
     return {error_kind::io, "cannot register " +
@@ -72,13 +83,17 @@ bool register_piece(router &nics, const routed_nic &target, request &wanted)
         shared.warn_of_double_count(cost);
     };
     const rocm::allocation &memory = wanted.range.buffer;
-    if (target.path.chosen == path::route::dmabuf ||
-        (target.path.uses_dmabuf() && !suits_peermem(memory))) {
+    const bool peermem_is_better = target.takes_dmabuf_of(memory) &&
+                                   suits_peermem(memory) &&
+                                   nics.avoids_dmabuf(target, memory) &&
+                                   shared.survey.peermem_works(target.name);
+    if (target.takes_dmabuf_of(memory) && !peermem_is_better) {
         const std::optional<error> failure =
             register_dmabuf(nics.memory, memory, wanted);
         if (!failure) {
             note_success(path::route::dmabuf, counter::registrations_dmabuf,
                          target.path.dmabuf_cost);
+            warn_unless_in_vram(shared, target, memory);
             return true;
         }
         nics.memory.recheck(memory);

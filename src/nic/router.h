@@ -6,6 +6,8 @@
 
 namespace rocm_dmabuf::nic {
 
+bool suits_peermem(const rocm::allocation &memory);
+
 struct routed_nic {
     std::string name;
     /// What UCX says that it can register.
@@ -18,6 +20,11 @@ struct routed_nic {
     std::string obstacle;
 
     bool splits() const { return obstacle.empty(); }
+    bool takes_dmabuf_of(const rocm::allocation &memory) const
+    {
+        return path.chosen == path::route::dmabuf ||
+               (path.uses_dmabuf() && !suits_peermem(memory));
+    }
 };
 
 /// Chooses the path from GPU memory to each NIC of one context. Thread-safe.
@@ -48,6 +55,12 @@ public:
     bool any_dmabuf() const { return any_dmabuf_; }
     /// Whether some NIC on peermem cannot take a dma-buf in its place.
     bool any_peermem_alone() const { return any_peermem_alone_; }
+    /// Whether that NIC's dma-buf must not be used for the memory, which a
+    /// trial on its GPU says would leave VRAM.
+    bool avoids_dmabuf(const routed_nic &target,
+                       const rocm::allocation &memory);
+    /// Whether some NIC is thereby left with no path to it.
+    bool leaves_no_path(const rocm::allocation &memory);
     /// Whether every NIC on dma-buf could fall back to peermem.
     bool peermem_everywhere();
 
@@ -77,6 +90,9 @@ private:
     std::atomic<bool> any_dmabuf_{false};
     std::atomic<bool> any_peermem_{false};
     std::atomic<bool> any_peermem_alone_{false};
+    /// The answers of `leaves_no_path`: two for each GPU, and two for none.
+    std::vector<std::atomic<path::answer>> lacking_paths_ =
+        decltype(lacking_paths_)(2 * (memory.rocm().gpus.size() + 1));
     std::atomic<uint64_t> largest_region_{0}; ///< 0 until it is needed
 };
 

@@ -61,11 +61,25 @@ bool dmabuf_pins(const evidence &facts)
            facts.kernel.move_notify.value == answer::no;
 }
 
+/// The kernel's files count only where the trial tells nothing: they know
+/// nothing of the way between the two devices.
+bool stays_in_vram(const evidence &facts)
+{
+    const kernel_evidence &kernel = facts.kernel;
+    if (facts.only_apus || facts.trial.value != answer::unknown) {
+        return facts.only_apus || facts.trial.value == answer::yes;
+    }
+    return kernel.p2pdma.value == answer::yes &&
+           kernel.move_notify.value == answer::yes &&
+           (facts.nic.pins.value == answer::no ||
+            kernel.amdgpu.pins_in_vram.value == answer::yes);
+}
+
 /// What lets the registration succeed, but moves the buffer to host memory.
 /// Every cause is listed, so that one change of kernel cures them all.
 std::optional<obstacle> kernel_obstacle(const evidence &facts)
 {
-    if (plainly_stays_in_vram(facts) || facts.trial.value == answer::yes) {
+    if (stays_in_vram(facts)) {
         return std::nullopt;
     }
     const bool measured = facts.trial.value == answer::no;
@@ -118,7 +132,7 @@ std::optional<obstacle> find_drawback(mode wanted, const evidence &facts)
     if (wanted == mode::yes || facts.only_apus || !dmabuf_pins(facts)) {
         return std::nullopt;
     }
-    if (!plainly_stays_in_vram(facts) && facts.trial.value != answer::yes) {
+    if (!stays_in_vram(facts)) {
         return obstacle{
             "it is unknown whether a pinned buffer stays in VRAM (" +
                 facts.trial.detail + ")",
@@ -171,11 +185,11 @@ std::string why_it_stays(const evidence &facts)
     if (facts.only_apus) {
         return "an APU has no VRAM to leave";
     }
-    if (plainly_stays_in_vram(facts)) {
-        return facts.kernel.p2pdma.detail;
+    if (facts.trial.value == answer::yes) {
+        return facts.trial.detail;
     }
-    return facts.trial.value == answer::yes
-               ? facts.trial.detail
+    return stays_in_vram(facts)
+               ? facts.kernel.p2pdma.detail
                : "the kernel's support is unknown (" + facts.trial.detail + ")";
 }
 
@@ -256,16 +270,6 @@ const char *name_of(route value)
         break;
     }
     return "staging";
-}
-
-bool plainly_stays_in_vram(const evidence &facts)
-{
-    const kernel_evidence &kernel = facts.kernel;
-    return facts.only_apus ||
-           (kernel.p2pdma.value == answer::yes &&
-            kernel.move_notify.value == answer::yes &&
-            (facts.nic.pins.value == answer::no ||
-             kernel.amdgpu.pins_in_vram.value == answer::yes));
 }
 
 bool dmabuf_wins(mode wanted, const evidence &facts)

@@ -51,10 +51,6 @@ struct decision {
     }
 };
 
-/// Whether the kernel's files leave no doubt that buffers stay in VRAM. If so,
-/// choose() does not look at `facts.trial`.
-bool plainly_stays_in_vram(const evidence &facts);
-
 /// Whether choose() picks dma-buf whatever `facts.peermem` is.
 bool dmabuf_wins(mode wanted, const evidence &facts);
 

@@ -4,34 +4,22 @@
 #include "path/gpu_runtime.h"
 
 #include "rocm/handles.h"
+#include "rocm/scratch_buffer.h"
+#include "rocm/topology.h"
 #include "util/error.h"
-#include "util/unique_fd.h"
 
-#include <algorithm>
-#include <map>
+#include <set>
 
 namespace rocm_dmabuf::path {
-
-namespace {
-
-// With any flag, ROCr neither carves the buffer from a block that the
-// application has memory in, nor keeps it for the application afterwards.
-rocm::pool_buffer allocate_alone(const rocm::api &hsa, const rocm::gpu &owner,
-                                 size_t size)
-{
-    return rocm::allocate(hsa, owner.pool, size, HSA_AMD_MEMORY_POOL_PCIE_FLAG);
-}
-
-} // namespace
 
 gpu_runtime runtime_of(const rocm::runtime &rocr)
 {
     gpu_runtime runtime;
     runtime.exports_dmabuf = rocr.exports_dmabuf;
     // One partition stands for its GPU.
-    std::map<std::string, const rocm::gpu *> by_address;
+    std::set<std::string> addresses;
     for (const rocm::gpu &each : rocr.gpus) {
-        if (each.apu || !by_address.emplace(each.pci.name(), &each).second) {
+        if (each.apu || !addresses.insert(each.pci.name()).second) {
             continue;
         }
         runtime.discrete_gpus.push_back(each.pci.name());
@@ -39,7 +27,7 @@ gpu_runtime runtime_of(const rocm::runtime &rocr)
             runtime.vram_bytes = each.vram_bytes;
         }
     }
-    runtime.only_apus = by_address.empty();
+    runtime.only_apus = addresses.empty();
 
     runtime.with_trial_buffer = [&rocr](const auto &use) {
         constexpr size_t size = 4096;
@@ -52,18 +40,11 @@ gpu_runtime runtime_of(const rocm::runtime &rocr)
         use(vram.get(), size);
         return true;
     };
-    runtime.with_scratch_dmabuf = [&hsa = rocr.hsa,
-                                   by_address](const std::string &gpu,
-                                               size_t size, const auto &use) {
-        const rocm::pool_buffer scratch =
-            allocate_alone(hsa, *by_address.at(gpu), size);
-        int fd = -1;
-        uint64_t offset = 0;
-        hsa.check(hsa.hsa_amd_portable_export_dmabuf(scratch.get(), size, &fd,
-                                                     &offset),
-                  "cannot export a scratch buffer");
-        const unique_fd dmabuf(fd);
-        use(fd, std::max<off_t>(lseek(fd, 0, SEEK_END), size));
+    runtime.with_scratch = [nodes = std::make_shared<rocm::topology>()](
+                               const std::string &gpu, size_t size,
+                               const auto &use) {
+        const rocm::scratch_buffer made(nodes->render_node(gpu), size);
+        use({made.dmabuf(), made.node()});
     };
     return runtime;
 }

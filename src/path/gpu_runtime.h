@@ -13,7 +13,14 @@ class runtime;
 
 namespace rocm_dmabuf::path {
 
-/// What a survey needs of ROCr. Neither function may call back into the survey.
+/// The descriptors of a buffer object, and of a render node that has no other.
+struct scratch {
+    int dmabuf;
+    int render_node;
+};
+
+/// What a survey needs of the GPUs. Neither function may call back into the
+/// survey.
 struct gpu_runtime {
     bool exports_dmabuf = false;
     /// Calls `use` with a small, fresh VRAM buffer; false if none could be
@@ -21,11 +28,11 @@ struct gpu_runtime {
     std::function<bool(
         const std::function<void(void *address, size_t size)> &use)>
         with_trial_buffer;
-    /// Calls `use` with the dma-buf of a buffer object of that GPU, which holds
-    /// nothing else and has at least that size. Throws `error` on failure.
+    /// Calls `use` with a new buffer object of that GPU, which may be hidden.
+    /// This needs no ROCr. Throws `error` on failure.
     std::function<void(const std::string &gpu, size_t size,
-                       const std::function<void(int fd, size_t size)> &use)>
-        with_scratch_dmabuf;
+                       const std::function<void(const scratch &)> &use)>
+        with_scratch;
     /// The PCI addresses of the GPUs that have VRAM, which APUs have not.
     std::vector<std::string> discrete_gpus;
     /// Of the smallest of them.

@@ -6,15 +6,12 @@
 #include "path/line_reader.h"
 
 #include <charconv>
-#include <filesystem>
 #include <map>
-#include <set>
 
 namespace rocm_dmabuf::path {
 
 namespace {
 
-// An epoll descriptor's fdinfo has a line for all that it watches.
 constexpr size_t fdinfo_limit = 64 << 10;
 
 using fields = std::map<std::string, std::string>;
@@ -64,37 +61,17 @@ std::optional<int64_t> resident_in(fields &client, const std::string &place)
 
 } // namespace
 
-process_memory::process_memory(const std::string &root)
+std::optional<memory_use> read_client_memory(const std::string &root,
+                                             int render_node)
 {
-    namespace fs = std::filesystem;
-    std::set<std::string> clients;
-    std::error_code failure;
-    for (fs::directory_iterator entry(root + "/proc/self/fdinfo", failure);
-         entry != fs::directory_iterator(); entry.increment(failure)) {
-        fields client = read_drm_fields(entry->path());
-        // Duplicates of a descriptor show the same client.
-        if (client["drm-driver"] == "amdgpu" &&
-            clients.insert(client["drm-pdev"] + client["drm-client-id"])
-                .second) {
-            files_.push_back(entry->path());
-        }
+    fields client = read_drm_fields(root + "/proc/self/fdinfo/" +
+                                    std::to_string(render_node));
+    const auto vram = resident_in(client, "vram");
+    const auto host = resident_in(client, "gtt");
+    if (!vram.has_value() || !host.has_value()) {
+        return std::nullopt;
     }
-}
-
-std::optional<memory_use> process_memory::read() const
-{
-    memory_use sum;
-    for (const std::string &file : files_) {
-        fields client = read_drm_fields(file);
-        const auto vram = resident_in(client, "vram");
-        const auto host = resident_in(client, "gtt");
-        if (!vram.has_value() || !host.has_value()) {
-            return std::nullopt;
-        }
-        sum.vram += *vram;
-        sum.host += *host;
-    }
-    return files_.empty() ? std::nullopt : std::optional(sum);
+    return memory_use{*vram, *host};
 }
 
 std::optional<memory_use> read_gpu_memory(const std::string &root,

@@ -4,7 +4,6 @@
 #include <cstdint>
 #include <optional>
 #include <string>
-#include <vector>
 
 namespace rocm_dmabuf::path {
 
@@ -17,17 +16,9 @@ struct memory_use {
 // Each reading is nothing if a file is absent, empty or not understood. `root`
 // is put before every file name.
 
-/// This process's buffers on all GPUs, from its render nodes' fdinfo.
-class process_memory {
-public:
-    /// Finds the render nodes that are open now.
-    explicit process_memory(const std::string &root);
-
-    std::optional<memory_use> read() const;
-
-private:
-    std::vector<std::string> files_;
-};
+/// The buffers of one opening of a render node, from its fdinfo.
+std::optional<memory_use> read_client_memory(const std::string &root,
+                                             int render_node);
 
 /// All processes' buffers on one GPU, from sysfs.
 std::optional<memory_use> read_gpu_memory(const std::string &root,

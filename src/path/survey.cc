@@ -4,8 +4,9 @@
 #include "path/survey.h"
 
 #include "path/amdgpu.h"
+#include "path/pci.h"
 #include "path/probe_domain.h"
-#include "path/vram_trial.h"
+#include "util/error.h"
 
 #include <utility>
 
@@ -48,7 +49,8 @@ evidence survey::runtime_evidence(const std::string &nic_name) const
     return facts;
 }
 
-decision survey::decide(const std::string &nic_name, mode wanted)
+decision survey::decide(const std::string &nic_name, mode wanted,
+                        deciding_gpu by)
 {
     evidence facts = runtime_evidence(nic_name);
     if (wanted != mode::no && facts.runtime_exports) {
@@ -56,9 +58,7 @@ decision survey::decide(const std::string &nic_name, mode wanted)
     }
     if (facts.nic.dmabuf.value == answer::yes) {
         facts.kernel = kernel();
-        if (!plainly_stays_in_vram(facts)) {
-            facts.trial = trial(nic_name);
-        }
+        facts.trial = deciding_trial(nic_name, by);
     }
     if (!dmabuf_wins(wanted, facts)) {
         facts.peermem = peermem(nic_name);
@@ -70,13 +70,14 @@ decision survey::decide(const std::string &nic_name, mode wanted)
     return choose(wanted, facts);
 }
 
-decision survey::explain(const std::string &nic_name, mode wanted)
+decision survey::explain(const std::string &nic_name, mode wanted,
+                         deciding_gpu by)
 {
     evidence facts = runtime_evidence(nic_name);
     facts.nic = abilities(nic_name);
     facts.kernel = kernel();
-    if (wanted != mode::no && !plainly_stays_in_vram(facts)) {
-        facts.trial = trial(nic_name);
+    if (wanted != mode::no) {
+        facts.trial = deciding_trial(nic_name, by);
     }
     facts.peermem = peermem(nic_name);
     return choose(wanted, facts);
@@ -137,20 +138,87 @@ finding survey::peermem(const std::string &nic_name)
     return known;
 }
 
-finding survey::trial(const std::string &nic_name)
+finding survey::deciding_trial(const std::string &nic_name, deciding_gpu by)
+{
+    const pci_position nic =
+        locate_pci("/sys/class/infiniband/" + nic_name + "/device");
+    std::multimap<std::pair<pci_distance, int>, std::string> nearest_first;
+    for (const std::string &gpu : runtime_.discrete_gpus) {
+        const pci_position place = locate_pci("/sys/bus/pci/devices/" + gpu);
+        nearest_first.emplace(
+            std::pair(distance_between(place, nic), -shared_depth(place, nic)),
+            gpu);
+    }
+    if (nearest_first.empty()) {
+        return trial(nic_name, {});
+    }
+    return trial(nic_name, {by == deciding_gpu::nearest
+                                ? nearest_first.begin()->second
+                                : nearest_first.rbegin()->second});
+}
+
+// What keeps a trial from telling may pass, but each attempt takes its time.
+finding survey::try_pair(const std::string &device, const std::string &gpu,
+                         const attach_function &attach)
+{
+    constexpr int most_attempts = 8;
+    const lock_guard lock(mutex_);
+    trial_record &known = trials_[{device, gpu}];
+    if (known.result.value == answer::unknown &&
+        known.attempts < most_attempts) {
+        ++known.attempts;
+        known.result =
+            try_attaching(runtime_, gpu, attach, locate_kernel_().root);
+    }
+    return known.result;
+}
+
+finding survey::trial(const std::string &nic_name,
+                      const std::vector<std::string> &gpus)
 {
     if (!runtime_.exports_dmabuf ||
         abilities(nic_name).dmabuf.value != answer::yes) {
         return {answer::unknown, "there is no dma-buf to try"};
     }
-    const lock_guard lock(mutex_);
-    finding &known = trials_[nic_name];
-    if (known.value == answer::unknown) {
-        const verbs_table verbs = load_verbs_();
-        known = try_registering(runtime_, probe_domain(verbs, nic_name),
-                                locate_kernel_().root);
+    if (runtime_.only_apus) {
+        return {answer::yes, "an APU's memory is host memory to begin with"};
     }
-    return known;
+    std::optional<verbs_table> verbs;
+    std::optional<probe_domain> domain;
+    const auto attach = [&](int dmabuf, size_t size) {
+        if (!domain.has_value()) {
+            domain.emplace(verbs.emplace(load_verbs_()), nic_name);
+        }
+        if (domain->get() == nullptr) {
+            throw error(error_kind::no_device, domain->failure().detail);
+        }
+        auto region = domain->register_dmabuf(dmabuf, size);
+        if (region == nullptr) {
+            throw errno_error("ibv_reg_dmabuf_mr");
+        }
+        return std::shared_ptr<const void>(std::move(region));
+    };
+    std::optional<finding> worst;
+    for (const std::string &gpu : gpus) {
+        finding seen = try_pair(nic_name, gpu, attach);
+        if (seen.value == answer::no) {
+            return seen;
+        }
+        if (!worst.has_value() || worst->value == answer::yes) {
+            worst = std::move(seen);
+        }
+    }
+    return worst.value_or(finding{answer::unknown, "there is no GPU"});
+}
+
+// Without move notification, the attachment would also pin the buffer.
+bool survey::stays_for_gpu(const std::string &accessor,
+                           const std::string &owner,
+                           const attach_function &attach)
+{
+    return runtime_.only_apus ||
+           (kernel().move_notify.value != answer::no &&
+            try_pair(accessor, owner, attach).value == answer::yes);
 }
 
 finding survey::gather_peermem(const std::string &nic_name)

@@ -5,6 +5,7 @@
 #include "path/gpu_runtime.h"
 #include "path/kernel.h"
 #include "path/nic.h"
+#include "path/vram_trial.h"
 #include "util/mutex.h"
 
 #include <functional>
@@ -13,6 +14,11 @@
 #include <string>
 
 namespace rocm_dmabuf::path {
+
+/// The GPU by which a NIC's path is chosen. Where UCX can stage single buffers,
+/// the others get their own trial and path later. Otherwise one path must suit
+/// them all, and what works across the longest way works across the rest.
+enum class deciding_gpu { nearest, farthest };
 
 /// Gathers evidence when it is first needed, and keeps what is conclusive.
 /// Thread-safe.
@@ -26,10 +32,10 @@ public:
            std::function<verbs_table()> load_verbs);
 
     /// Reads only what can change the answer.
-    decision decide(const std::string &nic_name, mode wanted);
+    decision decide(const std::string &nic_name, mode wanted, deciding_gpu by);
 
     /// The same path, but its reason and remedy leave nothing out.
-    decision explain(const std::string &nic_name, mode wanted);
+    decision explain(const std::string &nic_name, mode wanted, deciding_gpu by);
 
     bool peermem_works(const std::string &nic_name);
     /// No limit while the NIC cannot be asked.
@@ -40,10 +46,23 @@ public:
     kernel_evidence kernel();
     nic_evidence abilities(const std::string &nic_name);
     finding peermem(const std::string &nic_name);
-    /// Whether buffers stay in VRAM. Only this exports a dma-buf.
-    finding trial(const std::string &nic_name);
+    /// Whether the buffers of those GPUs, by PCI address, stay in VRAM when the
+    /// NIC registers them. Only trials export a dma-buf.
+    finding trial(const std::string &nic_name,
+                  const std::vector<std::string> &gpus);
+    /// The same for another GPU in the NIC's place, which `attach` acts for.
+    bool stays_for_gpu(const std::string &accessor, const std::string &owner,
+                       const attach_function &attach);
 
 private:
+    struct trial_record {
+        finding result;
+        int attempts = 0;
+    };
+
+    finding deciding_trial(const std::string &nic_name, deciding_gpu by);
+    finding try_pair(const std::string &device, const std::string &gpu,
+                     const attach_function &attach);
     evidence runtime_evidence(const std::string &nic_name) const;
     finding gather_peermem(const std::string &nic_name);
 
@@ -55,7 +74,9 @@ private:
     std::optional<kernel_evidence> kernel_ GUARDED_BY(mutex_);
     std::map<std::string, nic_evidence> abilities_ GUARDED_BY(mutex_);
     std::map<std::string, finding> peermem_ GUARDED_BY(mutex_);
-    std::map<std::string, finding> trials_ GUARDED_BY(mutex_);
+    /// By device and GPU.
+    std::map<std::pair<std::string, std::string>, trial_record>
+        trials_ GUARDED_BY(mutex_);
     std::map<std::string, std::optional<uint64_t>> regions_ GUARDED_BY(mutex_);
 };
 

@@ -4,27 +4,26 @@
 #include "path/vram_trial.h"
 
 #include "path/memory_use.h"
-#include "path/probe_domain.h"
 #include "util/error.h"
 
-#include <array>
 #include <chrono>
-#include <utility>
+#include <cstdlib>
 
 namespace rocm_dmabuf::path {
-
 namespace {
 
-// Other threads disturb the figures, and in sysfs other jobs do, not least
-// those that make this trial at the same moment. So each round takes a size of
-// its own, which the figures must match, and a yes takes two rounds.
+// Other jobs disturb the figures in sysfs, not least those that make this trial
+// at the same moment. So each round there takes a size of its own, which the
+// figures must match, and a yes takes two rounds.
 constexpr int most_rounds = 8;
 constexpr int rounds_for_a_yes = 2;
-constexpr size_t size_step = 128 << 10;
+constexpr int64_t size_step = 128 << 10;
 /// For the page tables that come and go with a buffer.
 constexpr int64_t slack = size_step / 2 - 1;
 
-size_t pick_size()
+const char *const disturbed = "other allocations disturbed the figures";
+
+int64_t pick_size()
 {
     const auto now = std::chrono::steady_clock::now().time_since_epoch();
     return (4 + now / std::chrono::microseconds(1) % 12) * size_step;
@@ -35,43 +34,29 @@ bool is_about(int64_t change, int64_t expected)
     return std::abs(change - expected) <= slack;
 }
 
-struct source {
-    const char *name;
-    std::function<std::optional<memory_use>()> read;
-    std::optional<memory_use> last;
-
-    /// Since the last call. Nothing unless both readings worked.
-    std::optional<memory_use> change()
-    {
-        const std::optional<memory_use> before = std::exchange(last, read());
-        if (!before.has_value() || !last.has_value()) {
-            return std::nullopt;
-        }
-        return memory_use{last->vram - before->vram, last->host - before->host};
-    }
-};
-
 class gpu_trial {
 public:
-    gpu_trial(const gpu_runtime &runtime, const probe_domain &nic,
-              const process_memory &own, const std::string &root,
-              const std::string &gpu)
-        : runtime_(runtime), nic_(nic),
-          gpu_(gpu), sources_{
-                         {{"fdinfo", [&own] { return own.read(); }, {}},
-                          {"sysfs",
-                           [&root, &gpu] { return read_gpu_memory(root, gpu); },
-                           {}}}}
+    gpu_trial(const gpu_runtime &runtime, const std::string &gpu,
+              const attach_function &attach, const std::string &root)
+        : runtime_(runtime), gpu_(gpu), attach_(attach), root_(root)
     {
     }
 
     /// Throws if a call fails.
-    finding run()
+    finding run() const
     {
-        std::string doubt = "other allocations disturbed the figures";
-        int stayed = 0;
-        for (int round = 0; round < most_rounds; ++round) {
-            finding seen = run_round();
+        finding seen = run_round(
+            "fdinfo", size_step, memory_use{}, [&](const scratch &made) {
+                return read_client_memory(root_, made.render_node);
+            });
+        if (seen.value != answer::unknown) {
+            return seen;
+        }
+        std::string doubt = disturbed;
+        for (int round = 0, stayed = 0; round < most_rounds; ++round) {
+            seen = run_round(
+                "sysfs", pick_size(), read_gpu_memory(root_, gpu_),
+                [&](const scratch &) { return read_gpu_memory(root_, gpu_); });
             stayed += seen.value == answer::yes ? 1 : 0;
             if (seen.value == answer::no || stayed == rounds_for_a_yes) {
                 return seen;
@@ -84,84 +69,65 @@ public:
     }
 
 private:
-    finding run_round()
+    using reader = std::function<std::optional<memory_use>(const scratch &)>;
+
+    finding run_round(const char *source, int64_t size,
+                      std::optional<memory_use> empty, const reader &read) const
     {
-        for (source &each : sources_) {
-            each.change();
-        }
         finding seen{answer::unknown,
                      "a scratch buffer showed in neither fdinfo nor sysfs"};
-        runtime_.with_scratch_dmabuf(
-            gpu_, pick_size(), [&](int fd, int64_t size) {
-                for (source &each : sources_) {
-                    const auto change = each.change();
-                    if (change.has_value() && is_about(change->vram, size)) {
-                        seen = register_and_look(each, fd, size);
-                        return;
-                    }
-                }
-            });
+        if (!empty.has_value()) {
+            return seen;
+        }
+        runtime_.with_scratch(gpu_, size, [&](const scratch &made) {
+            const std::optional<memory_use> before = read(made);
+            if (before.has_value() &&
+                is_about(before->vram - empty->vram, size)) {
+                const auto mapping = attach_(made.dmabuf, size);
+                seen = judge(source, size, *before, read(made));
+            }
+        });
         return seen;
     }
 
-    finding register_and_look(source &figures, int fd, int64_t size) const
+    finding judge(const std::string &source, int64_t size, memory_use before,
+                  std::optional<memory_use> after) const
     {
-        const auto region = nic_.register_dmabuf(fd, size);
-        if (region == nullptr) {
-            throw errno_error("ibv_reg_dmabuf_mr");
-        }
-        const std::optional<memory_use> change = figures.change();
-        const std::string by = std::string(", by ") + figures.name;
         // The VRAM may be given up only once the copy has finished.
-        if (change.has_value() && is_about(change->host, size)) {
-            return {answer::no,
-                    "in a trial, a buffer of GPU " + gpu_ + " left VRAM" + by};
+        if (after.has_value() && is_about(after->host - before.host, size)) {
+            return {answer::no, "in a trial, a buffer of GPU " + gpu_ +
+                                    " left VRAM, by " + source};
         }
-        if (change.has_value() && is_about(change->host, 0) &&
-            is_about(change->vram, 0)) {
-            return {answer::yes, "in a trial, buffers stayed in VRAM" + by};
+        if (after.has_value() && is_about(after->host, before.host) &&
+            is_about(after->vram, before.vram)) {
+            return {answer::yes,
+                    "in a trial, buffers stayed in VRAM, by " + source};
         }
-        return {answer::unknown, "other allocations disturbed the figures"};
+        return {answer::unknown, disturbed};
     }
 
     const gpu_runtime &runtime_;
-    const probe_domain &nic_;
     const std::string &gpu_;
-    std::array<source, 2> sources_;
+    const attach_function &attach_;
+    const std::string &root_;
 };
 
 } // namespace
 
-finding try_registering(const gpu_runtime &runtime, const probe_domain &nic,
-                        const std::string &root)
+finding try_attaching(const gpu_runtime &runtime, const std::string &gpu,
+                      const attach_function &attach, const std::string &root)
 {
-    if (runtime.only_apus) {
-        return {answer::yes, "an APU's memory is host memory to begin with"};
+    finding seen;
+    try {
+        seen = gpu_trial(runtime, gpu, attach, root).run();
+    } catch (const error &failure) {
+        seen.detail = failure.what();
     }
-    if (nic.get() == nullptr) {
-        return nic.failure();
+    if (seen.value == answer::unknown) {
+        seen.detail =
+            "the trial on GPU " + gpu + " told nothing: " + seen.detail;
     }
-    const process_memory own(root);
-    std::optional<finding> result;
-    for (const std::string &gpu : runtime.discrete_gpus) {
-        finding seen;
-        try {
-            seen = gpu_trial(runtime, nic, own, root, gpu).run();
-        } catch (const error &failure) {
-            seen.detail = failure.what();
-        }
-        if (seen.value == answer::no) {
-            return seen;
-        }
-        if (seen.value == answer::unknown) {
-            seen.detail =
-                "the trial on GPU " + gpu + " told nothing: " + seen.detail;
-        }
-        if (!result.has_value() || result->value == answer::yes) {
-            result = seen;
-        }
-    }
-    return result.value_or(finding{answer::unknown, "there is no GPU"});
+    return seen;
 }
 
 } // namespace rocm_dmabuf::path

@@ -4,14 +4,18 @@
 #include "path/evidence.h"
 #include "path/gpu_runtime.h"
 
+#include <memory>
+
 namespace rocm_dmabuf::path {
 
-class probe_domain;
+/// Has a device map a dma-buf for as long as the result lives. Throws `error`
+/// if it refuses.
+using attach_function =
+    std::function<std::shared_ptr<const void>(int dmabuf, size_t size)>;
 
-/// Whether buffers stay in VRAM when the NIC registers their dma-bufs: it does
-/// that with a scratch buffer on each GPU, and looks where the buffer then
-/// lies. `root` is put before every file name.
-finding try_registering(const gpu_runtime &runtime, const probe_domain &nic,
-                        const std::string &root);
+/// Whether a buffer of that GPU stays in VRAM when the device maps it: this is
+/// done with a scratch buffer. `root` is put before every file name.
+finding try_attaching(const gpu_runtime &runtime, const std::string &gpu,
+                      const attach_function &attach, const std::string &root);
 
 } // namespace rocm_dmabuf::path

@@ -31,12 +31,16 @@ librocm_la_SOURCES = \
 	current_gpu.h \
 	dispatch_tables.cc \
 	dispatch_tables.h \
+	driver.cc \
+	driver.h \
 	existing_memory.cc \
 	existing_memory.h \
 	exit_guard.cc \
 	exit_guard.h \
 	export.cc \
 	export.h \
+	export_check.cc \
+	export_check.h \
 	handles.h \
 	hooks.cc \
 	hooks.h \
@@ -48,8 +52,16 @@ librocm_la_SOURCES = \
 	kept_dmabufs.h \
 	kfd_mapping.cc \
 	kfd_mapping.h \
+	memory_areas.cc \
+	memory_areas.h \
+	render_mapping.cc \
+	render_mapping.h \
+	reservation.cc \
+	reservation.h \
 	runtime.cc \
 	runtime.h \
+	scratch_buffer.cc \
+	scratch_buffer.h \
 	signal_pool.cc \
 	signal_pool.h \
 	spare_descriptors.cc \

@@ -50,6 +50,18 @@ hsa_access_permission_t ask_rocr(const api &hsa, const gpu &accessor,
     return permission;
 }
 
+/// As for managed and registered memory, and for any with XNACK.
+bool svm_lets_in(const runtime &rocm, const gpu &accessor, uintptr_t address,
+                 size_t length)
+{
+    hsa_amd_svm_attribute_pair_t query{HSA_AMD_SVM_ATTRIB_ACCESS_QUERY,
+                                       accessor.agent.handle};
+    return rocm.has_svm &&
+           rocm.hsa.hsa_amd_svm_attributes_get(
+               pointer_to(address), length, &query, 1) == HSA_STATUS_SUCCESS &&
+           query.attribute != HSA_AMD_SVM_ATTRIB_AGENT_NO_ACCESS;
+}
+
 } // namespace
 
 template <typename Ask>
@@ -106,8 +118,10 @@ bool access_cache::gpu_may_touch_host(const gpu &accessor, uintptr_t address,
 {
     const runtime &rocm = memory_.rocm();
     const auto info = info_outside_vmm(rocm, address);
-    if (!info || info->type != HSA_EXT_POINTER_TYPE_HSA ||
-        !rocm.is_cpu(info->agentOwner) ||
+    if (info && info->type != HSA_EXT_POINTER_TYPE_HSA) {
+        return svm_lets_in(rocm, accessor, address, length);
+    }
+    if (!info || !rocm.is_cpu(info->agentOwner) ||
         info->agentBaseAddress != info->hostBaseAddress) {
         return false;
     }

@@ -80,6 +80,7 @@ api api::load(const std::string &library)
     rocr.bind("hsa_amd_interop_map_buffer_with_size",
               table.hsa_amd_interop_map_buffer_with_size);
     rocr.bind(batch_copy_name, table.hsa_amd_memory_async_batch_copy);
+    table.is_rocm_6 = rocr.find("hsa_amd_portable_export_dmabuf_v2") == nullptr;
     table.library_path = path_holding(reinterpret_cast<void *>(table.hsa_init));
     return table;
 }

@@ -37,8 +37,8 @@
     X(hsa_amd_memory_async_copy)                                               \
     X(hsa_amd_memory_async_copy_on_engine)                                     \
     X(hsa_amd_memory_async_copy_rect)                                          \
-    X(hsa_amd_memory_lock)                                                     \
-    X(hsa_amd_memory_unlock)                                                   \
+    X(hsa_amd_svm_attributes_get)                                              \
+    X(hsa_amd_ipc_memory_create)                                               \
     X(hsa_amd_pointer_info)                                                    \
     X(hsa_amd_register_deallocation_callback)                                  \
     X(hsa_amd_portable_export_dmabuf)                                          \
@@ -75,6 +75,7 @@ struct api {
     /// The same. `runtime` clears it if ROCr's form of a list is an early one.
     batch_copy_function *hsa_amd_memory_async_batch_copy = nullptr;
 
+    bool is_rocm_6 = false;
     /// The file that the functions came from.
     std::string library_path;
 

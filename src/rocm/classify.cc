@@ -149,6 +149,12 @@ const gpu *owner_of_import(const runtime &rocm, uintptr_t base) noexcept
 
 } // namespace
 
+bool is_vmm_mapped(const runtime &rocm, uintptr_t address)
+{
+    const auto lock = vmm_lock();
+    return is_mapped(rocm, page_floor(address));
+}
+
 std::optional<hsa_amd_pointer_info_t> info_outside_vmm(const runtime &rocm,
                                                        uintptr_t address)
 {

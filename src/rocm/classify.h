@@ -8,6 +8,8 @@
 
 namespace rocm_dmabuf::rocm {
 
+bool is_vmm_mapped(const runtime &rocm, uintptr_t address);
+
 /// ROCr's own, uncached word on an address. It takes ROCr's global lock.
 /// Nothing for a VMM mapping, since ROCr 1.21 crashes if that is an import.
 std::optional<hsa_amd_pointer_info_t> info_outside_vmm(const runtime &rocm,

@@ -96,6 +96,7 @@ uint64_t copier::start(copy_queue &queue, place &to, place &from, size_t length)
         if (from.import != nullptr) {
             command.from_keepalive = std::move(from.import);
         }
+        command.write_claim = std::move(to.write_claim);
         if (touches_host(command)) {
             count_staged(length);
         }
@@ -161,8 +162,8 @@ bool copier::reach_host(const gpu &accessor, const place &host, size_t length,
         }
     }
     std::shared_ptr<const host_pin> pinned =
-        region != nullptr ? region->pin(rocm_.hsa)
-                          : host_pin::lock(rocm_.hsa, host.address, length);
+        region != nullptr ? region->pin(rocm_)
+                          : host_pin::lock(rocm_, host.address, length);
     if (pinned == nullptr) {
         return false;
     }
@@ -173,7 +174,7 @@ bool copier::reach_host(const gpu &accessor, const place &host, size_t length,
 
 bool copier::may_touch(const gpu &accessor, const place &target, bool write)
 {
-    return target.import != nullptr
+    return target.memory.kind == memory_kind::peer
                ? target.import->is_mapped_for(accessor)
                : access_.gpu_may_touch(accessor, target.memory, write);
 }

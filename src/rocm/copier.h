@@ -13,9 +13,10 @@ struct place {
     uintptr_t address = 0;
     size_t length = 0; ///< as much of the range as this one buffer holds
     allocation memory;
-    std::shared_ptr<peer_buffer> import; ///< for a peer's memory
-    host_region *region = nullptr;       ///< for registered host memory
-    bool open_to_gpus = false;           ///< for host memory of our own
+    std::shared_ptr<peer_buffer> import;     ///< for a peer's memory
+    std::shared_ptr<const void> write_claim; ///< see copy_command
+    host_region *region = nullptr;           ///< for registered host memory
+    bool open_to_gpus = false;               ///< for host memory of our own
 };
 
 /// Chooses how bytes get from one place to another: by the CPU, by a GPU that

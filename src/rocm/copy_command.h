@@ -32,6 +32,8 @@ struct copy_command {
     /// Mappings and pins that must outlive the copy.
     std::shared_ptr<const void> to_keepalive;
     std::shared_ptr<const void> from_keepalive;
+    /// Tells the owner of `to` that bytes may still arrive.
+    std::shared_ptr<const void> write_claim;
     /// ROCr must not look the two addresses up, as it does if both agents are
     /// the same GPU.
     bool without_queries = false;

@@ -32,7 +32,7 @@ bool continues(const copy_command &held, const copy_command &next)
     return next.to == held.to + held.length &&
            next.from == held.from + held.length && may_merge(held) &&
            next.to_id == held.to_id && next.from_id == held.from_id &&
-           next.has_route_of(held) &&
+           next.has_route_of(held) && next.write_claim == held.write_claim &&
            held.length + next.length <= largest_merged;
 }
 
@@ -215,6 +215,7 @@ void copy_queue::release_finished()
         copy_command &done = commands_.at(released_);
         dropped.push_back(std::move(done.to_keepalive));
         dropped.push_back(std::move(done.from_keepalive));
+        dropped.push_back(std::move(done.write_claim));
     }
 }
 

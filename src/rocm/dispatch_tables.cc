@@ -13,9 +13,54 @@
 // a UCX module seldom is. Each exported function is a stub that loads a table
 // pointer and jumps through a slot, so the tables can be read off two stubs.
 // https://github.com/ROCm/ROCR-Runtime/blob/rocm-6.2.0/src/core/runtime/runtime.cpp#L2137
+//
+// Those tables belong to profilers, which put every slot back when they please.
+// So the stubs are pointed at tables of our own. Each slot there is a hook, or
+// jumps on through ROCr's slot of the same number, whatever that holds by then.
+
+extern "C" {
+[[gnu::visibility("hidden")]] extern ApiTableVersion *rocm_dmabuf_tables[];
+[[gnu::visibility("hidden")]] extern char rocm_dmabuf_forwarders[];
+}
+
+// A forwarder cannot be C++, since it knows nothing of the arguments.
+asm(R"(
+    .pushsection .bss
+    .balign 8
+    .globl rocm_dmabuf_tables
+    .hidden rocm_dmabuf_tables
+rocm_dmabuf_tables:
+    .zero 16
+    .popsection
+
+    .pushsection .text
+    .balign 32
+    .globl rocm_dmabuf_forwarders
+    .hidden rocm_dmabuf_forwarders
+rocm_dmabuf_forwarders:
+)"
+#ifdef __x86_64__
+    R"(
+    .irp table, 0, 8
+    .set .Lslot, 0
+    .rept 256
+    endbr64
+    mov rocm_dmabuf_tables + \table(%rip), %rax
+    jmp *.Lslot(%rax)
+    .balign 32
+    .set .Lslot, .Lslot + 8
+    .endr
+    .endr
+)"
+#endif
+    ".popsection");
 
 namespace rocm_dmabuf::rocm {
 namespace {
+
+// As in the code above.
+using front_table = std::array<void *, 256>;
+constexpr size_t forwarder_size = 32;
 
 class stub_reader {
 public:
@@ -48,11 +93,11 @@ private:
 };
 
 struct table_slot {
-    ApiTableVersion *table = nullptr;
+    ApiTableVersion **variable = nullptr; ///< where the stubs find the table
     size_t offset = 0;
 };
 
-// The table is null unless the stub is x86-64 code of the expected shape.
+// The variable is null unless the stub is x86-64 code of the expected shape.
 table_slot slot_behind([[maybe_unused]] const void *function)
 {
 #ifdef __x86_64__
@@ -66,67 +111,101 @@ table_slot slot_behind([[maybe_unused]] const void *function)
         return {};
     }
     const auto distance = stub.operand<int32_t>();
-    const auto *variable =
-        reinterpret_cast<ApiTableVersion *const *>(stub.position() + distance);
+    auto *variable = reinterpret_cast<ApiTableVersion **>(
+        const_cast<char *>(stub.position()) + distance);
 
     // jmp, call or mov of slot(%rax), with a short or a long operand
     if (stub.skip("\xff\x60") || stub.skip("\xff\x50") ||
         stub.skip("\x48\x8b\x40")) {
-        return {*variable, stub.operand<uint8_t>()};
+        return {variable, stub.operand<uint8_t>()};
     }
     if (stub.skip("\xff\xa0") || stub.skip("\xff\x90") ||
         stub.skip("\x48\x8b\x80")) {
-        return {*variable, stub.operand<uint32_t>()};
+        return {variable, stub.operand<uint32_t>()};
     }
 #endif
     return {};
 }
 
-// Null unless the stub uses that slot of a table of that version.
-ApiTableVersion *table_behind(const void *function, size_t offset,
-                              uint32_t major_version)
+// Null unless the stub uses that slot of a table of that version, and one that
+// we have room for. A table's minor version is its size.
+ApiTableVersion **variable_behind(const void *function, size_t offset,
+                                  uint32_t major_version)
 {
     const table_slot used = slot_behind(function);
-    return used.table != nullptr && used.offset == offset &&
-                   used.table->major_id == major_version
-               ? used.table
+    return used.variable != nullptr && used.offset == offset &&
+                   (*used.variable)->major_id == major_version &&
+                   (*used.variable)->minor_id <= sizeof(front_table)
+               ? used.variable
                : nullptr;
+}
+
+void *forwarder(hook::table_type table, size_t offset)
+{
+    return rocm_dmabuf_forwarders + (table * sizeof(front_table) + offset) /
+                                        sizeof(void *) * forwarder_size;
 }
 
 } // namespace
 
-bool patch_dispatch_tables(const api &hsa, const std::vector<hook> &hooks)
+bool patch_dispatch_tables(const api &hsa, const std::vector<hook> &hooks,
+                           divert_function *divert)
 {
-    std::array<ApiTableVersion *, 2> tables{};
-    tables[hook::core_table] =
-        table_behind(reinterpret_cast<void *>(hsa.hsa_memory_free),
-                     offsetof(CoreApiTable, hsa_memory_free_fn),
-                     HSA_CORE_API_TABLE_MAJOR_VERSION);
-    tables[hook::amd_table] =
-        table_behind(reinterpret_cast<void *>(hsa.hsa_amd_vmem_unmap),
-                     offsetof(AmdExtTable, hsa_amd_vmem_unmap_fn),
-                     HSA_AMD_EXT_API_TABLE_MAJOR_VERSION);
-    std::vector<std::pair<const hook *, void **>> slots;
+    std::array<ApiTableVersion **, 2> variables{};
+    variables[hook::core_table] =
+        variable_behind(reinterpret_cast<void *>(hsa.hsa_memory_free),
+                        offsetof(CoreApiTable, hsa_memory_free_fn),
+                        HSA_CORE_API_TABLE_MAJOR_VERSION);
+    variables[hook::amd_table] =
+        variable_behind(reinterpret_cast<void *>(hsa.hsa_amd_vmem_unmap),
+                        offsetof(AmdExtTable, hsa_amd_vmem_unmap_fn),
+                        HSA_AMD_EXT_API_TABLE_MAJOR_VERSION);
+
+    std::vector<std::pair<const hook *, size_t>> offsets;
     for (const hook &each : hooks) {
-        ApiTableVersion *table = tables[each.table];
-        const table_slot slot = each.offset ? table_slot{table, *each.offset}
+        ApiTableVersion **variable = variables[each.table];
+        const table_slot slot = each.offset ? table_slot{variable, *each.offset}
                                             : slot_behind(*each.next);
-        // A table's minor version is its size.
-        if (table != nullptr && slot.table == table &&
-            slot.offset < table->minor_id) {
-            char *entry = reinterpret_cast<char *>(table) + slot.offset;
-            slots.emplace_back(&each, reinterpret_cast<void **>(entry));
+        if (variable != nullptr && slot.variable == variable &&
+            slot.offset < (*variable)->minor_id) {
+            offsets.emplace_back(&each, slot.offset);
         } else if (each.offset) {
             // One newer function's odd stub is no reason to give up the rest.
             return false;
         }
     }
-    // A hook may use any entry, so all must bypass the table before it is in.
-    for (const auto &[each, slot] : slots) {
-        *each->next = *slot;
+
+    for (size_t i = 0; i < variables.size(); ++i) {
+        rocm_dmabuf_tables[i] =
+            variables[i] != nullptr ? *variables[i] : nullptr;
     }
-    for (const auto &[each, slot] : slots) {
-        __atomic_store_n(slot, each->replacement, __ATOMIC_RELEASE);
+    // From ROCr 6.3 on, each call of hsa_init points the stubs back.
+    void *start = reinterpret_cast<void *>(hsa.hsa_init);
+    if (slot_behind(start).variable == nullptr &&
+        !divert(start, forwarder(hook::core_table,
+                                 offsetof(CoreApiTable, hsa_init_fn)))) {
+        return false;
+    }
+
+    static std::array<front_table, 2> fronts;
+    for (const hook::table_type table : {hook::core_table, hook::amd_table}) {
+        for (size_t i = 0; i < fronts[table].size(); ++i) {
+            fronts[table][i] = forwarder(table, i * sizeof(void *));
+        }
+    }
+    // A hook may use any entry, so all must bypass the hooks before one is in.
+    for (const auto &[each, offset] : offsets) {
+        *each->next = forwarder(each->table, offset);
+        fronts[each->table][offset / sizeof(void *)] = each->replacement;
+    }
+    for (size_t i = 0; i < variables.size(); ++i) {
+        if (variables[i] != nullptr) {
+            std::memcpy(fronts[i].data(), rocm_dmabuf_tables[i],
+                        sizeof(ApiTableVersion));
+            __atomic_store_n(variables[i],
+                             reinterpret_cast<ApiTableVersion *>(&fronts[i]),
+                             __ATOMIC_RELEASE);
+        }
     }
     return true;
 }

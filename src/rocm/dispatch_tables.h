@@ -5,9 +5,13 @@
 
 namespace rocm_dmabuf::rocm {
 
-/// Installs hooks in the tables that ROCr's exported functions jump through,
-/// which catches every caller. Returns false, having changed nothing, if this
-/// build of ROCr is not laid out as expected.
-bool patch_dispatch_tables(const api &hsa, const std::vector<hook> &hooks);
+/// Makes a function jump to another. Returns whether it could.
+using divert_function = bool(void *function, void *replacement);
+
+/// Puts hooks in front of the tables that ROCr's exported functions jump
+/// through, which catches every caller. Returns false, having changed nothing,
+/// if this build of ROCr is not laid out as expected.
+bool patch_dispatch_tables(const api &hsa, const std::vector<hook> &hooks,
+                           divert_function *divert);
 
 } // namespace rocm_dmabuf::rocm

@@ -4,45 +4,26 @@
 #include "rocm/existing_memory.h"
 
 #include "rocm/classify.h"
+#include "rocm/memory_areas.h"
+#include "rocm/reservation.h"
 #include "rocm/spare_descriptors.h"
 #include "util/error.h"
 
 #include <cinttypes>
 #include <cstdio>
-#include <cstring>
-#include <fstream>
 
 namespace rocm_dmabuf::rocm {
 namespace {
 
-struct area {
-    uintptr_t start;
-    uintptr_t end;
-    bool inaccessible;
-    bool from_driver;
-};
-
-std::vector<area> read_unnamed_and_driver_areas()
+std::vector<memory_area> read_unnamed_and_driver_areas()
 {
-    std::ifstream maps("/proc/self/maps");
-    if (!maps) {
-        throw errno_error("cannot read /proc/self/maps");
-    }
-    std::vector<area> areas;
-    for (std::string line; std::getline(maps, line);) {
-        char *rest = nullptr;
-        area next{};
-        next.start = std::strtoull(line.c_str(), &rest, 16);
-        next.end = std::strtoull(rest + 1, &rest, 16);
-        next.inaccessible = std::strncmp(rest, " ---", 4) == 0;
-        const char *path = std::strchr(rest, '/');
-        next.from_driver =
-            path != nullptr && (std::strncmp(path, "/dev/dri/", 9) == 0 ||
-                                std::strncmp(path, "/dmabuf", 7) == 0);
-        if (path == nullptr || next.from_driver) {
-            areas.push_back(next);
+    std::vector<memory_area> areas;
+    for_each_area([&](const memory_area &each) {
+        if (each.backing != memory_area::other_file) {
+            areas.push_back(each);
         }
-    }
+        return true;
+    });
     return areas;
 }
 
@@ -50,7 +31,7 @@ std::vector<area> read_unnamed_and_driver_areas()
 // only ROCr can tell it from the heap. The kernel merges such areas with
 // ROCr's pinned host memory, which is therefore stepped over.
 // https://github.com/ROCm/ROCR-Runtime/blob/rocm-6.2.0/src/core/runtime/runtime.cpp#L2964
-bool known_to_rocr(const runtime &rocm, const area &candidate)
+bool known_to_rocr(const runtime &rocm, const memory_area &candidate)
 {
     for (uintptr_t address = candidate.start; address < candidate.end;) {
         const auto info = info_outside_vmm(rocm, address);
@@ -67,10 +48,10 @@ bool known_to_rocr(const runtime &rocm, const area &candidate)
     return false;
 }
 
-bool may_be_gpu_memory(const runtime &rocm, const area &candidate)
+bool may_be_gpu_memory(const runtime &rocm, const memory_area &candidate)
 {
-    if (candidate.from_driver ||
-        (candidate.inaccessible && rocm.started_earlier)) {
+    if (candidate.backing == memory_area::gpu_driver ||
+        (!candidate.accessible && rocm.started_earlier)) {
         return true;
     }
     try {
@@ -80,7 +61,42 @@ bool may_be_gpu_memory(const runtime &rocm, const area &candidate)
     }
 }
 
+// Asking about each page of an empty reservation would take minutes. So pages
+// are tried only near the start and after a mapping, and then every 2 MiB.
+void hide_behind_mappings(tracker &memory, const memory_area &area)
+{
+    constexpr size_t stride = 2 << 20;
+    uintptr_t last_found = area.start;
+    for (uintptr_t next = area.start; next < area.end;) {
+        const auto mapping = is_vmm_mapped(memory.rocm(), next)
+                                 ? memory.find(next)
+                                 : std::nullopt;
+        if (mapping) {
+            const uintptr_t start = std::max(mapping->base, area.start);
+            next = last_found = std::min(mapping->end(), area.end);
+            hide_host_pages(start, next - start);
+        } else {
+            next +=
+                next - last_found < stride ? page_size : stride - next % stride;
+        }
+    }
+}
+
 } // namespace
+
+void hide_host_pages_of_existing_mappings(tracker &memory)
+{
+    if (!memory.rocm().started_earlier) {
+        return;
+    }
+    for (const memory_area &candidate :
+         spare_descriptors::cover(read_unnamed_and_driver_areas)) {
+        if (candidate.backing == memory_area::anonymous &&
+            candidate.accessible && known_to_rocr(memory.rocm(), candidate)) {
+            hide_behind_mappings(memory, candidate);
+        }
+    }
+}
 
 void report_existing_memory(
     const tracker &memory,
@@ -91,7 +107,7 @@ void report_existing_memory(
             report(known.base, known.size);
         }
     }
-    for (const area &candidate :
+    for (const memory_area &candidate :
          spare_descriptors::cover(read_unnamed_and_driver_areas)) {
         if (may_be_gpu_memory(memory.rocm(), candidate)) {
             report(candidate.start, candidate.end - candidate.start);

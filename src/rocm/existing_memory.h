@@ -15,4 +15,7 @@ void report_existing_memory(
     const tracker &memory,
     const std::function<void(uintptr_t base, size_t size)> &report);
 
+/// Applies hide_host_pages to the VMM mappings that predate the hooks.
+void hide_host_pages_of_existing_mappings(tracker &memory);
+
 } // namespace rocm_dmabuf::rocm

@@ -4,10 +4,13 @@
 #include "rocm/export.h"
 
 #include "rocm/classify.h"
+#include "rocm/export_check.h"
 #include "rocm/vmm_lock.h"
 #include "util/counters.h"
 #include "util/error.h"
 #include "util/format.h"
+
+#include <cstring>
 
 namespace rocm_dmabuf::rocm {
 namespace {
@@ -82,10 +85,38 @@ dmabuf export_through_rocr(const api &hsa, const allocation &memory)
     if (status != HSA_STATUS_SUCCESS) {
         hsa.fail(status, cannot_export(memory));
     }
+    if (memory.kind == memory_kind::pool &&
+        is_another_buffer(exported.fd.get(), exported.offset, memory.base)) {
+        throw error(error_kind::io,
+                    cannot_export(memory) +
+                        ": the kernel gives another buffer in its place; "
+                        "start UCX before the buffer is allocated");
+    }
     return exported;
 }
 
+// In its other mode, ROCr would offer the buffer to anybody on a socket.
+bool makes_driver_handles(const api &hsa)
+{
+    const char *legacy = std::getenv("HSA_ENABLE_IPC_MODE_LEGACY");
+    return legacy != nullptr ? std::strcmp(legacy, "1") == 0 : hsa.is_rocm_6;
+}
+
 } // namespace
+
+ipc_handle export_ipc_handle(const api &hsa, const allocation &memory)
+{
+    // The driver's handle is the start of ROCr's.
+    hsa_amd_ipc_memory_t made{};
+    ipc_handle handle{};
+    if (memory.kind == memory_kind::pool && makes_driver_handles(hsa) &&
+        hsa.hsa_amd_ipc_memory_create(pointer_to(memory.base),
+                                      page_ceil(memory.size),
+                                      &made) == HSA_STATUS_SUCCESS) {
+        std::memcpy(handle.data(), made.handle, sizeof(handle));
+    }
+    return handle;
+}
 
 dmabuf export_dmabuf(tracker &known, const allocation &memory)
 {

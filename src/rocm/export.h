@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
+#include "rocm/kfd_mapping.h"
 #include "rocm/tracker.h"
 #include "util/unique_fd.h"
 
@@ -20,5 +21,8 @@ inline bool is_exportable(const allocation &memory)
 
 /// Returns a fresh, close-on-exec descriptor, or throws.
 dmabuf export_dmabuf(tracker &known, const allocation &memory);
+
+/// For the whole buffer object. Only amdgpu-dkms has one, for pool memory.
+ipc_handle export_ipc_handle(const api &hsa, const allocation &memory);
 
 } // namespace rocm_dmabuf::rocm

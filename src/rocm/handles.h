@@ -52,7 +52,6 @@ private:
 
 using pool_buffer = unique_handle<void *, &api::hsa_amd_memory_pool_free>;
 using unique_signal = unique_handle<hsa_signal_t, &api::hsa_signal_destroy>;
-using host_lock = unique_handle<void *, &api::hsa_amd_memory_unlock>;
 /// Create and destroy it under vmm_lock.
 using vmm_handle = unique_handle<hsa_amd_vmem_alloc_handle_t,
                                  &api::hsa_amd_vmem_handle_release>;

@@ -5,6 +5,8 @@
 
 #include "rocm/classify.h"
 #include "rocm/code_objects.h"
+#include "rocm/export_check.h"
+#include "rocm/reservation.h"
 #include "rocm/vmm_lock.h"
 #include "util/fork.h"
 #include "util/hsa_api_trace.h"
@@ -169,6 +171,20 @@ hsa_status_t on_sized_interop_map(uint32_t count, hsa_agent_t *agents, int fd,
         metadata_size, metadata);
 }
 
+hsa_status_t on_create(hsa_amd_memory_pool_t pool, size_t size,
+                       hsa_amd_memory_type_t type, uint64_t flags,
+                       hsa_amd_vmem_alloc_handle_t *handle) noexcept
+{
+    const auto lock = vmm_lock();
+    const hsa_status_t status =
+        next().hsa_amd_vmem_handle_create(pool, size, type, flags, handle);
+    if (status == HSA_STATUS_SUCCESS &&
+        memory->rocm().gpu_of(pool) != nullptr) {
+        settle_export(next(), *handle);
+    }
+    return status;
+}
+
 hsa_status_t on_import(int fd, hsa_amd_vmem_alloc_handle_t *handle) noexcept
 {
     return keeping_dmabufs<&api::hsa_amd_vmem_import_shareable_handle>(
@@ -213,6 +229,7 @@ hsa_status_t on_map(void *address, size_t size, size_t offset,
     allocation mapping;
     const hsa_status_t status = keeping_dmabufs<&api::hsa_amd_vmem_map>(
         [&](kept_dmabufs &kept) {
+            hide_host_pages(address_of(address), size);
             mapping = describe_mapping(memory->rocm(), address_of(address),
                                        size, handle);
             kept.mapped(mapping.base, handle);
@@ -227,7 +244,10 @@ hsa_status_t on_map(void *address, size_t size, size_t offset,
 hsa_status_t on_unmap(void *address, size_t size) noexcept
 {
     const hsa_status_t status = keeping_dmabufs<&api::hsa_amd_vmem_unmap>(
-        [&](kept_dmabufs &kept) { kept.unmapped(address_of(address), size); },
+        [&](kept_dmabufs &kept) {
+            reserve_again(address_of(address), size);
+            kept.unmapped(address_of(address), size);
+        },
         address, size);
     if (status == HSA_STATUS_SUCCESS) {
         record([&] { memory->unmapped(address_of(address), size); });
@@ -293,7 +313,7 @@ std::vector<hook> make_hooks(api &hsa, tracker &target)
         AMD_HOOK(hsa_amd_vmem_unmap, on_unmap),
         GENERIC_AMD_HOOK(hsa_amd_agents_allow_access, on_access_change),
         GENERIC_AMD_HOOK(hsa_amd_vmem_set_access, on_access_change),
-        GENERIC_AMD_HOOK(hsa_amd_vmem_handle_create, serialised),
+        AMD_HOOK(hsa_amd_vmem_handle_create, on_create),
         AMD_HOOK(hsa_amd_vmem_handle_release, on_release),
         AMD_HOOK(hsa_amd_vmem_retain_alloc_handle, on_retain),
         GENERIC_AMD_HOOK(hsa_amd_vmem_export_shareable_handle, serialised),

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "rocm/allocation.h"
-#include "rocm/handles.h"
+#include "rocm/kfd_mapping.h"
 #include "util/mutex.h"
 
 #include <atomic>
@@ -10,27 +10,27 @@
 
 namespace rocm_dmabuf::rocm {
 
-/// Host memory that the GPUs can reach while this lives.
+/// Host memory that the GPUs can reach while this lives, at an address of its
+/// own. hsa_amd_memory_lock would change the pages' attributes for good.
 class host_pin {
 public:
-    /// Returns null if ROCr refuses.
-    static std::shared_ptr<const host_pin> lock(const api &hsa, uintptr_t base,
-                                                size_t size);
-
-    host_pin(const host_pin &) = delete;
-    ~host_pin();
+    /// Returns null if the driver refuses.
+    static std::shared_ptr<const host_pin> lock(const runtime &rocm,
+                                                uintptr_t base, size_t size);
 
     uintptr_t gpu_address(uintptr_t host_address) const
     {
-        return host_address + displacement_;
+        return mapping_.base() + (host_address - pages_);
     }
 
 private:
-    explicit host_pin(uintptr_t page);
+    host_pin(const runtime &rocm, uintptr_t pages, size_t size)
+        : pages_(pages), mapping_(rocm.all_gpus(), pages, size)
+    {
+    }
 
-    uintptr_t start_ = 0; ///< 0 if the page has no address left for us
-    host_lock lock_;
-    uintptr_t displacement_ = 0;
+    const uintptr_t pages_;
+    const kfd_mapping mapping_;
 };
 
 /// Registered host memory, which is pinned only once a copy needs that.
@@ -45,7 +45,7 @@ public:
 
     bool is_pinned() const { return pinned_; }
     /// May return null, as host_pin::lock does. The next call tries again.
-    std::shared_ptr<const host_pin> pin(const api &hsa);
+    std::shared_ptr<const host_pin> pin(const runtime &rocm);
 
 private:
     uintptr_t base_;

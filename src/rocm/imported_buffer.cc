@@ -12,51 +12,75 @@
 
 namespace rocm_dmabuf::rocm {
 
-imported_buffer::imported_buffer(const runtime &rocm, topology &links, int fd,
-                                 gpu_location owner)
-    : peer_buffer(
-          {0, 0, next_allocation_id(), rocm.gpu_at(owner), memory_kind::peer}),
-      can_open_to_cpu_(
-          std::all_of(rocm.gpus.begin(), rocm.gpus.end(),
-                      [](const gpu &each) { return each.large_bar; }))
+gpu_list import_routes::accessors_of(gpu_location owner) const
 {
-    std::vector<const gpu *> candidates;
+    gpu_list found;
     for (const gpu &each : rocm.gpus) {
-        if (owner == unknown_location || links.can_map(each.location, owner)) {
-            candidates.push_back(&each);
+        if (links.can_map(each.location, owner)) {
+            found.push_back(&each);
         }
     }
-    if (candidates.empty()) {
+    return found;
+}
+
+bool import_routes::takes_render_nodes(gpu_location owner)
+{
+    const std::string device = address_at(owner).name();
+    const gpu_list accessors = accessors_of(owner);
+    return std::all_of(
+        accessors.begin(), accessors.end(), [&](const gpu *each) {
+            return nodes.can_map_for(*each) &&
+                   (each->pci.name() == device || stays_(nodes, *each, owner));
+        });
+}
+
+imported_buffer::imported_buffer(import_routes &routes, int fd,
+                                 const ipc_handle &handle)
+    : peer_buffer({0, 0, next_allocation_id(), nullptr, memory_kind::peer}),
+      can_open_to_cpu_(
+          std::all_of(routes.rocm.gpus.begin(), routes.rocm.gpus.end(),
+                      [](const gpu &each) { return each.large_bar; }))
+{
+    const dmabuf_info info = describe_dmabuf(fd);
+    const gpu_location owner = routes.links.location_of(info.kfd_id);
+    memory_.size = info.size;
+    memory_.owner = routes.rocm.gpu_at(owner);
+    accessors_ = routes.accessors_of(owner);
+    if (accessors_.empty()) {
         throw error(error_kind::unsupported,
                     "KFD cannot map a peer's buffer for any of our GPUs, and "
                     "no other import keeps it in VRAM");
     }
-    // Without the owner, only KFD's refusal tells which GPU has no link to it.
-    const size_t single_tries =
-        owner == unknown_location && candidates.size() > 1 ? candidates.size()
-                                                           : 0;
-    for (size_t tried = 0;; ++tried) {
-        try {
-            accessors_ =
-                tried == 0 ? candidates : std::vector{candidates[tried - 1]};
-            mapping_.emplace(fd, accessors_);
-            break;
-        } catch (const error &) {
-            if (tried == single_tries) {
-                throw;
-            }
-        }
+    if (!routes.takes_render_nodes(owner) ||
+        !map_through_render_nodes(routes.nodes, fd)) {
+        memory_.base =
+            mapping_.emplace<kfd_mapping>(accessors_, fd, info, handle).base();
     }
-    memory_.base = mapping_->base();
-    memory_.size = mapping_->size();
     count(counter::ipc_imports);
     count(counter::ipc_mapped_bytes, static_cast<int64_t>(memory_.size));
+}
+
+// An older amdgpu attaches nobody to a buffer that peermem has pinned.
+bool imported_buffer::map_through_render_nodes(render_nodes &nodes, int fd)
+{
+    try {
+        memory_.base =
+            mapping_
+                .emplace<render_mapping>(nodes, accessors_, fd, memory_.size)
+                .base();
+        return true;
+    } catch (const error &failure) {
+        if (failure.kind() != error_kind::busy) {
+            throw;
+        }
+        return false;
+    }
 }
 
 imported_buffer::~imported_buffer()
 {
     // First, so that the counter never falls before the memory is let go.
-    mapping_.reset();
+    mapping_.emplace<std::monostate>();
     count(counter::ipc_mapped_bytes, -static_cast<int64_t>(memory_.size));
 }
 

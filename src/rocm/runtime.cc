@@ -90,19 +90,6 @@ hsa_amd_memory_pool_t pool_with(const api &hsa,
     return {};
 }
 
-// KFD numbers the partitions of a GPU as PCI functions that do not exist.
-pci_address physical_address(uint32_t domain, uint32_t location_id)
-{
-    pci_address address{domain, static_cast<uint8_t>(location_id >> 8),
-                        static_cast<uint8_t>((location_id >> 3) & 0x1f),
-                        static_cast<uint8_t>(location_id & 7)};
-    if (address.function != 0 &&
-        access(("/sys/bus/pci/devices/" + address.name()).c_str(), F_OK) != 0) {
-        address.function = 0;
-    }
-    return address;
-}
-
 const char *hip_mask()
 {
     const char *mask = std::getenv("HIP_VISIBLE_DEVICES");
@@ -110,6 +97,20 @@ const char *hip_mask()
 }
 
 } // namespace
+
+// KFD numbers the partitions of a GPU as PCI functions that do not exist.
+pci_address address_at(gpu_location location)
+{
+    pci_address address{static_cast<uint32_t>(location >> 32),
+                        static_cast<uint8_t>(location >> 8),
+                        static_cast<uint8_t>((location >> 3) & 0x1f),
+                        static_cast<uint8_t>(location & 7)};
+    if (address.function != 0 &&
+        access(("/sys/bus/pci/devices/" + address.name()).c_str(), F_OK) != 0) {
+        address.function = 0;
+    }
+    return address;
+}
 
 std::string pci_address::name() const
 {
@@ -167,9 +168,14 @@ void runtime::discover()
     if (gpus.empty()) {
         throw no_visible_gpu();
     }
-    hsa.check(hsa.hsa_system_get_info(HSA_AMD_SYSTEM_INFO_DMABUF_SUPPORTED,
-                                      &exports_dmabuf),
-              "cannot ask ROCr about dma-buf");
+    for (const auto &[attribute, answer] :
+         {std::pair(HSA_AMD_SYSTEM_INFO_DMABUF_SUPPORTED, &exports_dmabuf),
+          std::pair(HSA_AMD_SYSTEM_INFO_VIRTUAL_MEM_API_SUPPORTED, &has_vmm),
+          std::pair(HSA_AMD_SYSTEM_INFO_SVM_SUPPORTED, &has_svm)}) {
+        hsa.check(hsa.hsa_system_get_info(attribute, answer),
+                  "cannot ask ROCr what the driver supports");
+    }
+
     // Before this version of AMD's interface, a list's members moved about.
     constexpr uint16_t settled_lists = 24;
     uint16_t minor = 0;
@@ -211,7 +217,7 @@ void runtime::add_gpu(hsa_agent_t agent)
     added.location = gpu_location{domain} << 32 | location_id;
     added.kfd_id =
         agent_info<uint32_t>(hsa, agent, HSA_AMD_AGENT_INFO_DRIVER_UID);
-    added.pci = physical_address(domain, location_id);
+    added.pci = address_at(added.location);
     added.pools = pools_of(hsa, agent);
     added.pool = pool_with(hsa, added.pools,
                            HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_COARSE_GRAINED);
@@ -226,6 +232,16 @@ void runtime::add_gpu(hsa_agent_t agent)
                           hsa, agent, HSA_AMD_AGENT_INFO_HDP_FLUSH)
                           .HDP_MEM_FLUSH_CNTL;
     gpus.push_back(std::move(added));
+}
+
+gpu_list runtime::all_gpus() const
+{
+    gpu_list all;
+    all.reserve(gpus.size());
+    for (const gpu &each : gpus) {
+        all.push_back(&each);
+    }
+    return all;
 }
 
 const gpu *runtime::gpu_of(hsa_agent_t agent) const

@@ -25,6 +25,9 @@ struct pci_address {
 using gpu_location = uint64_t;
 inline constexpr gpu_location unknown_location = UINT64_MAX;
 
+/// Of the physical GPU, also for a partition.
+pci_address address_at(gpu_location location);
+
 struct gpu {
     unsigned index; ///< in runtime::gpus
     hsa_agent_t agent;
@@ -42,6 +45,8 @@ struct gpu {
     bool first_engine_only_reads_host;
     volatile uint32_t *hdp_flush; ///< may be null
 };
+
+using gpu_list = std::vector<const gpu *>;
 
 struct no_visible_gpu : error {
     no_visible_gpu() : error(error_kind::no_device, "no GPU is visible to ROCr")
@@ -67,9 +72,13 @@ public:
     hsa_amd_memory_pool_t host_pool{}; ///< fine-grained, pinned
     /// ROCr's own answer, which says nothing of NICs or peer-to-peer.
     bool exports_dmabuf = false;
+    bool has_vmm = false;
+    /// Host pages have attributes that say which GPUs may use them.
+    bool has_svm = false;
     /// The application started ROCr first, so it may already own memory.
     bool started_earlier = false;
 
+    gpu_list all_gpus() const;
     /// Each returns null if no visible GPU matches.
     const gpu *gpu_of(hsa_agent_t agent) const;
     const gpu *gpu_of(hsa_amd_memory_pool_t pool) const;

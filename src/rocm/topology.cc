@@ -27,16 +27,21 @@ std::string node_folder(unsigned number)
            std::to_string(number);
 }
 
-properties read_properties(const std::string &folder)
+std::ifstream open_file(const std::string &path)
 {
-    std::ifstream file = spare_descriptors::cover([&] {
-        std::ifstream opened(folder + "/properties");
+    return spare_descriptors::cover([&] {
+        std::ifstream opened(path);
         // Taking that for an empty file would be remembered.
         if (!opened && errno == EMFILE) {
-            throw errno_error("cannot read " + folder);
+            throw errno_error("cannot read " + path);
         }
         return opened;
     });
+}
+
+properties read_properties(const std::string &folder)
+{
+    std::ifstream file = open_file(folder + "/properties");
     properties values;
     std::string key;
     for (uint64_t value = 0; file >> key >> value;) {
@@ -61,21 +66,8 @@ double bandwidth_of(properties &link)
 
 } // namespace
 
-std::optional<unsigned> topology::known_number_of(gpu_location location) const
+void topology::read_new_nodes()
 {
-    for (const auto &[number, candidate] : nodes_) {
-        if (candidate.location == location) {
-            return number;
-        }
-    }
-    return std::nullopt;
-}
-
-std::optional<unsigned> topology::number_of(gpu_location location)
-{
-    if (const std::optional<unsigned> known = known_number_of(location)) {
-        return known;
-    }
     for (unsigned number = 0; access(node_folder(number).c_str(), F_OK) == 0;
          ++number) {
         if (nodes_.count(number) != 0) {
@@ -88,11 +80,70 @@ std::optional<unsigned> topology::number_of(gpu_location location)
         if (values["cpu_cores_count"] != 0 && values["simd_count"] == 0) {
             nodes_[number] = {};
         } else if (access(device.c_str(), R_OK | W_OK) == 0) {
-            nodes_[number].location =
-                values["domain"] << 32 | values["location_id"];
+            uint32_t kfd_id = 0;
+            open_file(node_folder(number) + "/gpu_id") >> kfd_id;
+            nodes_[number] = {values["domain"] << 32 | values["location_id"],
+                              {},
+                              device,
+                              kfd_id};
         }
     }
-    return known_number_of(location);
+}
+
+template <typename Predicate>
+std::optional<unsigned> topology::find_gpu(Predicate matches)
+{
+    for (const bool has_read : {false, true}) {
+        if (has_read) {
+            read_new_nodes();
+        }
+        for (const auto &[number, candidate] : nodes_) {
+            if (candidate.location && matches(candidate)) {
+                return number;
+            }
+        }
+    }
+    return std::nullopt;
+}
+
+std::optional<unsigned> topology::number_of(gpu_location location)
+{
+    return find_gpu(
+        [&](const node &each) { return each.location == location; });
+}
+
+gpu_location topology::location_of(uint32_t kfd_id)
+{
+    const lock_guard lock(mutex_);
+    const std::optional<unsigned> number =
+        find_gpu([&](const node &each) { return each.kfd_id == kfd_id; });
+    return number ? nodes_[*number].location.value_or(unknown_location)
+                  : unknown_location;
+}
+
+std::string topology::render_node_of(std::optional<unsigned> number,
+                                     const std::string &name)
+{
+    if (!number) {
+        throw error(error_kind::no_device,
+                    "this process may not open the render node of " + name);
+    }
+    return nodes_[*number].render_node;
+}
+
+std::string topology::render_node(gpu_location location)
+{
+    const lock_guard lock(mutex_);
+    return render_node_of(number_of(location), address_at(location).name());
+}
+
+std::string topology::render_node(const std::string &pci_name)
+{
+    const lock_guard lock(mutex_);
+    const auto is_named = [&](const node &each) {
+        return each.location && address_at(*each.location).name() == pci_name;
+    };
+    return render_node_of(find_gpu(is_named), pci_name);
 }
 
 const std::vector<topology::link> &topology::links_from(unsigned number)

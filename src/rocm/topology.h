@@ -20,6 +20,14 @@ public:
     bool can_map(gpu_location accessor, gpu_location owner);
     gpu_link link_between(gpu_location accessor, gpu_location owner);
 
+    /// Of the GPU that KFD knows by that id; `unknown_location` if we may not
+    /// use it.
+    gpu_location location_of(uint32_t kfd_id);
+    /// The path of a GPU's device, or of that of any of its partitions. Each
+    /// throws if this process may not use one.
+    std::string render_node(gpu_location location);
+    std::string render_node(const std::string &pci_name);
+
     /// In bytes per second, as far as a copy engine can use the link.
     double host_bandwidth(gpu_location from);
     double peer_bandwidth(gpu_location from);
@@ -33,10 +41,15 @@ private:
     struct node {
         std::optional<gpu_location> location; ///< a CPU has none
         std::vector<link> links;              ///< empty until needed
+        std::string render_node;
+        uint32_t kfd_id = 0;
     };
 
-    std::optional<unsigned> known_number_of(gpu_location location) const
-        REQUIRES(mutex_);
+    void read_new_nodes() REQUIRES(mutex_);
+    template <typename Predicate>
+    std::optional<unsigned> find_gpu(Predicate matches) REQUIRES(mutex_);
+    std::string render_node_of(std::optional<unsigned> number,
+                               const std::string &name) REQUIRES(mutex_);
     std::optional<unsigned> number_of(gpu_location location) REQUIRES(mutex_);
     const std::vector<link> &links_from(unsigned number) REQUIRES(mutex_);
     std::optional<double> best_bandwidth(gpu_location from, bool to_gpu);

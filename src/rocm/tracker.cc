@@ -4,6 +4,7 @@
 #include "rocm/tracker.h"
 
 #include "rocm/classify.h"
+#include "rocm/export_check.h"
 #include "util/error.h"
 #include "util/fork.h"
 
@@ -61,6 +62,7 @@ allocation tracker::remember(allocation added)
                 pointer_to(added.base), unless_forked<on_deallocation>, this);
         if (status == HSA_STATUS_SUCCESS) {
             added.marks |= mark_watched;
+            settle_export(rocm_.hsa, added);
         } else {
             callback_refused_ = true;
         }

@@ -3,8 +3,11 @@
 
 #include "share/claims.h"
 
+#include "util/error.h"
+
 #include <fcntl.h>
 
+#include <algorithm>
 #include <thread>
 #include <vector>
 
@@ -29,12 +32,12 @@ struct flock lock_of(short type, off_t start, off_t length)
     return lock;
 }
 
-// If this fails, the exporter merely does not wait for us. Unlike a lock of the
-// open file, which the exporter shares with us, it belongs to this process.
-void set_lock(int fd, short type, off_t byte)
+// Unlike a lock of the open file, which the exporter shares with us, this
+// belongs to this process.
+bool set_lock(int fd, short type, off_t byte)
 {
     struct flock lock = lock_of(type, byte, 1);
-    fcntl(fd, F_SETLK, &lock);
+    return fcntl(fd, F_SETLK, &lock) == 0;
 }
 
 // The kernel names any one lock in a range, so both sides of it are searched.
@@ -57,35 +60,90 @@ std::vector<off_t> locked_bytes(int fd, off_t start, off_t end)
     return found;
 }
 
+/// Returns false if `is_done` has not said yes by the end of the timeout.
+template <typename Condition>
+bool poll_until(Condition is_done)
+{
+    using clock = std::chrono::steady_clock;
+    constexpr std::chrono::microseconds longest_pause{2000};
+    const auto deadline = clock::now() + release_timeout;
+    for (std::chrono::microseconds pause{20};;
+         pause = std::min(2 * pause, longest_pause)) {
+        const bool last_look = clock::now() >= deadline;
+        if (is_done()) {
+            return true;
+        }
+        if (last_look) {
+            return false;
+        }
+        std::this_thread::sleep_for(pause);
+    }
+}
+
 } // namespace
 
-claimant::claimant(unique_fd ledger) : ledger_(std::move(ledger))
+claimant::claimant(unique_fd file) : file_(std::move(file))
 {
     fill_random(&tag_, sizeof(tag_));
     tag_ %= tags;
 }
 
-std::shared_ptr<const void> claimant::claim(const lease &buffer)
+std::shared_ptr<const void> claimant::claim(const lease &wanted)
 {
     {
         const lock_guard lock(mutex_);
-        if (++claims_[buffer.serial] == 1) {
-            set_lock(ledger_.get(), F_RDLCK,
-                     first_byte_of(buffer.serial) + tag_);
+        const auto known = claims_.find(wanted.serial);
+        if (auto shared = known != claims_.end() ? known->second.holders.lock()
+                                                 : nullptr) {
+            return shared;
         }
     }
-    return {this, [self = shared_from_this(), serial = buffer.serial](
-                      const void * /*unused*/) { self->release(serial); }};
+    // Made outside the lock, which its release takes. Its address is its own.
+    std::shared_ptr<const void> made(
+        new lease(wanted), [self = shared_from_this()](const lease *ended) {
+            self->release(ended->serial);
+            delete ended;
+        });
+    const lock_guard lock(mutex_);
+    held &entry = claims_[wanted.serial];
+    if (auto rival = entry.holders.lock()) {
+        return rival;
+    }
+    if (!set_lock(file(), F_RDLCK, first_byte_of(wanted.serial) + tag_)) {
+        throw errno_error("cannot tell a peer that its memory is in use");
+    }
+    entry = {wanted, made};
+    return made;
 }
 
 void claimant::release(uint64_t serial) noexcept
 {
     const lock_guard lock(mutex_);
+    // Another thread may have claimed it anew since the last holder let go.
     const auto found = claims_.find(serial);
-    if (--found->second == 0) {
-        set_lock(ledger_.get(), F_UNLCK, first_byte_of(serial) + tag_);
+    if (found != claims_.end() && found->second.holders.expired()) {
+        set_lock(file(), F_UNLCK, first_byte_of(serial) + tag_);
         claims_.erase(found);
     }
+}
+
+bool claimant::claims_any_revoked(const ledger_view &book)
+{
+    const lock_guard lock(mutex_);
+    return std::any_of(claims_.begin(), claims_.end(), [&](const auto &each) {
+        return !book.holds(each.second.subject);
+    });
+}
+
+bool is_claimed(int file, const lease &subject)
+{
+    struct flock lock = lock_of(F_WRLCK, first_byte_of(subject.serial), tags);
+    return fcntl(file, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+}
+
+bool await_no_claims(int file, const lease &subject)
+{
+    return poll_until([&] { return !is_claimed(file, subject); });
 }
 
 std::map<uint32_t, off_t> claim_watch::responsive_claims(uint64_t serial)
@@ -107,23 +165,16 @@ std::map<uint32_t, off_t> claim_watch::responsive_claims(uint64_t serial)
 
 bool claim_watch::await_release(const lease &buffer)
 {
-    using clock = std::chrono::steady_clock;
-    constexpr std::chrono::microseconds longest_pause{2000};
-    const auto deadline = clock::now() + release_timeout;
-    for (std::chrono::microseconds pause{20};;
-         pause = std::min(2 * pause, longest_pause)) {
-        const bool last_look = clock::now() >= deadline;
-        std::map<uint32_t, off_t> claims = responsive_claims(buffer.serial);
-        if (claims.empty()) {
-            return true;
-        }
-        if (last_look) {
-            const lock_guard lock(mutex_);
-            overdue_.merge(claims);
-            return false;
-        }
-        std::this_thread::sleep_for(pause);
+    std::map<uint32_t, off_t> claims;
+    if (poll_until([&] {
+            claims = responsive_claims(buffer.serial);
+            return claims.empty();
+        })) {
+        return true;
     }
+    const lock_guard lock(mutex_);
+    overdue_.merge(claims);
+    return false;
 }
 
 } // namespace rocm_dmabuf::share

@@ -25,8 +25,8 @@ remote_key offered_key::narrowed_to(uintptr_t start, size_t size) const
     return key;
 }
 
-exporter::exporter(rocm::tracker &memory, void (*on_overdue)())
-    : memory_(memory), on_overdue_(on_overdue)
+exporter::exporter(rocm::tracker &memory, warnings warn)
+    : memory_(memory), warn_(warn)
 {
     memory_.subscribe(*this);
 }
@@ -71,14 +71,15 @@ random_id exporter::next_token()
 }
 
 const offered_key &exporter::offer(uintptr_t address, size_t length,
-                                   const rocm::coverage &range)
+                                   std::vector<rocm::allocation> members)
 {
-    std::vector<rocm::allocation> members = memory_.members(range);
     offered_key key{};
     key.version = protocol_version;
     key.shareable =
-        std::all_of(members.begin(), members.end(), rocm::is_exportable) ? 1
-                                                                         : 0;
+        !members.empty() &&
+                std::all_of(members.begin(), members.end(), rocm::is_exportable)
+            ? 1
+            : 0;
     key.exporter = name_;
     key.address = address;
     key.length = length;
@@ -104,10 +105,29 @@ const offered_key &exporter::offer(uintptr_t address, size_t length,
     }
 }
 
+// An importer claims a key and then checks it, so either it sees the key gone
+// or we see its claim.
 void exporter::withdraw(const remote_key &key) noexcept
 {
-    const lock_guard lock(mutex_);
-    erase(key);
+    const lease ended = key.registration;
+    {
+        const lock_guard lock(mutex_);
+        const auto found = registrations_.find(ended.serial);
+        // A free has done its own waiting.
+        const bool may_be_written = found != registrations_.end() &&
+                                    found->second.is_known_to_importer &&
+                                    !found->second.members.empty();
+        erase(key);
+        if (!may_be_written || !is_claimed(ledger_.bell_fd(), ended)) {
+            return;
+        }
+        ledger_.announce();
+    }
+    if (!await_no_claims(ledger_.bell_fd(), ended)) {
+        warn_.withdrawal_goes_on_waiting();
+        while (!await_no_claims(ledger_.bell_fd(), ended)) {
+        }
+    }
 }
 
 void exporter::erase(const remote_key &key) noexcept
@@ -143,7 +163,7 @@ void exporter::on_vanishing(const rocm::allocation &gone) noexcept
     answering->await_answers();
     try {
         if (!claims_.await_release(*lent)) {
-            on_overdue_();
+            warn_.free_gives_up();
         }
     } catch (const std::bad_alloc &) {
         // The importers let go all the same, only later.
@@ -157,7 +177,7 @@ std::optional<lease> exporter::take_back(const rocm::allocation &gone) noexcept
          next = dependants_.lower_bound({gone.id, 0})) {
         registration &affected = registrations_.find(next->second)->second;
         dependants_.erase(next);
-        if (--affected.members_left == 0 || affected.ends_with_any) {
+        if (--affected.members_left == 0) {
             revoke(affected);
         }
     }
@@ -243,18 +263,21 @@ reply exporter::describe(const request &question, unique_fd &dmabuf)
 
     reply granted;
     granted.result = verdict::granted;
-    if ((question.abilities & checks_allocations) == 0) {
-        asked.ends_with_any = true;
-    } else if (members.size() > 1) {
+    asked.is_known_to_importer = true;
+    if (members.size() > 1) {
         if (lent.existence.serial == 0) {
             lent.existence = ledger_.open_lease();
         }
-        granted.set_allocation(lent.existence);
+        granted.allocation = lent.existence;
     }
     // Never unasked, so that an importer can claim the buffer before it has it.
     if (question.type == request_type::fetch) {
         dmabuf = exported.valid() ? std::move(exported)
                                   : rocm::export_dmabuf(memory_, member).fd;
+        if (question.wants_ipc_handle != 0) {
+            granted.ipc_handle =
+                rocm::export_ipc_handle(memory_.rocm().hsa, member);
+        }
     }
     piece &part = granted.part;
     part.address = std::max(key.address, member.base);

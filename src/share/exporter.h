@@ -27,8 +27,13 @@ struct offered_key : remote_key {
 /// waits for the importers to let go. Thread-safe.
 class exporter : private rocm::tracker::observer {
 public:
-    /// `on_overdue` is called when a free gives up waiting.
-    exporter(rocm::tracker &memory, void (*on_overdue)());
+    /// What it does when an importer has kept it waiting for 500 ms.
+    struct warnings {
+        void (*free_gives_up)();
+        void (*withdrawal_goes_on_waiting)();
+    };
+
+    exporter(rocm::tracker &memory, warnings warn);
     exporter(const exporter &) = delete;
     exporter &operator=(const exporter &) = delete;
     virtual ~exporter();
@@ -42,7 +47,9 @@ public:
     /// The key is good until `withdraw`, for the buffers that are not freed.
     /// It stays at the returned address until `withdraw`.
     const offered_key &offer(uintptr_t address, size_t length,
-                             const rocm::coverage &range);
+                             std::vector<rocm::allocation> members);
+    /// Returns when no importer can write under the key any more, however long
+    /// that takes: nothing can stop a copy that an engine has been given.
     void withdraw(const remote_key &key) noexcept;
 
 private:
@@ -50,8 +57,7 @@ private:
         offered_key key;
         std::vector<rocm::allocation> members; ///< empty once revoked
         size_t members_left = 0;
-        /// Some importer would not notice that only one member has gone.
-        bool ends_with_any = false;
+        bool is_known_to_importer = false;
     };
     /// A buffer object that some importer has been told of.
     struct buffer {
@@ -82,7 +88,7 @@ private:
     random_id next_token() REQUIRES(mutex_);
 
     rocm::tracker &memory_;
-    void (*const on_overdue_)();
+    const warnings warn_;
     const random_id name_ = make_random_id();
 
     ranked_mutex mutex_{lock_rank::exporter};

@@ -33,6 +33,14 @@ void import_cache::remove_queue(rocm::copy_queue &removed)
     queues_.erase(&removed);
 }
 
+void import_cache::release_finished()
+{
+    const lock_guard lock(queues_mutex_);
+    for (rocm::copy_queue *each : queues_) {
+        each->release_finished();
+    }
+}
+
 void import_cache::charge(entry &which, const budget_ptr &payer)
 {
     const size_t size = which.buffer->memory().size;
@@ -136,13 +144,7 @@ bool import_cache::sweep(const ledger_view &source)
     if (drop_revoked(source)) {
         return true;
     }
-    {
-        // The application may never call progress again.
-        const lock_guard lock(queues_mutex_);
-        for (rocm::copy_queue *each : queues_) {
-            each->release_finished();
-        }
-    }
+    release_finished();
     return drop_revoked(source);
 }
 

@@ -38,6 +38,10 @@ public:
     void add_queue(rocm::copy_queue &added);
     void remove_queue(rocm::copy_queue &removed);
 
+    /// Has them let go of what their finished commands hold, since the
+    /// application may never call progress again.
+    void release_finished();
+
     /// `source` is the peer's ledger, which also identifies the peer. With no
     /// `user`, the buffer stays in the budget that it is in.
     buffer_ptr find(const ledger_view &source, const lease &identity,

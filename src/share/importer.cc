@@ -63,7 +63,7 @@ bool importer::can_map_all(const locations &accessors, const locations &owners)
             return std::count(accessors.begin(), accessors.end(), owner) != 0 ||
                    std::any_of(accessors.begin(), accessors.end(),
                                [&](rocm::gpu_location each) {
-                                   return links_.can_map(each, owner);
+                                   return routes_.links.can_map(each, owner);
                                });
         });
 }
@@ -76,7 +76,7 @@ std::optional<obstacle> importer::find_obstacle(const random_id &exporter,
     const locations theirs(greeting.gpus.begin(),
                            greeting.gpus.begin() + greeting.gpu_count);
     locations ours;
-    for (const rocm::gpu &each : rocm_.gpus) {
+    for (const rocm::gpu &each : routes_.rocm.gpus) {
         ours.push_back(each.location);
     }
     // UCP may abort unless both ends come to the same answer.
@@ -96,7 +96,7 @@ std::shared_ptr<peer> importer::connect(const random_id &exporter,
     std::weak_ptr<peer> &known = peers_[exporter];
     std::shared_ptr<peer> found = known.lock();
     if (found == nullptr) {
-        found = std::make_shared<peer>(rocm_, links_, cache_, watcher_,
+        found = std::make_shared<peer>(own_, routes_, cache_, watcher_,
                                        exporter, folder_);
         known = found;
     }

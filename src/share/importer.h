@@ -22,8 +22,9 @@ struct obstacle {
 /// It must outlive them. Thread-safe.
 class importer {
 public:
-    importer(const rocm::runtime &rocm, rocm::topology &links)
-        : rocm_(rocm), links_(links)
+    importer(rocm::tracker &own, rocm::topology &links,
+             rocm::import_routes::attachment_test stays)
+        : own_(own), routes_(own.rocm(), links, std::move(stays))
     {
     }
 
@@ -52,8 +53,8 @@ private:
     std::optional<obstacle> find_obstacle(const random_id &exporter,
                                           const std::string &folder);
 
-    const rocm::runtime &rocm_;
-    rocm::topology &links_;
+    rocm::tracker &own_;
+    rocm::import_routes routes_;
     import_cache cache_;
     watcher watcher_{cache_};
 

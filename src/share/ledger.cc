@@ -9,9 +9,6 @@
 #include <linux/futex.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
-
-#include <climits>
 
 #ifndef F_SEAL_FUTURE_WRITE
 #define F_SEAL_FUTURE_WRITE 0x0010
@@ -97,8 +94,6 @@ void ledger::announce() noexcept
 {
     ++page_->epoch;
     bell_.ring();
-    // For importers that know no bell.
-    syscall(SYS_futex, &page_->epoch, FUTEX_WAKE, INT_MAX);
 }
 
 void ledger::begin_life() noexcept

@@ -14,14 +14,14 @@ namespace {
 struct claimed_buffer {
     std::shared_ptr<const void> claim;
     std::optional<rocm::imported_buffer> mapping;
+    std::optional<rocm::peer_buffer> own;
 };
 
 } // namespace
 
-peer::peer(const rocm::runtime &rocm, rocm::topology &links,
-           import_cache &cache, watcher &watching, const random_id &name,
-           const std::string &folder)
-    : rocm_(rocm), links_(links), cache_(cache), watcher_(watching),
+peer::peer(rocm::tracker &own, rocm::import_routes &routes, import_cache &cache,
+           watcher &watching, const random_id &name, const std::string &folder)
+    : own_(own), routes_(routes), cache_(cache), watcher_(watching),
       name_(name), caller_(name, folder)
 {
 }
@@ -88,7 +88,21 @@ rocm::place peer::locate(const remote_key &key, uintptr_t address,
     const size_t skipped = address - part.address;
     found.address = found.memory.base + part.offset + skipped;
     found.length = std::min(length, part.length - skipped);
+    if (is_this_process_) {
+        const std::optional<rocm::allocation> own = own_.find(address);
+        if (!own) {
+            throw error(error_kind::stale_key, stale_key_reason);
+        }
+        found.memory = *own;
+    }
     return found;
+}
+
+std::shared_ptr<const void> peer::claim_write(const remote_key &key)
+{
+    std::shared_ptr<const void> claim = writes_->claim(key.registration);
+    check_exists(key.registration);
+    return claim;
 }
 
 void peer::map_all(const remote_key &key)
@@ -115,13 +129,16 @@ rocm::place peer::expose(const remote_key &key)
         }
         done += next.length;
     }
+    if (is_this_process_) {
+        return first;
+    }
     const lock_guard lock(fetch_mutex_);
     auto &mapping = static_cast<rocm::imported_buffer &>(*first.import);
     if (mapping.can_open_to_cpu()) {
         // Most imports are never exposed, so none keeps its descriptor.
         const budget_ptr nobody;
         lookup wanted{key, key.address, nobody, {}};
-        mapping.open_to_cpu(ask(request_type::fetch, wanted).get());
+        mapping.open_to_cpu(ask(request_type::fetch, wanted).dmabuf.get());
     }
     return first;
 }
@@ -199,19 +216,17 @@ import_cache::buffer_ptr peer::try_fetch(lookup &wanted)
     const piece &part = wanted.found.part;
     // It outlives the descriptor, which holds the memory too.
     const auto owned = std::make_shared<claimed_buffer>();
-    unique_fd dmabuf;
     if (part.length == 0 || !owned_ledger_->holds(part.buffer)) {
-        // An exporter of release 0.1.0 may send the descriptor unasked.
-        dmabuf = ask(request_type::describe, wanted);
+        ask(request_type::describe, wanted);
     }
     const lease identity = part.buffer;
     if (auto mapped = cache_.find(*owned_ledger_, identity, wanted.user)) {
         return mapped;
     }
     owned->claim = claims_->claim(identity);
-    if (!dmabuf.valid()) {
-        dmabuf = ask(request_type::fetch, wanted);
-    }
+    const parcel answer =
+        ask(is_this_process_ ? request_type::describe : request_type::fetch,
+            wanted);
     if (part.buffer.serial != identity.serial) {
         return nullptr;
     }
@@ -221,19 +236,26 @@ import_cache::buffer_ptr peer::try_fetch(lookup &wanted)
         payer = default_budget_;
     }
     cache_.trim(*payer, part.buffer_size);
-    import_cache::buffer_ptr buffer(
-        owned,
-        &owned->mapping.emplace(rocm_, links_, dmabuf.get(), part.owner));
+    // Letting go of an import of its own buffer would keep KFD from stopping
+    // this process while that buffer moves.
+    const import_cache::buffer_ptr buffer(
+        owned, is_this_process_
+                   ? &owned->own.emplace(rocm::allocation{
+                         part.address - part.offset, part.buffer_size})
+                   : &owned->mapping.emplace(routes_, answer.dmabuf.get(),
+                                             answer.message.ipc_handle));
     return cache_.insert(*owned_ledger_, identity, buffer, payer) ? buffer
                                                                   : nullptr;
 }
 
-unique_fd peer::ask(request_type type, lookup &wanted)
+parcel peer::ask(request_type type, lookup &wanted)
 {
     request question;
     question.type = type;
     question.wants_ledger = owned_ledger_ == nullptr ? 1 : 0;
-    question.abilities = checks_allocations | hears_bell;
+    question.wants_ipc_handle =
+        type == request_type::fetch &&
+        !routes_.takes_render_nodes(wanted.found.part.owner);
     question.token = wanted.key.token;
     question.registration = wanted.key.registration;
     question.address = wanted.address;
@@ -245,13 +267,14 @@ unique_fd peer::ask(request_type type, lookup &wanted)
     if (owned_ledger_ == nullptr) {
         auto book = std::make_unique<ledger_view>(answer.ledger.get());
         claims_ = std::make_shared<claimant>(std::move(answer.ledger));
-        bell_ = std::move(answer.bell);
+        writes_ = std::make_shared<claimant>(std::move(answer.bell));
+        is_this_process_ = answer.from_this_process;
         owned_ledger_ = std::move(book);
         ledger_ = owned_ledger_.get();
         lacks_watcher_ = true;
     }
-    wanted.found = {part, wanted.key.registration, answer.message.allocation()};
-    return std::move(answer.dmabuf);
+    wanted.found = {part, wanted.key.registration, answer.message.allocation};
+    return answer;
 }
 
 void peer::start_watching()
@@ -260,7 +283,7 @@ void peer::start_watching()
         return;
     }
     try {
-        watcher_.add(*ledger_, bell_.get());
+        watcher_.add(*ledger_, *writes_);
     } catch (const std::exception &) {
         // Transfers are right without it, and the next one tries again.
         lacks_watcher_ = true;

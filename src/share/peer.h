@@ -25,7 +25,7 @@ class peer {
 public:
     using budget_ptr = import_cache::budget_ptr;
 
-    peer(const rocm::runtime &rocm, rocm::topology &links, import_cache &cache,
+    peer(rocm::tracker &own, rocm::import_routes &routes, import_cache &cache,
          watcher &watching, const random_id &name, const std::string &folder);
     peer(const peer &) = delete;
     peer &operator=(const peer &) = delete;
@@ -42,6 +42,9 @@ public:
     /// `last` is tried first, and becomes the piece that was used.
     rocm::place locate(const remote_key &key, uintptr_t address, size_t length,
                        const budget_ptr &user, known_piece &last);
+    /// For a write to a place that `locate` has given. The peer cannot withdraw
+    /// the key while the claim is held. Throws if it already has.
+    std::shared_ptr<const void> claim_write(const remote_key &key);
     /// Maps every buffer under the key, so that whatever can be refused is.
     void map_all(const remote_key &key);
 
@@ -72,11 +75,11 @@ private:
     import_cache::buffer_ptr find_mapped(lookup &wanted);
     import_cache::buffer_ptr fetch(lookup &wanted);
     import_cache::buffer_ptr try_fetch(lookup &wanted) REQUIRES(fetch_mutex_);
-    unique_fd ask(request_type type, lookup &wanted) REQUIRES(fetch_mutex_);
+    parcel ask(request_type type, lookup &wanted) REQUIRES(fetch_mutex_);
     void start_watching();
 
-    const rocm::runtime &rocm_;
-    rocm::topology &links_;
+    rocm::tracker &own_;
+    rocm::import_routes &routes_;
     import_cache &cache_;
     watcher &watcher_;
     const random_id name_;
@@ -85,8 +88,10 @@ private:
     ranked_mutex fetch_mutex_{lock_rank::fetch};
     caller caller_ GUARDED_BY(fetch_mutex_);
     std::shared_ptr<claimant> claims_ GUARDED_BY(fetch_mutex_);
+    /// These three are set before `ledger_`, and never change.
     std::unique_ptr<ledger_view> owned_ledger_;
-    unique_fd bell_;
+    std::shared_ptr<claimant> writes_;
+    bool is_this_process_ = false;
     std::atomic<const ledger_view *> ledger_{nullptr};
 
     ranked_mutex pieces_mutex_;

@@ -33,18 +33,6 @@ bool fits_its_buffer(const piece &part)
 
 } // namespace
 
-lease reply::allocation() const
-{
-    lease value{};
-    std::memcpy(&value, reason.data(), sizeof(value));
-    return value;
-}
-
-void reply::set_allocation(const lease &value)
-{
-    std::memcpy(reason.data(), &value, sizeof(value));
-}
-
 reply refusal(verdict result, const std::string &reason)
 {
     reply refused;
@@ -75,7 +63,7 @@ std::optional<request> parse_request(const void *bytes, size_t size)
     }
     std::memcpy(&parsed, bytes, size);
     if (!is_ours(parsed) || parsed.type > request_type::fetch ||
-        parsed.wants_ledger > 1) {
+        parsed.wants_ledger > 1 || parsed.wants_ipc_handle > 1) {
         return std::nullopt;
     }
     return parsed;
@@ -89,7 +77,7 @@ std::optional<reply> parse_reply(const void *bytes, size_t size)
     }
     std::memcpy(&parsed, bytes, size);
     if (!is_ours(parsed) || parsed.result > verdict::failed ||
-        parsed.has_ledger > 2 || parsed.has_dmabuf > 1 ||
+        parsed.has_ledger > 1 || parsed.has_dmabuf > 1 ||
         parsed.reason.back() != '\0' || parsed.gpu_count > most_gpus ||
         parsed.wire_size() != size || !fits_its_buffer(parsed.part)) {
         return std::nullopt;

@@ -15,7 +15,7 @@ namespace rocm_dmabuf::share {
 
 /// Covers the key, the messages and the ledger. Peers of different versions
 /// are unreachable to each other.
-inline constexpr uint8_t protocol_version = 1;
+inline constexpr uint8_t protocol_version = 2;
 inline constexpr uint32_t message_magic = 0x42444352; // "RCDB"
 
 /// The longest that an importer blocks for an exporter.
@@ -57,17 +57,12 @@ enum class request_type : uint8_t {
     fetch,    ///< the same, and send its dma-buf
 };
 
-/// The bits of request::abilities.
-inline constexpr uint8_t checks_allocations = 1; ///< honours reply::allocation
-inline constexpr uint8_t hears_bell = 2;         ///< takes it with the ledger
-
 struct request {
     uint32_t magic = message_magic;
     uint8_t version = protocol_version;
     request_type type = request_type::hello;
     uint8_t wants_ledger = 0;
-    /// Release 0.1.0 sends 0, and ignores it.
-    uint8_t abilities = 0;
+    uint8_t wants_ipc_handle = 0;
     random_id token{};
     lease registration{};
     uint64_t address = 0;
@@ -98,17 +93,16 @@ struct reply {
     uint32_t magic = message_magic;
     uint8_t version = protocol_version;
     verdict result = verdict::refused;
-    uint8_t has_ledger = 0; ///< 2 with the bell
+    uint8_t has_ledger = 0; ///< and its bell
     uint8_t has_dmabuf = 0;
     piece part{};
-    std::array<char, 184> reason{}; ///< text, unless granted
+    /// A piece of a registration over several allocations exists only while
+    /// this lease does. It may be zeros.
+    lease allocation{};
+    std::array<uint32_t, 4> ipc_handle{}; ///< zeros if there is none
+    std::array<char, 184> reason{};       ///< text, unless granted
     uint64_t gpu_count = 0;
     std::array<uint64_t, most_gpus> gpus{};
-
-    /// A piece of a registration over several allocations exists only while
-    /// this lease does. It takes the place of the reason, and may be zeros.
-    lease allocation() const;
-    void set_allocation(const lease &value);
 
     /// Only the GPUs in use are sent.
     size_t wire_size() const
@@ -116,7 +110,7 @@ struct reply {
         return offsetof(reply, gpus) + gpu_count * sizeof(gpus[0]);
     }
 };
-static_assert(offsetof(reply, gpus) == 256);
+static_assert(offsetof(reply, gpus) == 288);
 
 reply refusal(verdict result, const std::string &reason);
 

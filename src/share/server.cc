@@ -142,10 +142,8 @@ bool server::serve(int socket)
     }
     const bool with_ledger = granted && question->wants_ledger != 0 &&
                              question->type != request_type::hello;
-    const bool with_bell =
-        with_ledger && (question->abilities & hears_bell) != 0;
     if (!send_reply(socket, message, with_ledger ? ledger_.fd() : -1,
-                    with_bell ? ledger_.bell_fd() : -1, dmabuf.get())) {
+                    with_ledger ? ledger_.bell_fd() : -1, dmabuf.get())) {
         send_reply(socket,
                    refusal(verdict::failed,
                            errno_error("cannot pass a descriptor").what()));

@@ -28,6 +28,15 @@ bool wait_readable(int socket, steady_clock::time_point deadline)
             steady_clock::now() < deadline);
 }
 
+// A failure gives ids that nobody has.
+ucred peer_of(int socket)
+{
+    ucred peer{-1, static_cast<uid_t>(-1), static_cast<gid_t>(-1)};
+    socklen_t size = sizeof(peer);
+    getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size);
+    return peer;
+}
+
 // Returns nothing if the exporter hung up or stayed silent.
 std::optional<parcel> receive_reply(int socket,
                                     steady_clock::time_point deadline)
@@ -52,14 +61,12 @@ std::optional<parcel> receive_reply(int socket,
     }
     const std::optional<reply> message = parse_reply(bytes.data(), size);
     if (!message || descriptors.size() !=
-                        size_t{message->has_ledger} + message->has_dmabuf) {
+                        2 * size_t{message->has_ledger} + message->has_dmabuf) {
         throw error(error_kind::io, "the peer's reply is malformed");
     }
-    parcel result{*message, {}, {}, {}};
+    parcel result{*message, {}, {}, {}, peer_of(socket).pid == getpid()};
     if (message->has_ledger != 0) {
         result.ledger = std::move(descriptors.front());
-    }
-    if (message->has_ledger == 2) {
         result.bell = std::move(descriptors[1]);
     }
     if (message->has_dmabuf != 0) {
@@ -191,15 +198,13 @@ bool is_our_socket(const std::string &path)
 
 bool peer_is_our_user(int socket)
 {
-    ucred peer{};
-    socklen_t size = sizeof(peer);
-    return getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
-           peer.uid == geteuid() && !may_stand_for_strangers(peer.uid);
+    const uid_t user = peer_of(socket).uid;
+    return user == geteuid() && !may_stand_for_strangers(user);
 }
 
 bool send_reply(int socket, reply message, int ledger, int bell, int dmabuf)
 {
-    message.has_ledger = (ledger >= 0 ? 1 : 0) + (bell >= 0 ? 1 : 0);
+    message.has_ledger = ledger >= 0 ? 1 : 0;
     message.has_dmabuf = dmabuf >= 0 ? 1 : 0;
     return envelope(&message, message.wire_size())
                .send(socket, {ledger, bell, dmabuf}, MSG_DONTWAIT) >= 0;

@@ -44,6 +44,7 @@ struct parcel {
     unique_fd ledger;
     unique_fd bell;
     unique_fd dmabuf;
+    bool from_this_process;
 };
 
 /// Never blocks. A descriptor of -1 is left out.

@@ -31,7 +31,7 @@ void listen_to(int epoll, int fd)
 
 } // namespace
 
-void watcher::add(const ledger_view &book, int bell)
+void watcher::add(const ledger_view &book, claimant &writes)
 {
     const lock_guard setup(setup_mutex_);
     try {
@@ -39,10 +39,8 @@ void watcher::add(const ledger_view &book, int bell)
             start();
         }
         const lock_guard lock(mutex_);
-        std::map<const ledger_view *, watched> added{{&book, {bell}}};
-        if (bell >= 0) {
-            listen_to(epoll_.get(), bell);
-        }
+        std::map<const ledger_view *, watched> added{{&book, {&writes}}};
+        listen_to(epoll_.get(), writes.file());
         peers_.merge(added);
     } catch (const std::exception &) {
         stop_if_needless();
@@ -58,9 +56,9 @@ void watcher::remove(const ledger_view &book) noexcept
         const lock_guard lock(mutex_);
         const auto removed = peers_.extract(&book);
         // Closing it would not do, since other processes share the file.
-        if (removed && removed.mapped().bell >= 0) {
-            epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, removed.mapped().bell,
-                      nullptr);
+        if (removed) {
+            epoll_ctl(epoll_.get(), EPOLL_CTL_DEL,
+                      removed.mapped().writes->file(), nullptr);
         }
     }
     stop_if_needless();
@@ -116,6 +114,14 @@ void watcher::run()
     }
 }
 
+bool watcher::sweep(const ledger_view &book, claimant &writes)
+{
+    if (writes.claims_any_revoked(book)) {
+        cache_.release_finished();
+    }
+    return cache_.sweep(book) && !writes.claims_any_revoked(book);
+}
+
 milliseconds watcher::look_at(const ledger_view &book, watched &state)
 {
     if (state.is_gone) {
@@ -127,7 +133,8 @@ milliseconds watcher::look_at(const ledger_view &book, watched &state)
         state.awaited_until = clock::now() + release_timeout;
     }
     if (!alive || epoch != state.swept) {
-        state.swept = cache_.sweep(book) ? std::optional(epoch) : std::nullopt;
+        state.swept =
+            sweep(book, *state.writes) ? std::optional(epoch) : std::nullopt;
     }
     if (!state.swept) {
         // A pointer that was handed out may hold a buffer for good.
@@ -135,7 +142,7 @@ milliseconds watcher::look_at(const ledger_view &book, watched &state)
                                                   : slow_check_period;
     }
     state.is_gone = !alive;
-    return alive && state.bell < 0 ? slow_check_period : never;
+    return never;
 }
 
 } // namespace rocm_dmabuf::share

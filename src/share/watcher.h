@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
+#include "share/claims.h"
 #include "share/import_cache.h"
 
 #include <thread>
@@ -8,14 +9,15 @@
 namespace rocm_dmabuf::share {
 
 /// One thread that lets go of the buffers that peers have freed, or of all
-/// those of one that has died. It runs while there is a peer. Thread-safe.
+/// those of one that has died, and of the claims of finished writes. It runs
+/// while there is a peer. Thread-safe.
 class watcher {
 public:
     explicit watcher(import_cache &cache) : cache_(cache) {}
 
-    /// `bell` is -1 for an exporter that has none, which is then polled. It
-    /// and the ledger must last until `remove`.
-    void add(const ledger_view &book, int bell);
+    /// `writes` has the exporter's bell. It and the ledger must last until
+    /// `remove`.
+    void add(const ledger_view &book, claimant &writes);
     /// Does nothing if it was never added.
     void remove(const ledger_view &book) noexcept;
 
@@ -23,7 +25,7 @@ private:
     using clock = std::chrono::steady_clock;
 
     struct watched {
-        int bell;
+        claimant *writes;
         std::optional<uint32_t> seen{};  ///< an epoch
         std::optional<uint32_t> swept{}; ///< one with nothing left to drop
         clock::time_point awaited_until{};
@@ -33,6 +35,8 @@ private:
     void start() REQUIRES(setup_mutex_);
     void stop_if_needless() noexcept REQUIRES(setup_mutex_);
     void run();
+    /// Returns false if a copy still holds something that has been revoked.
+    bool sweep(const ledger_view &book, claimant &writes);
     /// Returns how soon it must be looked at again, if no bell rings.
     std::chrono::milliseconds look_at(const ledger_view &book, watched &state);
 

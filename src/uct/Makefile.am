@@ -21,6 +21,7 @@ libabi_la_SOURCES = \
 	abi/lists.h \
 	abi/spy.cc \
 	abi/spy.h \
+	abi/ucp_private.h \
 	abi/ucx_copy.cc \
 	abi/ucx_copy.h \
 	abi/version.h
@@ -56,11 +57,13 @@ libuct_rocmdmabuf_la_SOURCES = \
 	module.cc \
 	module.h \
 	operation_log.h \
+	patches/atomic_protocols.cc \
 	patches/atomics.cc \
 	patches/imports.cc \
 	patches/imports.h \
 	patches/in_tree_module.cc \
 	patches/memory_events.cc \
+	patches/mixed_iov.cc \
 	patches/nic_domains.cc \
 	patches/nic_handles.cc \
 	patches/nic_handles.h \

@@ -12,6 +12,8 @@
 namespace rocm_dmabuf::uct {
 
 inline constexpr uint64_t rocm_memory = 1 << UCS_MEMORY_TYPE_ROCM;
+/// Nothing is detected as this, but an application may give it as a hint.
+inline constexpr uint64_t managed_memory = 1 << UCS_MEMORY_TYPE_ROCM_MANAGED;
 inline constexpr uint64_t host_memory = 1 << UCS_MEMORY_TYPE_HOST;
 
 /// Each fills in the operations of a component and of its one transport.

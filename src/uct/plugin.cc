@@ -3,6 +3,7 @@
 
 #include "uct/plugin.h"
 
+#include "rocm/existing_memory.h"
 #include "rocm/exit_guard.h"
 #include "uct/abi/layout.h"
 #include "uct/patches/patches.h"
@@ -45,6 +46,19 @@ nic::services nic_services()
             abi::ucx_layout.mem_attr_has_flags};
 }
 
+rocm::import_routes::attachment_test trial_through(path::survey &survey)
+{
+    return [&survey](rocm::render_nodes &nodes, const rocm::gpu &accessor,
+                     rocm::gpu_location owner) {
+        return survey.stays_for_gpu(
+            accessor.pci.name(), rocm::address_at(owner).name(),
+            [&](int dmabuf, size_t size) {
+                return std::make_shared<rocm::render_mapping>(
+                    nodes, rocm::gpu_list{&accessor}, dmabuf, size);
+            });
+    };
+}
+
 } // namespace
 
 plugin::plugin(const module_settings &settings)
@@ -52,7 +66,8 @@ plugin::plugin(const module_settings &settings)
       held(memory, registrations), nics(runtime, nic_services()),
       proximity(all_gpus),
       metrics_file(settings.metrics_folder, nics.registered, warn_of_metrics),
-      sockets(settings.socket_folder), importer(runtime, links),
+      sockets(settings.socket_folder),
+      importer(memory, links, trial_through(nics.survey)),
       prefers_nearest_nic(settings.nearest_nic), spans(settings.spans),
       shares(settings.own_ipc && runtime.exports_dmabuf)
 {
@@ -68,6 +83,13 @@ void plugin::attach(const module_settings &settings)
     }
     patches::hook_rocr(runtime.hsa, memory, settings.hooks);
     patches::raise_memory_events(memory);
+    guarded(
+        "the CPU may find host pages behind VMM memory from before UCX started",
+        [&] {
+            rocm::hide_host_pages_of_existing_mappings(memory);
+            return UCS_OK;
+        },
+        UCS_LOG_LEVEL_WARN);
     patches::supersede_component("rocm_cpy");
     if (shares) {
         patches::supersede_component("rocm_ipc");

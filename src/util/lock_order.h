@@ -32,6 +32,7 @@ enum class lock_rank {
     nic_handles,
     vmm, ///< vmm_lock
     host_region,
+    render_nodes,
     index, ///< a writer takes every reader's
     topology,
     leaf, ///< no other is taken under one of these

@@ -126,8 +126,10 @@ void write_pair(json_writer &json, const nic_report &nic,
         json.key("gpu").number(pair.gpu);
         json.key("nic").string(nic.device.name);
         json.key("distance").string(name_of(pair.distance));
-        json.key("path").string(name_of(nic.decision.chosen));
-        json.key("reason").string(nic.decision.reason);
+        json.key("path").string(name_of(pair.route));
+        json.key("reason").string(pair.route == nic.decision.chosen
+                                      ? nic.decision.reason
+                                      : nic.trial.detail);
         json.key("remedy").string_or_null(nic.decision.remedy);
         json.key("vram_cost").string_or_null(nic.decision.cost());
         write_test(json.key("self_test"), pair.test);

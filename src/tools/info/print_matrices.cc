@@ -4,6 +4,8 @@
 #include "tools/info/layout.h"
 #include "tools/info/print.h"
 
+#include <algorithm>
+
 namespace rocm_dmabuf::info {
 
 namespace {
@@ -83,6 +85,15 @@ private:
     words entries_;
 };
 
+std::string path_of(const nic_report &nic)
+{
+    const bool is_one = std::all_of(
+        nic.pairs.begin(), nic.pairs.end(), [&](const pair_report &each) {
+            return each.route == nic.decision.chosen;
+        });
+    return is_one ? name_of(nic.decision.chosen) : "by GPU";
+}
+
 std::string gpus_by_nics(const report &found, legend &symbols)
 {
     std::vector<words> rows = {{""}};
@@ -90,7 +101,7 @@ std::string gpus_by_nics(const report &found, legend &symbols)
     for (const nic_report &nic : found.nics) {
         rows[0].push_back(numbered("NIC", {unsigned(paths.size() - 1)}));
         const bool is_idle = found.plugin.active && !nic.used_by_ucx;
-        paths.emplace_back(!is_idle ? name_of(nic.decision.chosen)
+        paths.emplace_back(!is_idle                   ? path_of(nic)
                            : nic.bytes_per_second > 0 ? "unused"
                                                       : "down");
     }

@@ -38,21 +38,34 @@ std::string status_line(health status)
     return labelled("Status", name_of(status) + std::string(": ") + meaning);
 }
 
+/// Each NIC's trial names a GPU of its own, which makes no other problem.
+std::string without_gpu(std::string cause)
+{
+    const size_t start = cause.find("of GPU ");
+    return start == std::string::npos
+               ? cause
+               : cause.erase(start, cause.find(" left", start) - start);
+}
+
 std::string grouped(const char *label, const std::vector<problem> &problems)
 {
     constexpr size_t most_subjects = 8;
-    grouping<std::pair<std::string, std::string>, std::string> alike;
-    for (const problem &each : problems) {
-        alike.add({replaced(each.cause, each.subject, "the NIC"),
-                   replaced(each.remedy, each.subject, "the NIC")},
-                  each.subject);
+    grouping<std::pair<std::string, std::string>, problem> alike;
+    for (problem each : problems) {
+        each.cause = replaced(each.cause, each.subject, "the NIC");
+        each.remedy = replaced(each.remedy, each.subject, "the NIC");
+        alike.add({without_gpu(each.cause), each.remedy}, each);
     }
     std::string text;
-    for (const auto &[advice, subjects] : alike) {
+    for (const auto &[advice, members] : alike) {
+        words subjects;
+        for (const problem &each : members) {
+            subjects.push_back(each.subject);
+        }
         const std::string lead = subjects.front().empty()
                                      ? ""
                                      : listed(subjects, most_subjects) + ": ";
-        text += labelled(label, lead + advice.first) +
+        text += labelled(label, lead + members.front().cause) +
                 labelled("  remedy", advice.second);
     }
     return text;

@@ -130,7 +130,8 @@ void note_warnings(const self_test &test, report &found)
 path::decision decide(const report &found, path::survey &survey,
                       const std::string &nic_name)
 {
-    path::decision best = survey.explain(nic_name, found.wanted);
+    const path::deciding_gpu by = found.ucx.deciding_gpu;
+    path::decision best = survey.explain(nic_name, found.wanted, by);
     const std::string obstacle = found.ucx.obstacle_at(nic_name);
     if (obstacle.empty()) {
         return best;
@@ -140,7 +141,7 @@ path::decision decide(const report &found, path::survey &survey,
     if (obstacle == path::ucx_forbids_gpu_direct) {
         left.remedy = "unset UCX_IB_GPU_DIRECT_RDMA";
     } else {
-        left.chosen = survey.decide(nic_name, path::mode::no).chosen;
+        left.chosen = survey.decide(nic_name, path::mode::no, by).chosen;
         left.remedy = "use a UCX that was built with rdma-core 34 or later";
     }
     if (best.chosen == path::route::staging) {
@@ -148,6 +149,19 @@ path::decision decide(const report &found, path::survey &survey,
         left.remedy += "; " + best.remedy;
     }
     return left;
+}
+
+/// A job leaves dma-buf for each GPU whose buffers would leave VRAM.
+path::route route_of(const report &found, path::survey &survey,
+                     const nic_report &nic, const std::string &gpu)
+{
+    if (nic.decision.chosen != path::route::dmabuf ||
+        found.wanted == path::mode::yes ||
+        survey.trial(nic.device.name, {gpu}).value != path::answer::no) {
+        return nic.decision.chosen;
+    }
+    return nic.peermem.value == path::answer::yes ? path::route::peermem
+                                                  : path::route::staging;
 }
 
 nic_report examine_nic(const report &found, path::survey &survey,
@@ -161,23 +175,26 @@ nic_report examine_nic(const report &found, path::survey &survey,
     nic.used_by_ucx = found.ucx.port_of(device.name) != nullptr;
     nic.abilities = survey.abilities(device.name);
     nic.peermem = survey.peermem(device.name);
+    nic.decision = decide(found, survey, device.name);
+    std::vector<std::string> addresses;
+    for (const gpu_report &gpu : found.gpus) {
+        addresses.push_back(gpu.position.address());
+        nic.pairs.push_back({gpu.index,
+                             distance_between(gpu.position, nic.position),
+                             route_of(found, survey, nic, addresses.back()),
+                             {}});
+    }
     nic.trial = found.wanted != path::mode::no
-                    ? survey.trial(device.name)
+                    ? survey.trial(device.name, addresses)
                     : path::finding{path::answer::unknown,
                                     "UCX_ROCM_COPY_DMABUF=no forbids a trial"};
-    nic.decision = decide(found, survey, device.name);
-    for (const gpu_report &gpu : found.gpus) {
-        nic.pairs.push_back(
-            {gpu.index, distance_between(gpu.position, nic.position), {}});
-    }
     return nic;
 }
 
 void add_results(const self_test &test, nic_report &nic)
 {
     for (pair_report &pair : nic.pairs) {
-        pair.test =
-            test.result_of(pair.gpu, pair.gpu, name_of(nic.decision.chosen));
+        pair.test = test.result_of(pair.gpu, pair.gpu, name_of(pair.route));
     }
     nic.span_test = test.span_result();
     nic.span_omission = test.span_omission();

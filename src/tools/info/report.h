@@ -49,6 +49,7 @@ struct gpu_pair_report {
 struct pair_report {
     unsigned gpu = 0;
     path::pci_distance distance = path::pci_distance::unknown;
+    path::route route = path::route::staging;
     std::optional<transfer_result> test;
 };
 

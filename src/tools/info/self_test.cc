@@ -93,7 +93,7 @@ void add_span(const ucx_facts &facts, const ucx_port &port,
     }
     if (!facts.obstacle_at(port.nic()).empty() ||
         !path::survey(path::runtime_of(rocr))
-             .decide(port.nic(), facts.dmabuf_mode())
+             .decide(port.nic(), facts.dmabuf_mode(), facts.deciding_gpu)
              .uses_dmabuf()) {
         throw std::runtime_error("that needs dma-buf");
     }

@@ -89,6 +89,9 @@ std::string send_settings(const ucx_library &ucx, const send_result &send)
         send("refusal", failure.what());
         return {};
     }
+    if (uct::abi::ucx_layout.mem_attr_has_flags) {
+        send("single ranges", "yes");
+    }
     for (const char *name :
          {"TLS", "IB_GPU_DIRECT_RDMA", "RNDV_THRESH", "RNDV_SCHEME",
           "ROCM_COPY_DMABUF", "ROCM_DMABUF_ENABLE", "ROCM_DMABUF_SPANS",
@@ -304,6 +307,9 @@ ucx_facts probe_ucx(const std::string &own_plugin, const std::string &bundle)
     facts.allocation_failure = outcome.result("allocation");
     facts.refusal = outcome.result("refusal");
     facts.has_plugin_path = outcome.results.count("PLUGIN_PATH") != 0;
+    if (outcome.results.count("single ranges") != 0) {
+        facts.deciding_gpu = path::deciding_gpu::nearest;
+    }
     facts.plugin_path = setting("PLUGIN_PATH");
     facts.modules = setting("MODULES", "all");
     facts.tls = setting("TLS", "all");

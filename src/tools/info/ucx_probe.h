@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
-#include "path/decision.h"
+#include "path/survey.h"
 #include "tools/info/ucx_log.h"
 
 #include <string>
@@ -32,6 +32,7 @@ struct ucx_facts {
 
     std::string refusal; ///< Why the plugin cannot serve it; empty if it can.
     bool has_plugin_path = false;
+    path::deciding_gpu deciding_gpu = path::deciding_gpu::farthest;
 
     /// Settings as UCX sees them, so ucx.conf counts.
     std::string plugin_path;

@@ -140,15 +140,20 @@ void judge_nic(const report &found, const nic_report &nic, verdict &result)
     } else if (!decision.warning.empty()) {
         degrade("leaves-vram", "dma-buf moves buffers out of VRAM",
                 decision.remedy);
-    } else if (decision.uses_dmabuf() && nic.trial.value == path::answer::no) {
-        // A job trusts the kernel's files here, and makes no trial.
-        degrade(
-            "leaves-vram",
-            "dma-buf moves buffers out of VRAM, though the kernel's files say "
-            "otherwise: " +
-                nic.trial.detail,
-            "name in UCX_NET_DEVICES only NICs on the PCI switch of the job's "
-            "GPU, or set UCX_ROCM_COPY_DMABUF=no");
+    } else if (std::any_of(nic.pairs.begin(), nic.pairs.end(),
+                           [](const pair_report &each) {
+                               return each.route == path::route::staging;
+                           })) {
+        degrade("staging",
+                "some GPUs' memory is staged through the host: " +
+                    nic.trial.detail,
+                "name in UCX_NET_DEVICES only NICs on the PCI switch of the "
+                "job's GPU");
+    } else if (found.wanted == path::mode::yes &&
+               nic.trial.value == path::answer::no) {
+        degrade("leaves-vram",
+                "dma-buf moves buffers out of VRAM: " + nic.trial.detail,
+                "unset UCX_ROCM_COPY_DMABUF");
     }
     if (has_only_datagrams(found.ucx.port_of(name))) {
         degrade("staged-by-setting",

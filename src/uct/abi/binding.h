@@ -47,7 +47,10 @@
     X(ucs_config_sscanf_uint)                                                  \
     X(ucs_config_sscanf_ulunits)                                               \
     X(ucs_get_system_id)                                                       \
+    X(ucs_log_pop_handler)                                                     \
+    X(ucs_log_push_handler)                                                    \
     X(ucs_memtype_cache_global_instance)                                       \
+    X(ucs_memtype_cache_lookup)                                                \
     X(ucs_status_string)                                                       \
     X(ucs_string_buffer_appendf)                                               \
     X(ucs_topo_find_device_by_bdf_name)                                        \
@@ -64,6 +67,7 @@
 
 // What `private_symbols` declares, and every supported UCX exports.
 #define UCX_PRIVATE_SYMBOLS(X)                                                 \
+    X(ucm_bistro_patch)                                                        \
     X(ucm_event_dispatch)                                                      \
     X(ucm_event_enter)                                                         \
     X(ucm_event_installer_list)                                                \

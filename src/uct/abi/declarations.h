@@ -367,6 +367,9 @@ struct private_symbols {
                                                  perf_attr *) = nullptr;
     ucs_status_t (*uct_iface_estimate_perf)(uct_iface_h, perf_attr *) = nullptr;
     ucs_status_t (*uct_md_query_v2)(md *, md_attr *) = nullptr;
+    ucs_status_t (*ucm_bistro_patch)(void *function, void *replacement,
+                                     const char *name, void **original,
+                                     void *restore_point) = nullptr;
     ucs_status_t (*ucm_reloc_modify)(reloc_patch *) = nullptr;
     void (*ucm_event_dispatch)(ucm_event_type_t, ucm_event_t *) = nullptr;
     void (*ucm_event_enter)() = nullptr;

@@ -18,6 +18,9 @@
 namespace rocm_dmabuf::uct {
 namespace {
 
+constexpr uint64_t dmabuf_fields =
+    UCT_MD_MEM_ATTR_FIELD_DMABUF_FD | UCT_MD_MEM_ATTR_FIELD_DMABUF_OFFSET;
+
 copy_domain &domain_of(abi::md *md)
 {
     return *static_cast<copy_domain *>(md);
@@ -47,10 +50,10 @@ ucs_status_t query(abi::md *md, abi::md_attr *attr) noexcept
     }
     attr->max_alloc = SIZE_MAX;
     // Without host memory, UCP finds no lane for its staging endpoint.
-    attr->reg_mem_types = rocm_memory | host_memory;
+    attr->reg_mem_types = rocm_memory | managed_memory | host_memory;
     // See held_memory. No transfer registers GPU memory here.
-    attr->cache_mem_types = host_memory;
-    tail.access_mem_types = rocm_memory | host_memory;
+    attr->cache_mem_types = managed_memory | host_memory;
+    tail.access_mem_types = attr->reg_mem_types;
     tail.alloc_mem_types = rocm_memory;
     tail.detect_mem_types = rocm_memory;
     tail.dmabuf_mem_types = domain_of(md).offers_dmabuf ? rocm_memory : 0;
@@ -74,6 +77,20 @@ void answer_dmabuf(copy_domain &domain, const rocm::coverage &range,
     }
 }
 
+// UCP asks just this before it registers what it was told is ROCm memory, and
+// would log an error for a refusal. A hint or an iov may give it host memory.
+ucs_status_t answer_for_host(abi::mem_attr &attr)
+{
+    if ((attr.field_mask & ~uint64_t{UCT_MD_MEM_ATTR_FIELD_SYS_DEV}) !=
+        dmabuf_fields) {
+        return UCS_ERR_INVALID_ADDR;
+    }
+    attr.sys_dev = UCS_SYS_DEVICE_ID_UNKNOWN;
+    attr.dmabuf_fd = UCT_DMABUF_FD_INVALID;
+    attr.dmabuf_offset = 0;
+    return UCS_OK;
+}
+
 // Any range that starts in GPU memory gets an answer, even a bad one: UCP
 // takes an error to mean host memory, and would read it with the CPU.
 // https://github.com/openucx/ucx/blob/v1.22.0/src/ucp/core/ucp_context.c#L2966
@@ -84,7 +101,7 @@ ucs_status_t answer(copy_domain &domain, uintptr_t address, size_t length,
     const std::optional<rocm::coverage> range =
         shared.memory.cover(address, length);
     if (!range) {
-        return UCS_ERR_INVALID_ADDR;
+        return answer_for_host(attr);
     }
     domain.nics->announce();
     shared.unreached.note_gpu_memory();
@@ -108,8 +125,7 @@ ucs_status_t answer(copy_domain &domain, uintptr_t address, size_t length,
                              ? abi::mem_flag_registrable
                              : 0;
     }
-    if ((wanted & (UCT_MD_MEM_ATTR_FIELD_DMABUF_FD |
-                   UCT_MD_MEM_ATTR_FIELD_DMABUF_OFFSET)) != 0) {
+    if ((wanted & dmabuf_fields) != 0) {
         answer_dmabuf(domain, *range, address, attr);
     }
     return UCS_OK;
@@ -256,8 +272,10 @@ ucs_status_t md_open(abi::component *component, const char * /*name*/,
             {&ops, component},
             shared,
             std::make_shared<nic::router>(shared.memory, shared.nics, mode,
-                                          spares_other_peers(shared)),
-            mode != path::mode::no && shared.runtime.exports_dmabuf});
+                                          spares_other_peers(shared))});
+        if (mode != path::mode::no && shared.runtime.exports_dmabuf) {
+            made->offers_dmabuf.emplace();
+        }
         patches::patch_ucp();
         shared.nics.domain_opened(made->nics);
         *opened = made.release();

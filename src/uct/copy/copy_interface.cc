@@ -86,14 +86,16 @@ copy_interface::copy_interface(abi::md *domain, uct_worker_h worker,
     // UCP sets a worker's handlers once all its interfaces are open.
     if (const std::optional<shared_library> ucp = calling_libucp(params)) {
         patches::serve_atomics(*ucp);
-        awaits_staging_endpoint_ = true;
+        staging_endpoints_due_ = 2;
     }
 }
 
-// UCP makes its endpoint for staging with the worker, before any other.
+// UCP makes its endpoints for staging, one for ROCm memory and one for managed
+// memory, with the worker and before any other.
 void copy_interface::connect(endpoint &ep, const void * /*iface*/)
 {
-    ep.ignores_failures = std::exchange(awaits_staging_endpoint_, false);
+    ep.ignores_failures = staging_endpoints_due_ != 0;
+    staging_endpoints_due_ -= ep.ignores_failures ? 1 : 0;
 }
 
 void copy_interface::query(uct_iface_attr_t &attr) const

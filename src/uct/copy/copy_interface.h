@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
+#include "rocm/export_check.h"
 #include "rocm/spare_descriptors.h"
 #include "uct/interface.h"
 
@@ -10,7 +11,7 @@ namespace rocm_dmabuf::uct {
 struct copy_domain : abi::md {
     plugin &shared;
     std::shared_ptr<nic::router> nics;
-    bool offers_dmabuf;
+    std::optional<rocm::export_demand> offers_dmabuf{};
     bool claims_invalidation = false;
     rocm::spare_descriptors spare{};
     metrics::publisher::subscription published =
@@ -54,7 +55,7 @@ private:
     const rocm::copier::limits cpu_limits_;
     const bool pipelines_rma_;
     uint64_t address_ = 0;
-    bool awaits_staging_endpoint_ = false;
+    unsigned staging_endpoints_due_ = 0;
 };
 
 } // namespace rocm_dmabuf::uct

@@ -3,6 +3,7 @@
 
 #include "uct/ipc/ipc_domain.h"
 
+#include "rocm/classify.h"
 #include "uct/abi/adapters.h"
 #include "uct/domain.h"
 #include "uct/ipc/ipc_interface.h"
@@ -32,6 +33,14 @@ void report_overdue_importer()
                static_cast<int>(share::release_timeout.count()));
 }
 
+void report_unfinished_write()
+{
+    PLUGIN_LOG(UCS_LOG_LEVEL_WARN,
+               "a process of this machine is still writing to GPU memory whose "
+               "key is being withdrawn; this waits until it has finished or "
+               "has been killed");
+}
+
 std::shared_ptr<share::exporter> shared_exporter()
 {
     struct registry {
@@ -43,8 +52,10 @@ std::shared_ptr<share::exporter> shared_exporter()
     const lock_guard lock(known->mutex);
     std::shared_ptr<share::exporter> exporter = known->current.lock();
     if (exporter == nullptr) {
-        exporter = std::make_shared<share::exporter>(plugin::get().memory,
-                                                     report_overdue_importer);
+        exporter = std::make_shared<share::exporter>(
+            plugin::get().memory,
+            share::exporter::warnings{report_overdue_importer,
+                                      report_unfinished_write});
         known->current = exporter;
     }
     return exporter;
@@ -76,21 +87,26 @@ ucs_status_t mem_reg(abi::md *md, void *pointer, size_t length,
     const auto body = [&] {
         const uintptr_t address = rocm::address_of(pointer);
         require_range(address, length);
-        const auto range = plugin::get().memory.cover(address, length);
-        if (!range) {
-            throw error(error_kind::invalid_address,
-                        describe_range(address, length) +
-                            " are not GPU memory, or have been freed");
+        plugin &shared = plugin::get();
+        std::vector<rocm::allocation> members;
+        if (const auto range = shared.memory.cover(address, length)) {
+            require_within(*range, address, length);
+            members = shared.memory.members(*range);
+        } else {
+            // The application may call host memory ROCm's, as it may that of
+            // hipHostMalloc. Peers then take another transport.
+            rocm::require_host_memory(shared.runtime, address, length);
         }
-        require_within(*range, address, length);
         *memh = const_cast<share::offered_key *>(
-            &exporter_of(md).offer(address, length, *range));
+            &exporter_of(md).offer(address, length, std::move(members)));
         return UCS_OK;
     };
     return guarded("mem_reg", body, failure_level(flags_of(*params)));
 }
 
-// Every deregistration invalidates the key, and does so at once.
+// Every deregistration invalidates the key. UCP ends its request straight
+// afterwards, so nothing can be left for later.
+// https://github.com/openucx/ucx/blob/v1.22.0/src/ucp/core/ucp_mm.c#L404
 ucs_status_t withdraw(abi::md *md, uct_mem_h memh) noexcept
 {
     exporter_of(md).withdraw(*static_cast<const share::offered_key *>(memh));

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "nic/router.h"
+#include "rocm/export_check.h"
 #include "rocm/spare_descriptors.h"
 #include "share/exporter.h"
 #include "share/import_cache.h"
@@ -19,6 +20,7 @@ struct ipc_domain : abi::md {
     share::import_cache::budget_ptr imports =
         std::make_shared<share::import_cache::budget>();
     rocm::spare_descriptors spare{};
+    rocm::export_demand exports{};
 };
 
 } // namespace rocm_dmabuf::uct

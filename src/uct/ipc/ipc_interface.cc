@@ -225,6 +225,9 @@ rocm::place ipc_interface::locate_remote(endpoint &ep, const transfer &wanted,
     if (wanted.way == direction::get && allocation.serial != 0) {
         started.depends_on(allocation);
     }
+    if (wanted.way == direction::put) {
+        found.write_claim = ep.peer->claim_write(key_of(wanted.rkey));
+    }
     return found;
 }
 

@@ -97,6 +97,45 @@ bool apply_on_gpu(const atomic_message &request, void *old)
     return true;
 }
 
+/// Beside a NIC that applies atomic operations, UCP's handler logs an error for
+/// each request, and then serves it. While one of these lives, it does not.
+/// https://github.com/openucx/ucx/blob/v1.22.0/src/ucp/rma/amo_sw.c#L239
+class quiet_handler {
+public:
+    quiet_handler()
+    {
+        const lock_guard lock(mutex_);
+        if (living_++ == 0) {
+            ucx.ucs_log_push_handler(filter);
+        }
+    }
+
+    quiet_handler(const quiet_handler &) = delete;
+
+    ~quiet_handler()
+    {
+        const lock_guard lock(mutex_);
+        if (--living_ == 0) {
+            ucx.ucs_log_pop_handler();
+        }
+    }
+
+private:
+    static ucs_log_func_rc_t filter(const char * /*file*/, unsigned /*line*/,
+                                    const char * /*function*/,
+                                    ucs_log_level_t /*level*/,
+                                    const ucs_log_component_config_t * /*log*/,
+                                    const char *format, va_list /*values*/)
+    {
+        return std::strstr(format, "got software atomic request") != nullptr
+                   ? UCS_LOG_FUNC_RC_STOP
+                   : UCS_LOG_FUNC_RC_CONTINUE;
+    }
+
+    static inline ranked_mutex mutex_{lock_rank::leaf};
+    static inline size_t living_ GUARDED_BY(mutex_) = 0;
+};
+
 abi::am_handler original;
 
 // UCP's own handler still answers, from a copy of the old value. By then the
@@ -112,6 +151,7 @@ ucs_status_t on_request(void *worker, void *data, size_t length,
         try {
             if (apply_on_gpu(request, &old)) {
                 request.head.address = rocm::address_of(&old);
+                const quiet_handler quiet;
                 return (original.*Handler)(worker, &request, length, 0);
             }
         } catch (const std::exception &failure) {

@@ -58,16 +58,21 @@ void reveal_table_keys(const shared_library &ucp);
 /// Tells the first of those that this thread has packed such a key.
 void note_table_key(const void *packed);
 
-/// Applies the next one to a loaded UCP.
+/// Applies the next three to a loaded UCP, with or without a GPU.
 void patch_ucp_queries();
 
 /// Lets the plugin tell UCP's questions about components and domains from
 /// anybody else's, and answer to rocm_cpy in UCX_ALLOC_PRIO.
 void watch_queries(const shared_library &ucp);
 bool ucp_is_asking();
+/// Lets UCP send an atomic operation on GPU memory to its target, if no NIC can
+/// apply it.
+void send_atomics_as_messages(const shared_library &ucp);
 
-/// Applies the next two to a loaded UCP, where they are needed.
+/// Applies the next three to a loaded UCP, where they are needed.
 void patch_ucp();
+/// Makes UCP choose a protocol that suits every element of an iov.
+void judge_whole_iovs(const shared_library &ucp);
 
 /// Makes UCP rate its lanes so that GPU memory takes the nearest NIC.
 void rate_lanes(const shared_library &ucp);

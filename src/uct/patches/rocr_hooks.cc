@@ -25,13 +25,19 @@ void patch_relocations(const std::vector<rocm::hook> &hooks)
     }
 }
 
+bool divert(void *function, void *replacement)
+{
+    return ucx.ucm_bistro_patch(function, replacement, "hsa_init", nullptr,
+                                nullptr) == UCS_OK;
+}
+
 } // namespace
 
 void hook_rocr(rocm::api &hsa, rocm::tracker &memory, hook_method method)
 {
     const std::vector<rocm::hook> hooks = rocm::make_hooks(hsa, memory);
     if (method != hook_method::reloc) {
-        if (rocm::patch_dispatch_tables(hsa, hooks)) {
+        if (rocm::patch_dispatch_tables(hsa, hooks, divert)) {
             return;
         }
         const std::string problem =

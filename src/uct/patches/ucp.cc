@@ -67,6 +67,11 @@ void patch_ucp_queries()
                        "transfers between host memory and a GPU of another "
                        "process may be slow, or wait for ever",
                        watch_queries, *ucp);
+        static std::once_flag sent;
+        std::call_once(sent, attempt,
+                       "atomic operations on staged GPU memory need "
+                       "UCX_ATOMIC_MODE=cpu",
+                       send_atomics_as_messages, *ucp);
     }
 }
 
@@ -79,6 +84,9 @@ void patch_ucp()
     static std::once_flag rated;
     std::call_once(rated, attempt, "GPUs will not prefer their nearest NICs",
                    rate_lanes, *ucp);
+    static std::once_flag judged;
+    std::call_once(judged, attempt, "an iov must hold one kind of memory",
+                   judge_whole_iovs, *ucp);
     if (ucp_settings::connect_all_to_all()) {
         static std::once_flag restored;
         std::call_once(restored, attempt,

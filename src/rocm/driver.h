@@ -1,0 +1,23 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#pragma once
+
+// What the plugin's own calls into amdkfd and amdgpu have in common.
+
+#include "util/unique_fd.h"
+
+#include <memory>
+#include <string>
+
+namespace rocm_dmabuf::rocm {
+
+/// Throws on failure.
+unique_fd open_device(const std::string &path);
+
+/// One descriptor serves all users, and goes with the last of them. KFD ties it
+/// to the same state of the process as ROCr's.
+std::shared_ptr<const unique_fd> shared_kfd();
+
+/// An ioctl, repeated if it is interrupted. Sets errno on failure.
+bool call_driver(int device, unsigned long request, void *arguments);
+
+} // namespace rocm_dmabuf::rocm
