@@ -177,8 +177,13 @@ TEST_F(simulated_nic, warns_of_what_leaves_the_status_alone)
 TEST_F(simulated_nic, says_so_if_no_vram_is_left_to_try)
 {
     expect(report_of("--gpus=1 --fault=hsa_amd_memory_pool_allocate", ""), 0,
-           {"- that UCX can register GPU memory: cannot allocate",
-            "- that registered buffers stay in VRAM"});
+           {"- that UCX can register GPU memory: cannot allocate"});
+}
+
+TEST_F(simulated_nic, says_so_if_the_trial_tells_nothing)
+{
+    expect(report_of("--gpus=1 --fault=export", ""), 1,
+           {"- that registered buffers stay in VRAM"});
 }
 
 TEST_F(simulated_nic, names_every_blocker_in_one_remedy)
@@ -234,7 +239,8 @@ TEST_F(simulated_nic, makes_no_export_if_told_so_and_keeps_logs_out_of_the_json)
     const outcome result =
         run(activate() + shell_quote(simulator) +
             " --gpus=1 --peermem=yes --report=" + counters +
-            " -- env UCX_ROCM_COPY_DMABUF=no UCX_LOG_LEVEL=debug \"$tool\" "
+            " -- env UCX_ROCM_COPY_DMABUF=no UCX_TLS=^rocm_ipc "
+            "UCX_LOG_LEVEL=debug \"$tool\" "
             "--json 2>/dev/null");
     ASSERT_EQ(result.status, 0) << result.output;
     EXPECT_EQ(result.output.substr(0, 17), "{\n  \"schema\": 1,\n");

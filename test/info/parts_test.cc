@@ -197,7 +197,9 @@ report healthy_machine()
     nic_report &nic = found.nics.emplace_back();
     nic.used_by_ucx = true;
     nic.decision.chosen = path::route::dmabuf;
-    nic.pairs.emplace_back().test = transfer_result{"", "dma-buf", "dma-buf"};
+    pair_report &pair = nic.pairs.emplace_back();
+    pair.route = path::route::dmabuf;
+    pair.test = transfer_result{"", "dma-buf", "dma-buf"};
     found.gpu_pairs.emplace_back();
     return found;
 }

@@ -200,9 +200,14 @@ protected:
         root_.write("/boot/config-6.12.1", text);
     }
 
+    decision decide(const char *nic_name, mode wanted = mode::try_first)
+    {
+        return survey_.decide(nic_name, wanted, deciding_gpu::nearest);
+    }
+
     route path_to(const char *nic_name, mode wanted = mode::try_first)
     {
-        return survey_.decide(nic_name, wanted).chosen;
+        return decide(nic_name, wanted).chosen;
     }
 
     static fake_nic &nic_of(const ibv_device *device)
@@ -292,7 +297,7 @@ TEST_F(survey_test, construction_reads_nothing)
     EXPECT_EQ(verbs_visits_, 0);
 }
 
-TEST_F(survey_test, dmabuf_is_probed_once_and_needs_no_trial)
+TEST_F(survey_test, dmabuf_is_probed_once_and_peermem_never)
 {
     std::array<std::thread, 4> threads;
     for (std::thread &thread : threads) {
@@ -329,8 +334,7 @@ TEST_F(survey_test, nic_without_dmabuf_makes_the_kernels_options_irrelevant)
 TEST_F(survey_test, pinning_driver_avoids_dmabuf_on_an_old_amdgpu)
 {
     EXPECT_EQ(path_to("nic0"), route::dmabuf);
-    EXPECT_PRED_FORMAT2(IsSubstring, "bnxt_re pins",
-                        survey_.decide("nic1", mode::try_first).warning);
+    EXPECT_PRED_FORMAT2(IsSubstring, "bnxt_re pins", decide("nic1").warning);
 }
 
 TEST_F(survey_test, driver_is_told_by_sysfs_before_the_name)
@@ -350,7 +354,7 @@ TEST_F(survey_test, without_p2pdma_peermem_wins_and_says_why)
 {
     write_config("# CONFIG_PCI_P2PDMA is not set\n");
     root_.write("/sys/kernel/mm/memory_peers/amdkfd/version", "1.0\n");
-    const decision made = survey_.decide("nic0", mode::try_first);
+    const decision made = decide("nic0");
     EXPECT_EQ(made.chosen, route::peermem);
     EXPECT_PRED_FORMAT2(IsSubstring, "CONFIG_PCI_P2PDMA is not set in /boot",
                         made.reason);
@@ -380,8 +384,7 @@ TEST_F(survey_test, passing_failures_of_the_trial_are_not_remembered)
 TEST_F(survey_test, passing_failures_of_the_probe_are_not_remembered)
 {
     nics_[0].open_error = EMFILE;
-    EXPECT_PRED_FORMAT2(IsSubstring, "EMFILE",
-                        survey_.decide("nic0", mode::try_first).warning);
+    EXPECT_PRED_FORMAT2(IsSubstring, "EMFILE", decide("nic0").warning);
     nics_[0].open_error = 0;
     nics_[0].dmabuf_error = ENOMEM;
     EXPECT_EQ(path_to("nic0"), route::staging);
@@ -409,7 +412,7 @@ TEST_F(survey_test, kernel_is_read_again_after_running_out_of_descriptors)
 TEST_F(survey_test, missing_pieces_of_rdma_core_are_named)
 {
     const auto reason = [&](const char *nic_name) {
-        return survey_.decide(nic_name, mode::try_first).reason;
+        return decide(nic_name).reason;
     };
     EXPECT_PRED_FORMAT2(IsSubstring, "does not list nic7", reason("nic7"));
     verbs_.reg_dmabuf_mr = nullptr;

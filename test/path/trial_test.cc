@@ -5,12 +5,10 @@
 
 #include "fake_root.h"
 #include "path/memory_use.h"
-#include "path/probe_domain.h"
 #include "path/vram_trial.h"
+#include "util/error.h"
 
 #include <gtest/gtest.h>
-
-#include <cstdio>
 
 namespace rocm_dmabuf::path {
 namespace {
@@ -19,41 +17,36 @@ using testing::IsSubstring;
 
 const std::string gpu_folder = "/sys/bus/pci/devices/gpu0";
 
-std::string client(int id, const std::string &vram, const std::string &gtt)
+std::string client(const std::string &vram, const std::string &gtt)
 {
-    return "pos:\t0\ndrm-driver:\tamdgpu\ndrm-client-id:\t" +
-           std::to_string(id) + "\ndrm-memory-vram:\t" + vram +
+    return "pos:\t0\ndrm-driver:\tamdgpu\ndrm-memory-vram:\t" + vram +
            "\ndrm-memory-gtt: \t" + gtt + "\n";
 }
 
-TEST(process_memory, adds_each_client_of_amdgpu_once)
+TEST(client_memory, is_read_under_either_name_and_in_any_unit)
 {
     const test::fake_root root;
-    root.write("/proc/self/fdinfo/0", "pos:\t0\n");
-    root.write("/proc/self/fdinfo/3", client(7, "8 KiB", "4096"));
-    root.write("/proc/self/fdinfo/4", client(7, "8 KiB", "4096"));
-    root.write("/proc/self/fdinfo/5", "drm-driver:\tamdgpu\ndrm-client-id:\t8\n"
+    root.write("/proc/self/fdinfo/3", client("8 KiB", "4096"));
+    root.write("/proc/self/fdinfo/5", "drm-driver:\tamdgpu\n"
                                       "drm-resident-vram:\t2 MiB\n"
                                       "drm-resident-gtt:\t0\n");
-    root.write("/proc/self/fdinfo/6", "drm-driver:\ti915\ndrm-client-id:\t9\n"
-                                      "drm-resident-vram:\t5 MiB\n");
-    const memory_use use = process_memory(root.path()).read().value();
-    EXPECT_EQ(use.vram, (8 << 10) + (2 << 20));
-    EXPECT_EQ(use.host, 4096);
+    EXPECT_EQ(read_client_memory(root.path(), 3).value().vram, 8 << 10);
+    EXPECT_EQ(read_client_memory(root.path(), 3).value().host, 4096);
+    EXPECT_EQ(read_client_memory(root.path(), 5).value().vram, 2 << 20);
 }
 
 TEST(memory_figures, that_cannot_be_understood_are_no_figures)
 {
     const test::fake_root root;
-    EXPECT_FALSE(process_memory(root.path()).read().has_value());
+    EXPECT_FALSE(read_client_memory(root.path(), 3).has_value());
     EXPECT_FALSE(read_gpu_memory(root.path(), "gpu0").has_value());
     root.write(gpu_folder + "/mem_info_gtt_used", "0\n");
     for (const char *bad : {"", " ", "KiB", "-4", "1.5 KiB", "12 kB", "0x10",
                             "18446744073709551615", "99999999999999999999999",
                             "9007199254740992 MiB", "\xff\xfe"}) {
-        root.write("/proc/self/fdinfo/3", client(7, bad, "0 KiB"));
+        root.write("/proc/self/fdinfo/3", client(bad, "0 KiB"));
         root.write(gpu_folder + "/mem_info_vram_used", bad);
-        EXPECT_FALSE(process_memory(root.path()).read().has_value()) << bad;
+        EXPECT_FALSE(read_client_memory(root.path(), 3).has_value()) << bad;
         EXPECT_FALSE(read_gpu_memory(root.path(), "gpu0").has_value()) << bad;
     }
 }
@@ -62,31 +55,11 @@ class vram_trial : public testing::Test {
 protected:
     vram_trial()
     {
-        current_ = this;
-        std::snprintf(device_.name, sizeof(device_.name), "nic0");
-        verbs_.get_device_list = [](int *count) {
-            *count = 1;
-            return &current_->listed_;
-        };
-        verbs_.free_device_list = [](ibv_device **) {};
-        verbs_.open_device = [](ibv_device *) { return &current_->context_; };
-        verbs_.alloc_pd = [](ibv_context *) { return &current_->pd_; };
-        verbs_.reg_dmabuf_mr = [](ibv_pd *, uint64_t, size_t size, uint64_t,
-                                  int, int) {
-            ++current_->registrations_;
-            errno = EIO;
-            return current_->on_register_(size) ? &current_->region_ : nullptr;
-        };
-        verbs_.close_device = [](ibv_context *) { return 0; };
-        verbs_.dealloc_pd = [](ibv_pd *) { return 0; };
-        verbs_.dereg_mr = [](ibv_mr *) { return 0; };
-
-        runtime_.discrete_gpus = {"gpu0"};
-        runtime_.with_scratch_dmabuf = [this](const auto &, size_t size,
-                                              const auto &use) {
+        runtime_.with_scratch = [this](const auto &, size_t size,
+                                       const auto &use) {
             const memory_use before = use_;
             on_allocate_(size);
-            use(3, size);
+            use({4, 3});
             change(before.vram - use_.vram, before.host - use_.host);
         };
         change(0, 0);
@@ -105,11 +78,16 @@ protected:
 
     finding run()
     {
-        return try_registering(runtime_, probe_domain(verbs_, "nic0"),
-                               root_.path());
+        const auto attach = [this](int, size_t size) {
+            ++registrations_;
+            if (!on_register_(size)) {
+                throw errno_error("ibv_reg_dmabuf_mr", EIO);
+            }
+            return nullptr;
+        };
+        return try_attaching(runtime_, "gpu0", attach, root_.path());
     }
 
-    static inline vram_trial *current_;
     test::fake_root root_;
     memory_use use_{1 << 30, 1 << 30};
     std::function<void(int64_t)> on_allocate_ = [this](int64_t size) {
@@ -119,12 +97,6 @@ protected:
     std::function<bool(int64_t)> on_register_ = [](int64_t) { return true; };
     int registrations_ = 0;
     gpu_runtime runtime_;
-    verbs_table verbs_;
-    ibv_device device_{};
-    ibv_device *listed_ = &device_;
-    ibv_context context_{};
-    ibv_pd pd_{};
-    ibv_mr region_{};
 };
 
 TEST_F(vram_trial, says_yes_if_the_buffer_stays)
@@ -150,7 +122,7 @@ TEST_F(vram_trial, does_not_count_if_the_buffer_never_showed)
 
 TEST_F(vram_trial, takes_sysfs_if_the_buffer_does_not_show_in_fdinfo)
 {
-    root_.write("/proc/self/fdinfo/3", client(7, "0 KiB", "0 KiB"));
+    root_.write("/proc/self/fdinfo/3", client("0 KiB", "0 KiB"));
     on_register_ = [this](int64_t size) { return change(-size, size); };
     EXPECT_EQ(run().value, answer::no);
 }
@@ -186,12 +158,13 @@ TEST_F(vram_trial, is_unknown_if_the_nic_refuses)
     EXPECT_PRED_FORMAT2(IsSubstring, "ibv_reg_dmabuf_mr: Input", result.detail);
 }
 
-TEST_F(vram_trial, says_yes_only_of_all_gpus)
+TEST_F(vram_trial, takes_one_registration_where_fdinfo_has_figures)
 {
-    runtime_.discrete_gpus = {"gpu0", "gpu1", "gpu0"};
-    EXPECT_EQ(run().value, answer::unknown);
-    runtime_.discrete_gpus.clear();
-    EXPECT_EQ(run().value, answer::unknown);
+    on_allocate_ = [this](int64_t size) {
+        root_.write("/proc/self/fdinfo/3", client(std::to_string(size), "0"));
+    };
+    EXPECT_EQ(run().value, answer::yes);
+    EXPECT_EQ(registrations_, 1);
 }
 
 } // namespace

@@ -14,10 +14,14 @@ test_plugin_SOURCES = \
 	contexts_test.cc \
 	contract_test.cc \
 	copy_test.cc \
+	cpu_view_test.cc \
 	dispatch_test.cc \
 	events_test.cc \
+	hints_test.cc \
 	host_copy_test.cc \
+	host_pages_test.cc \
 	index_test.cc \
+	iov_test.cc \
 	kinds_test.cc \
 	loading_test.cc \
 	loopback.h \
@@ -25,7 +29,9 @@ test_plugin_SOURCES = \
 	metrics_test.cc \
 	nearest_test.cc \
 	nic_test.cc \
+	pairs_test.cc \
 	paths_test.cc \
+	profiler_test.cc \
 	query_test.cc \
 	reuse_test.cc \
 	revocation_test.cc \

@@ -117,6 +117,58 @@ TEST_P(atomics, give_the_right_value_for_every_operation)
     });
 }
 
+/// A machine on which some GPU memory has no key of the ConnectX.
+class staged_atomics : public testing::TestWithParam<nic_transport> {
+protected:
+    static job ranks(const char *machine)
+    {
+        return job()
+            .ranks(2)
+            .quick_start()
+            .machine({machine})
+            .over_nic(GetParam())
+            .may_log("staging")
+            .timeout(30);
+    }
+
+    static void expect_applied(const rank &self, size_t by_nic,
+                               size_t by_plugin)
+    {
+        EXPECT_EQ(machine_counter("nic.mlx5.atomics"),
+                  by_nic * std::size(every_step));
+        EXPECT_EQ(plugin_counter("gpu_atomics"),
+                  self.index() * by_plugin * std::size(every_step));
+    }
+};
+
+INSTANTIATE_TEST_SUITE_P(on, staged_atomics,
+                         testing::Values(nic_transports[3], nic_transports[4]),
+                         testing::PrintToStringParamName());
+
+TEST_P(staged_atomics, go_as_messages_while_those_on_host_memory_do_not)
+{
+    ranks("--machine=debian-13").run([](rank &self) {
+        link both(self, with_atomics());
+        take_every_step(both, pool_memory(2 * MiB), 4);
+        take_every_step(both, vmm_memory(2 * MiB), 8);
+        take_every_step(both, host_memory(64 * KiB), 8);
+        expect_applied(self, 1, 2);
+    });
+}
+
+TEST_P(staged_atomics, leave_to_the_nic_what_it_has_a_key_to)
+{
+    if (ucx_minor() < 22) {
+        GTEST_SKIP() << "this UCX cannot stage one range";
+    }
+    ranks("--machine=ubuntu-22.04").run([](rank &self) {
+        link both(self, with_atomics());
+        take_every_step(both, vmm_memory(2 * MiB), 8);
+        take_every_step(both, pool_memory(2 * MiB), 8);
+        expect_applied(self, 1, 1);
+    });
+}
+
 constexpr size_t initiators = 3;
 constexpr size_t additions = 100;
 

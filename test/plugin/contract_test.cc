@@ -6,15 +6,25 @@
 #include "plugin/loopback.h"
 #include "support/job.h"
 
+#include <sys/mman.h>
+
 namespace rocm_dmabuf::test {
 namespace {
 
-bool is_pinned(const void *address)
+uint64_t live_pins()
 {
-    hsa_amd_pointer_info_t info{};
-    info.size = sizeof(info);
-    hsa_amd_pointer_info(address, &info, nullptr, nullptr, nullptr);
-    return info.type == HSA_EXT_POINTER_TYPE_LOCKED;
+    return process_counter("gpu.pins") - process_counter("gpu.unpins");
+}
+
+/// The first copies of each kind pin memory of ROCr's and the plugin's own.
+void start_engine(const loopback &copy, const memory &gpu)
+{
+    const host_memory other(MiB);
+    gpu.fill(1);
+    for (const size_t length : {32 * KiB, MiB}) {
+        ASSERT_EQ(copy.run(operation::get, other.at(), length, gpu.at()),
+                  UCS_OK);
+    }
 }
 
 TEST(pin, ends_with_its_registration_however_many_shared_its_page)
@@ -23,23 +33,19 @@ TEST(pin, ends_with_its_registration_however_many_shared_its_page)
         const loopback copy;
         const pool_memory gpu(MiB);
         const host_memory host(MiB);
-        gpu.fill(1);
+        start_engine(copy, gpu);
+        const uint64_t others = live_pins();
         {
             const registration registered(copy.md(), host);
             ASSERT_EQ(copy.run(operation::get, host.at(), MiB, gpu.at(), 0,
                                registered.get()),
                       UCS_OK);
-            // A page has 2,048 odd addresses.
-            for (int i = 0; i < 2100; ++i) {
-                ASSERT_EQ(
-                    copy.run(operation::get, host.at(), 64 * KiB, gpu.at()),
-                    UCS_OK);
-            }
-            EXPECT_TRUE(is_pinned(host.at(MiB / 2)));
+            ASSERT_EQ(copy.run(operation::get, host.at(), 64 * KiB, gpu.at()),
+                      UCS_OK);
+            EXPECT_EQ(live_pins(), others + 1);
         }
         EXPECT_TRUE(host.holds(1));
-        EXPECT_FALSE(is_pinned(host.at(MiB / 2)));
-        EXPECT_FALSE(is_pinned(host.at(8 * KiB)));
+        EXPECT_EQ(live_pins(), others);
     });
 }
 
@@ -48,17 +54,27 @@ TEST(pin, that_failed_once_is_tried_again)
     job().quick_start().run([](rank &) {
         const loopback copy;
         const pool_memory gpu(MiB);
-        const host_memory host(MiB);
+        const host_memory host(2 * MiB);
         const registration registered(copy.md(), host);
-        inject_fault("hsa_amd_memory_lock:count=1");
-        for (const bool pinned : {false, true}) {
-            gpu.fill(pinned ? 1 : 2);
+        start_engine(copy, gpu);
+        char *spare_page = host.at(MiB + 8 * KiB);
+        spare_page -= reinterpret_cast<uintptr_t>(spare_page) % (4 * KiB);
+        const auto expect_pins = [&, others = live_pins()](uint64_t count) {
+            gpu.fill(1 + count);
             EXPECT_EQ(copy.run(operation::get, host.at(), MiB, gpu.at(), 0,
                                registered.get()),
                       UCS_OK);
-            EXPECT_TRUE(host.holds(pinned ? 1 : 2));
-            EXPECT_EQ(is_pinned(host.at(MiB / 2)), pinned);
-        }
+            EXPECT_TRUE(host.holds(0, MiB, 1 + count));
+            EXPECT_EQ(live_pins(), others + count);
+        };
+        // The kernel pins no range that has a hole.
+        munmap(spare_page, 4 * KiB);
+        expect_pins(0);
+        ASSERT_EQ(mmap(spare_page, 4 * KiB, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1,
+                       0),
+                  spare_page);
+        expect_pins(1);
     });
 }
 

@@ -24,9 +24,8 @@ const char *const call = "\xff\x90";
 
 /// Machine code that is only ever read.
 struct stub {
-    stub(const std::string &prologue, const char *use, AmdExtTable &target,
+    stub(const std::string &prologue, const char *use, AmdExtTable *&table,
          uint32_t slot)
-        : table(&target)
     {
         const std::string load = prologue + "\x48\x8b\x05";
         char *next = std::copy(load.begin(), load.end(), code.data());
@@ -38,7 +37,6 @@ struct stub {
     }
 
     std::array<char, 32> code{};
-    AmdExtTable *table;
 };
 
 class dispatch_tables : public testing::Test {
@@ -49,28 +47,35 @@ protected:
     {
         table_.version.major_id = HSA_AMD_EXT_API_TABLE_MAJOR_VERSION;
         table_.version.minor_id = sizeof(table_);
-        stub unmap(prologue, use, table_, unmap_slot);
-        stub newer(newer_prologue, use, table_, newer_slot);
+        stub &unmap = stubs_[0].emplace(prologue, use, in_use_, unmap_slot);
+        stub &newer =
+            stubs_[1].emplace(newer_prologue, use, in_use_, newer_slot);
         void *next_unmap = unmap.code.data();
         void *next_newer = newer.code.data();
         api hsa;
         std::memcpy(&hsa.hsa_memory_free, &next_unmap, sizeof(next_unmap));
         std::memcpy(&hsa.hsa_amd_vmem_unmap, &next_unmap, sizeof(next_unmap));
+        std::memcpy(&hsa.hsa_init, &next_unmap, sizeof(next_unmap));
         return patch_dispatch_tables(
-            hsa, {{"unmap", this, &next_unmap, hook::amd_table, unmap_slot},
-                  {"newer", this, &next_newer, hook::amd_table, std::nullopt}});
+            hsa,
+            {{"unmap", this, &next_unmap, hook::amd_table, unmap_slot},
+             {"newer", this, &next_newer, hook::amd_table, std::nullopt}},
+            [](void *, void *) { return false; });
     }
 
     bool is_hooked(size_t slot) const
     {
         const void *entry = nullptr;
-        std::memcpy(&entry, reinterpret_cast<const char *>(&table_) + slot,
+        std::memcpy(&entry, reinterpret_cast<const char *>(in_use_) + slot,
                     sizeof(entry));
         return entry == this;
     }
 
 private:
     AmdExtTable table_{};
+    AmdExtTable *in_use_ = &table_;
+    /// Near to that variable, as code is.
+    std::array<std::optional<stub>, 2> stubs_;
 };
 
 TEST_F(dispatch_tables, are_found_behind_stubs_without_tail_calls)

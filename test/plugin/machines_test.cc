@@ -156,9 +156,8 @@ TEST(double_count, is_not_announced_where_there_is_none)
 }
 
 /// One process, so that no other disturbs the figures for the whole GPU.
-void expect_path(
-    const strings &machine, const std::string &path, const std::string &reason,
-    const std::function<void()> &prepare = [] {})
+void expect_path(const strings &machine, const std::string &path,
+                 const std::string &reason)
 {
     job()
         .over_nic()
@@ -169,10 +168,11 @@ void expect_path(
                   reason,
               1)
         .logs(staging_warning, path == "staging" ? 1 : 0)
+        .logs("WARN .*may have left VRAM",
+              path == "dma-buf" && reason == "unknown" ? 1 : 0)
         .may_log(double_count_warning)
         .run([&](rank &) {
             const pool_memory buffer(4 * MiB);
-            prepare();
             const context ucp;
             EXPECT_EQ(mapping(ucp, buffer).status(), UCS_OK);
             EXPECT_EQ(plugin_counter("registrations_dmabuf"),
@@ -198,15 +198,9 @@ TEST(trial, reads_sysfs_where_fdinfo_is_silent)
                 "left VRAM.*sysfs");
 }
 
-TEST(trial, covers_every_gpu)
+TEST(trial, is_made_where_the_files_say_yes_too)
 {
-    expect_path({"--machine=container", "--host-bridge=untrusted"}, "staging",
-                "0000:c2:00.0.* left VRAM");
-}
-
-TEST(trial, is_not_made_where_the_files_say_yes)
-{
-    expect_path({"--fault=export:skip=2"}, "dma-buf", "CONFIG_PCI_P2PDMA=y");
+    expect_path({}, "dma-buf", "stayed in VRAM, by fdinfo");
 }
 
 TEST(trial, without_usable_figures_leaves_a_pinning_nic_to_peermem)
@@ -223,18 +217,6 @@ TEST(trial, without_usable_figures_leaves_a_pinning_nic_to_peermem)
         machine.emplace_back("--peermem=yes");
         expect_path(machine, "peermem", "unknown");
     }
-}
-
-TEST(trial, without_free_vram_is_unknown)
-{
-    expect_path({"--machine=container", "--gpus=1", "--vram=64M"}, "dma-buf",
-                "unknown.*cannot allocate", [] {
-                    void *taken = nullptr;
-                    while (hsa_amd_memory_pool_allocate(gpu_pool(0), 2 * MiB, 0,
-                                                        &taken) ==
-                           HSA_STATUS_SUCCESS) {
-                    }
-                });
 }
 
 } // namespace

@@ -58,8 +58,6 @@ TEST_P(choice, takes_the_best_path_and_says_so)
     const route expected = dmabuf ? route::dmabuf : fallback;
     const std::string name =
         dmabuf ? "dma-buf" : testing::PrintToString(expected);
-    // A trial exports too.
-    const bool exports = knob != "no" && nic_dmabuf;
     nic_pair({"--gpus=1", "--machine=" + kernel,
               "--nic-dmabuf=" + yes_no(nic_dmabuf),
               "--peermem=" + yes_no(peermem)})
@@ -74,7 +72,7 @@ TEST_P(choice, takes_the_best_path_and_says_so)
             link both(self);
             const fragment_memory mine(MiB / 2);
             both.transfer_all(mine, 100, MiB / 2 - 200, expected);
-            EXPECT_EQ(machine_counter("gpu.exports") != 0, exports);
+            EXPECT_EQ(machine_counter("gpu.exports") != 0, knob != "no");
         });
 }
 
@@ -170,7 +168,7 @@ TEST(evidence, is_not_gathered_without_a_nic)
         const pool_memory buffer(MiB);
         EXPECT_EQ(mapping(ucp, buffer).type(), UCS_MEMORY_TYPE_ROCM);
         EXPECT_EQ(machine_counter("files.kallsyms_opens"), 0U);
-        EXPECT_EQ(machine_counter("gpu.exports"), 0U);
+        EXPECT_EQ(machine_counter("gpu.exports"), 1U) << "at its allocation";
         EXPECT_TRUE(domain().query(buffer.at(), MiB).fd.valid());
     });
 }

@@ -135,6 +135,7 @@ TEST(query, declines_what_is_not_gpu_memory)
         const pool_memory keeps_the_block(4 * KiB);
         void *freed_fragment = pool_memory(4 * KiB).at();
         void *freed_block = pool_memory(8 * MiB).at();
+        const uint64_t exports = process_counter("gpu.exports");
         for (const void *address : std::initializer_list<const void *>{
                  nullptr, ordinary.at(), pinned.at(100), locked.at(), alias,
                  foreign, freed_fragment, freed_block,
@@ -146,7 +147,7 @@ TEST(query, declines_what_is_not_gpu_memory)
                       UCS_ERR_INVALID_ADDR);
         }
         hsa_amd_memory_unlock(locked.at());
-        EXPECT_EQ(process_counter("gpu.exports"), 0U);
+        EXPECT_EQ(process_counter("gpu.exports"), exports);
     });
 }
 
@@ -352,7 +353,7 @@ TEST(registration, refuses_bad_ranges_and_says_why)
         .logs("8 bytes at 0x0 are not a valid range|address=.nil. length=8", 2)
         .logs("length=0|0 bytes at", 2)
         .logs("run past the end of the GPU allocation", 2)
-        .logs("not GPU memory, or have been freed", 1)
+        .logs("neither host nor GPU memory; they have been freed", 1)
         .run([](rank &) {
             const domain copy;
             const domain ipc("rocm_dmabuf_ipc");

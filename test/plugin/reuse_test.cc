@@ -4,11 +4,10 @@
 // Addresses that another thread is given before the call that frees them has
 // returned. ROCr calls back before none of these calls.
 
-#include "rocm/dispatch_tables.h"
 #include "support/job.h"
 #include "support/loan.h"
+#include "support/profiler.h"
 #include "support/uct_link.h"
-#include "util/hsa_api_trace.h"
 
 #include <sys/mman.h>
 
@@ -71,13 +70,9 @@ hsa_status_t on_free(void *address)
 // The plugin's hook comes later, and so lies above this one.
 void hook_below_the_plugin(size_t slot)
 {
-    gpu_count();
-    if (!rocm::patch_dispatch_tables(
-            rocm::api::load(""), {{"free", reinterpret_cast<void *>(on_free),
-                                   reinterpret_cast<void **>(&rocr_free),
-                                   rocm::hook::amd_table, slot}})) {
-        skip_job("this ROCr's tables cannot be found");
-    }
+    auto &entry = *reinterpret_cast<decltype(rocr_free) *>(
+        reinterpret_cast<char *>(&profiler().amd_table()) + slot);
+    rocr_free = std::exchange(entry, on_free);
 }
 
 class host_memory_at : public memory {

@@ -61,7 +61,7 @@ void get_mapped(link &both, const memory &mine, unsigned flags, route expected)
 }
 
 /// Rank 0 adds to the last word of a range that starts inside rank 1's memory.
-void add_to_last_word(link &both, const memory &mine, bool works = true)
+void add_to_last_word(link &both, const memory &mine)
 {
     constexpr size_t start = 3 * 4096 + 24;
     const size_t word = mine.size() - 8;
@@ -75,11 +75,11 @@ void add_to_last_word(link &both, const memory &mine, bool works = true)
         const ucs_status_t status =
             both.local.finish(both.ep(), theirs.atomic(UCP_ATOMIC_OP_ADD, two,
                                                        8, word - start, &old));
-        EXPECT_EQ(status == UCS_OK, works) << ucs_status_string(status);
-        EXPECT_EQ(old, works ? 40U : 0U);
+        EXPECT_EQ(status, UCS_OK);
+        EXPECT_EQ(old, 40U);
     }
     both.self.barrier();
-    EXPECT_EQ(mine.load(word, 8), both.self.index() == 1 && works ? 42U : 40U);
+    EXPECT_EQ(mine.load(word, 8), both.self.index() == 1 ? 42U : 40U);
 }
 
 link_options with_atomics()
@@ -176,28 +176,6 @@ TEST_P(transport_of_nic, does_atomics_beside_relaxed_ordering)
 }
 
 // Beside a NIC that does atomics, UCP does none in software unless it is told.
-TEST_P(transport_of_nic, does_atomics_on_staged_memory_only_by_the_cpu)
-{
-    if (!GetParam().does_atomics()) {
-        GTEST_SKIP() << "the CPU does them all";
-    }
-    job staged = pair()
-                     .machine({"--nic-dmabuf=no"})
-                     .may_log("staging GPU memory through the host");
-    // An older UCP waits for a connection that DC never makes.
-    if (GetParam().name != "dc_mlx5" || ucx_minor() >= 21) {
-        job(staged).logs("cannot find remote protocol", 1).run([](rank &self) {
-            link both(self, with_atomics());
-            add_to_last_word(both, pool_memory(MiB), false);
-        });
-    }
-    staged.env("UCX_ATOMIC_MODE", "cpu").run([](rank &self) {
-        link both(self, with_atomics());
-        add_to_last_word(both, pool_memory(MiB));
-        EXPECT_EQ(plugin_counter("gpu_atomics"), self.index());
-    });
-}
-
 // UCP lets a peer read a message only through a key that it can invalidate.
 TEST_P(transport_of_nic, frees_memory_behind_a_key_that_can_be_invalidated)
 {

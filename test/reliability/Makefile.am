@@ -9,10 +9,13 @@ endif
 views = on-rc_mlx5 on-dc_mlx5
 EXTRA_DIST = $(views)
 
+test_reliability_LDADD = $(top_builddir)/src/rocm/librocm.la $(LDADD)
 test_reliability_SOURCES = \
 	fault_sweep_test.cc \
 	blocks.h \
 	faults.h \
+	model_actor.cc \
+	model_actor.h \
 	model_buffer.cc \
 	model_buffer.h \
 	model_test.cc \

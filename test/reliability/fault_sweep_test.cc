@@ -32,6 +32,8 @@ const std::set<std::string> left_out{
     "hsa_memory_copy", "hsa_amd_vmem_address_reserve",
     // Only on the way out of another failure.
     "hsa_shut_down", "hsa_status_string",
+    // They need other machines, and have tests of their own.
+    "hsa_amd_svm_attributes_get", "hsa_amd_ipc_memory_create",
     // The tests of batches have ROCr refuse it.
     "hsa_amd_memory_async_copy_rect",
     // It has a test of its own, since the test's own start would take it.

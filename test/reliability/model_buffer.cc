@@ -3,6 +3,7 @@
 
 #include "reliability/model_buffer.h"
 
+#include "rocm/scratch_buffer.h"
 #include "support/device_variable.h"
 #include "support/loan.h"
 
@@ -20,6 +21,15 @@ std::unique_ptr<memory> keep_borrowed(loan swapped, rank &channel, int peer)
     return std::move(swapped.own);
 }
 
+// ROCr maps it with KFD's import. Had KFD allocated it too, the test itself
+// would now and then make the kernel confuse two buffers.
+std::unique_ptr<memory> map_graphics_buffer(int gpu)
+{
+    const rocm::scratch_buffer made(
+        "/dev/dri/renderD" + std::to_string(128 + gpu), 2 * whole);
+    return std::make_unique<attached_memory>(made.dmabuf(), gpu);
+}
+
 } // namespace
 
 dice::dice(std::initializer_list<unsigned> seeds)
@@ -29,7 +39,7 @@ dice::dice(std::initializer_list<unsigned> seeds)
 }
 
 // ROCr keeps a fragment's block for later, and memory that it shared by IPC for
-// good. An interop loan leaves the figure when its lender frees it.
+// good. An interop buffer leaves the figure when its maker closes it.
 bool model_buffer::returns_vram() const
 {
     return kind_ == pool || kind_ == vmm || kind_ == variable ||
@@ -64,9 +74,7 @@ std::unique_ptr<memory> model_buffer::allocate(rank &channel, int peer,
         return keep_borrowed(swap_ipc_handles(channel, peer, whole, gpu),
                              channel, peer);
     default:
-        // ROCr would use a block of 2 MiB again once its lender had freed it.
-        return keep_borrowed(swap_dmabufs(channel, peer, 2 * whole, gpu),
-                             channel, peer);
+        return map_graphics_buffer(gpu);
     }
 }
 

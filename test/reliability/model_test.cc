@@ -2,20 +2,19 @@
 #include "config.h"
 
 // Ranks and threads send random traffic between memory of every kind, which is
-// freed, trimmed and remapped while registered, as calls fail and ranks stop.
+// freed, trimmed and remapped while registered. Meanwhile calls fail, ranks
+// stop, peers close, receives are cancelled and a profiler restores its tables.
 // Every operation gives the right bytes or an error, and every free gives its
 // VRAM back.
 
 #include "reliability/blocks.h"
 #include "reliability/faults.h"
-#include "reliability/model_traffic.h"
+#include "reliability/model_actor.h"
 #include "reliability/soak_settings.h"
 #include "share/claims.h"
 #include "support/hardship.h"
 #include "support/job.h"
 
-#include <array>
-#include <atomic>
 #include <deque>
 #include <thread>
 
@@ -25,185 +24,7 @@ namespace {
 using std::chrono::milliseconds;
 using std::chrono::steady_clock;
 
-constexpr int processes = 4;
 constexpr unsigned threads = 2;
-constexpr unsigned rounds_per_phase = 60;
-
-/// Copies fail in each. A message cannot survive a failed registration, so
-/// there is only one-sided traffic while those fail.
-enum class weather { stops, failing_registrations, calm };
-constexpr unsigned weathers = 3;
-
-struct tally {
-    std::array<std::atomic<uint64_t>, traffic_kinds> verified{};
-    std::atomic<uint64_t> refused{0};
-    std::atomic<uint64_t> stale_uses{0};
-    uint64_t frees = 0;
-};
-
-link_options features(bool peer_errors)
-{
-    return {peer_errors, false, true,
-            UCP_FEATURE_AM | UCP_FEATURE_AMO32 | UCP_FEATURE_AMO64};
-}
-
-struct site {
-    bool across_the_nic;
-    bool handles_peer_errors;
-    bool batches = false;
-
-    bool has_nic_atomics() const
-    {
-        return across_the_nic && default_nic_transport().does_atomics();
-    }
-};
-
-/// A thread, which deals with the same thread of each other rank.
-class actor {
-public:
-    actor(const context &ucp, rank channel, site where, tally &results)
-        : ucp_(ucp), channel_(std::move(channel)), where_(where),
-          results_(results)
-    {
-        for (int each = 0; each < model_buffer::kinds; ++each) {
-            const auto which = static_cast<model_buffer::kind>(each);
-            buffers.emplace_back(ucp, which);
-        }
-        channel_.while_waiting = [this] {
-            ucp_worker_progress(worker_.get());
-            if (spare_) {
-                ucp_worker_progress(spare_->get());
-            }
-        };
-    }
-
-    void connect()
-    {
-        for (int distance = 1; distance < processes; ++distance) {
-            const int peer = channel_.index() ^ distance;
-            eps_[peer] = connect(worker_, peer);
-        }
-        channel_.barrier();
-    }
-
-    void disconnect()
-    {
-        worker_.disconnect();
-        channel_.barrier();
-    }
-
-    void refill(dice plan)
-    {
-        for (model_buffer &each : buffers) {
-            if (each.is_free()) {
-                each.renew(channel_, channel_.index() ^ 1, plan);
-            } else if (each.registration().status() != UCS_OK) {
-                each.register_again();
-            }
-        }
-        channel_.barrier();
-    }
-
-    void run(unsigned phase, unsigned thread, weather now)
-    {
-        const int self = channel_.index();
-        for (unsigned round = 0; round < rounds_per_phase; ++round) {
-            const int peer = self ^ static_cast<int>(1 + round % 3);
-            dice plan{soak_seed(), phase, thread, round,
-                      static_cast<unsigned>(std::min(self, peer))};
-            const bool leads = (plan.below(2) == 0) == (self < peer);
-            const partner side{channel_, peer, worker_, eps_[peer], leads};
-            if (plan.below(2) == 0) {
-                disturb(side, plan, now);
-            }
-            trade(side, plan, now);
-        }
-        channel_.barrier();
-    }
-
-    std::deque<model_buffer> buffers;
-
-private:
-    ucp_ep_h connect(worker &local, int peer)
-    {
-        channel_.send(peer, local.address());
-        ucp_ep_h ep = local.connect(channel_.receive(peer));
-        require(local.flush(ep), "connect");
-        channel_.send(peer, {});
-        channel_.receive(peer);
-        return ep;
-    }
-
-    void disturb(const partner &side, dice &plan, weather now)
-    {
-        model_buffer &chosen = buffers[plan.below(buffers.size())];
-        const bool is_remappable =
-            chosen.nature() == model_buffer::vmm ||
-            chosen.nature() == model_buffer::several_handles;
-        if (is_remappable && plan.below(5) != 0) {
-            if (plan.below(3) == 0) {
-                chosen.trim();
-                chosen.remap(plan);
-            } else if (where_.handles_peer_errors) {
-                use_while_remapping(side, chosen, plan);
-            } else {
-                chosen.remap(plan);
-            }
-            chosen.register_again();
-        } else if (!chosen.is_borrowed() ||
-                   now != weather::failing_registrations) {
-            chosen.renew(channel_, side.peer, plan);
-        }
-    }
-
-    // An error ends the endpoint, so this has workers of its own. They handle
-    // errors, and UCP has no atomics for those.
-    void use_while_remapping(const partner &usual, model_buffer &mine,
-                             dice &plan)
-    {
-        spare_.emplace(ucp_, features(true));
-        const partner side{channel_, usual.peer, *spare_,
-                           connect(*spare_, usual.peer), usual.leads};
-        const bool remaps = (plan.below(2) == 0) == side.leads;
-        dice place{static_cast<unsigned>(plan.any())};
-        const traffic what = plan.below(2) == 0 ? traffic::put : traffic::get;
-        exchange(side, what, mine, plan, [&] {
-            if (remaps) {
-                mine.remap(place);
-                ++results_.stale_uses;
-            }
-        });
-        side.both(true);
-        spare_.reset();
-    }
-
-    void trade(const partner &side, dice &plan, weather now)
-    {
-        const bool may_fail = now == weather::failing_registrations;
-        const std::array slots{plan.below(buffers.size()),
-                               plan.below(buffers.size())};
-        const size_t what =
-            plan.below(may_fail ? one_sided_kinds : traffic_kinds);
-        if (exchange(side, static_cast<traffic>(what),
-                     buffers[slots[side.leads ? 0 : 1]], plan)) {
-            ++results_.verified[what];
-        } else {
-            EXPECT_TRUE(may_fail)
-                << "traffic " << what << " failed between kinds "
-                << buffers[slots[0]].nature() << " and "
-                << buffers[slots[1]].nature();
-            ++results_.refused;
-        }
-    }
-
-    const context &ucp_;
-    rank channel_;
-    const site where_;
-    tally &results_;
-    worker worker_{ucp_};
-    std::optional<worker> spare_;
-    std::array<ucp_ep_h, processes> eps_{};
-};
 
 /// One rank's part.
 class model {
@@ -212,8 +33,8 @@ public:
         : self_(self), where_(where)
     {
         for (std::vector<rank> &ends : channels) {
-            actors_.emplace_back(ucp_, std::move(ends[self.index()]), where,
-                                 results_);
+            actors_.emplace_back(ucp_, tool_, std::move(ends[self.index()]),
+                                 where, results_);
         }
         channels.clear();
         if (self.index() != 0) {
@@ -227,7 +48,6 @@ public:
     void run()
     {
         const auto end = steady_clock::now() + soak_duration();
-        in_threads([](actor &each, unsigned) { each.connect(); });
         unsigned phase = 0;
         do {
             for (unsigned each = 0; each < weathers; ++each) {
@@ -235,7 +55,6 @@ public:
             }
         } while (all_go_on(steady_clock::now() < end));
         report();
-        in_threads([](actor &each, unsigned) { each.disconnect(); });
     }
 
 private:
@@ -269,6 +88,7 @@ private:
     {
         dice plan{soak_seed(), phase};
         in_threads([&](actor &each, unsigned thread) {
+            each.connect();
             each.refill({soak_seed(), phase, thread});
         });
         const std::string seed =
@@ -291,6 +111,10 @@ private:
         if (now != weather::stops) {
             free_in_turns(plan);
         }
+        // The other buffers outlive the peers that have imported them.
+        in_threads([](actor &each, unsigned) { each.disconnect(); });
+        // As a library does that is loaded late.
+        require(hsa_init(), "start ROCr again");
     }
 
     // The times lie on both sides of the plugin's two timeouts.
@@ -339,11 +163,13 @@ private:
             verified += count;
         }
         std::printf("rank %d: %lu verified, %lu failed cleanly, %lu uses of "
-                    "remapped memory, %lu frees measured, %lu faults\n",
+                    "remapped memory, %lu receives cancelled, %lu frees "
+                    "measured, %lu faults\n",
                     self_.index(), verified, results_.refused.load(),
-                    results_.stale_uses.load(), results_.frees,
-                    process_counter("faults.injected"));
+                    results_.stale_uses.load(), results_.cancelled.load(),
+                    results_.frees, process_counter("faults.injected"));
         EXPECT_GT(process_counter("faults.injected"), 0U);
+        EXPECT_GT(results_.hooks_wiped, 0U);
         EXPECT_GT(where_.has_nic_atomics() ? machine_counter("nic.mlx5.atomics")
                                            : plugin_counter("gpu_atomics"),
                   0U);
@@ -360,6 +186,7 @@ private:
 
     rank &self_;
     const site where_;
+    const profiler tool_;
     const context ucp_{features(false)};
     tally results_;
     std::deque<actor> actors_;
@@ -382,13 +209,20 @@ void run_model(job settings, site where)
         // UCP repeats the status of a transfer whose export was made to fail.
         .may_log("error during flush: Input/output error")
         .may_log("freed while registered|has not let go|falls back")
+        .may_log("is still writing|descriptor .* was not matched")
         .timeout(static_cast<int>(soak_duration().count()) + 300)
         .run([&](rank &self) { model(self, channels, where).run(); });
 }
 
+/// They hold fewer buffers than one range may span.
+job with_small_caches()
+{
+    return job().env("UCX_ROCM_IPC_CACHE_MAX_REGIONS", "6");
+}
+
 TEST(model, of_a_node_with_shared_memory)
 {
-    run_model(job().machine({"--nics=0"}), {false, false});
+    run_model(with_small_caches().machine({"--nics=0"}), {false, false});
 }
 
 TEST(model, of_a_node_with_late_batches)
@@ -398,7 +232,8 @@ TEST(model, of_a_node_with_late_batches)
 
 TEST(model, of_a_node_with_tcp)
 {
-    run_model(job().over_tcp().machine({"--nics=0"}), {false, true});
+    run_model(with_small_caches().over_tcp().machine({"--nics=0"}),
+              {false, true});
 }
 
 TEST(model, of_nodes_with_a_nic)

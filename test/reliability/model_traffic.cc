@@ -63,16 +63,10 @@ private:
 ucs_status_t move_pieces(const partner &side, const stretch &range)
 {
     const size_t cut = range.length / (side.leads ? 3 : 2);
-    std::array<ucp_dt_iov_t, 2> pieces{
-        {{range.start(), cut}, {range.start() + cut, range.length - cut}}};
-    ucp_request_param_t params{};
-    params.op_attr_mask = UCP_OP_ATTR_FIELD_DATATYPE;
-    params.datatype = ucp_dt_make_iov();
-    return side.local.wait(
-        side.leads ? ucp_tag_send_nbx(side.ep, pieces.data(), pieces.size(), 0,
-                                      &params)
-                   : ucp_tag_recv_nbx(side.local.get(), pieces.data(),
-                                      pieces.size(), 0, UINT64_MAX, &params));
+    std::vector<ucp_dt_iov_t> pieces{{range.start(), cut},
+                                     {range.start() + cut, range.length - cut}};
+    return side.local.wait(side.leads ? side.local.send(side.ep, pieces)
+                                      : side.local.receive(pieces));
 }
 
 // It is received inside the callback. Later, UCX 1.16 would crash on a message
@@ -164,7 +158,55 @@ size_t draw_length(traffic what, size_t most, dice &plan)
     return 3 + plan.below(std::min(scale, most - 2));
 }
 
+void progress_for(worker &local, std::chrono::microseconds length)
+{
+    const auto end = std::chrono::steady_clock::now() + length;
+    while (std::chrono::steady_clock::now() < end) {
+        ucp_worker_progress(local.get());
+        std::this_thread::yield();
+    }
+}
+
 } // namespace
+
+// The buffers are new: UCP would wait for a registration of the application's.
+bool cancel_a_receive(const partner &side, dice &plan)
+{
+    constexpr size_t size = 2 * MiB;
+    const uint64_t payload = plan.any();
+    // The sender writes its host memory, and the receiver fetches GPU memory.
+    const bool is_from_host = plan.below(3) != 0;
+    const std::chrono::microseconds patience(plan.below(10000));
+    const auto mine = side.leads && is_from_host
+                          ? std::unique_ptr<memory>(new host_memory(size))
+                          : std::make_unique<pool_memory>(size);
+    mine->fill(side.leads ? payload : 0);
+    side.both(true);
+    if (side.leads) {
+        hold_engines(true);
+        void *request = side.local.send(side.ep, mine->at(), size);
+        progress_for(side.local, 2 * patience);
+        hold_engines(false);
+        side.both(true);
+        side.local.close_by_force(side.ep);
+        side.local.wait(request);
+        side.both(true);
+        return false;
+    }
+    void *request = side.local.receive(mine->at(), size);
+    progress_for(side.local, patience);
+    side.local.close_by_force(side.ep);
+    if (UCS_PTR_IS_PTR(request)) {
+        ucp_request_cancel(side.local.get(), request);
+    }
+    const bool arrived = side.local.wait(request) == UCS_OK;
+    EXPECT_TRUE(!arrived || mine->holds(payload));
+    mine->fill(payload + 1);
+    side.both(true);
+    side.both(true);
+    EXPECT_TRUE(mine->holds(payload + 1));
+    return !arrived;
+}
 
 bool exchange(const partner &side, traffic what, const model_buffer &mine,
               dice &plan, const std::function<void()> &between)

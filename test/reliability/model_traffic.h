@@ -34,4 +34,9 @@ struct partner {
 bool exchange(const partner &side, traffic what, const model_buffer &mine,
               dice &plan, const std::function<void()> &between = nullptr);
 
+/// The receiver closes the endpoint by force under a message, and uses the
+/// buffer again. Fails the test if the message then lands there. Returns
+/// whether this is the receiver, and its request was cut short.
+bool cancel_a_receive(const partner &side, dice &plan);
+
 } // namespace rocm_dmabuf::test

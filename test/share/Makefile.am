@@ -21,9 +21,11 @@ test_share_SOURCES = \
 	reachability_test.cc \
 	recovery_test.cc \
 	release_test.cc \
+	routes_test.cc \
 	socket_test.cc \
 	transfer_test.cc \
-	watcher_test.cc
+	watcher_test.cc \
+	withdrawal_test.cc
 # The tests of the socket speak its protocol with the plugin's own code.
 test_share_LDADD = $(top_builddir)/src/share/libshare.la \
 	$(top_builddir)/src/rocm/librocm.la $(LDADD)

@@ -28,9 +28,13 @@ TEST(registration, exports_nothing_and_pins_nothing)
         const worker serving(ucp);
         const leak_check nothing_left(self);
         const pool_memory cache(GiB);
+        const auto driver_exports = [] {
+            return on_hardware() ? 0 : machine_counter("gpu.exports");
+        };
+        const uint64_t exports = driver_exports();
         EXPECT_FALSE(mapping(ucp, cache).pack().empty());
         EXPECT_EQ(plugin_counter("exports"), 0U);
-        EXPECT_TRUE(on_hardware() || machine_counter("gpu.exports") == 0);
+        EXPECT_EQ(driver_exports(), exports);
     });
 }
 

@@ -224,29 +224,6 @@ TEST(unmap, revokes_that_buffer_alone_and_only_if_rocr_agrees)
     });
 }
 
-// It checks only the registration, and would go on reading the old buffer.
-TEST(unmap, revokes_the_whole_key_for_an_importer_of_release_0_1_0)
-{
-    job().quick_start().run([](rank &self) {
-        const ipc_side side(self);
-        vmm_memory lent(2 * size, 2);
-        const registration registered(side.sharing, lent);
-        const std::string packed = registered.pack();
-        const auto key = share::parse_key(packed.data(), packed.size()).value();
-        share::request question;
-        question.type = share::request_type::describe;
-        question.wants_ledger = 1;
-        question.token = key.token;
-        question.registration = key.registration;
-        question.address = key.address + size;
-        const share::ledger_view book(
-            share::call(key.exporter, question).ledger.get());
-        EXPECT_TRUE(book.holds(key.registration));
-        lent.unmap(size);
-        EXPECT_FALSE(book.holds(key.registration));
-    });
-}
-
 TEST(own_buffer, that_was_unmapped_fails_a_transfer)
 {
     quick_pair().logs("neither host nor GPU memory", 1).run([](rank &self) {

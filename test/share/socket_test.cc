@@ -111,6 +111,7 @@ void expect_service(const share::remote_key &key)
 TEST(exporter, serves_only_the_token_and_only_the_registered_range)
 {
     with_exporter([](const share::remote_key &key) {
+        const uint64_t exports = machine_counter("gpu.exports");
         const std::function<void(share::request &)> changes[] = {
             [](auto &question) { question.token[15] ^= 1; },
             [](auto &question) { question.token = {}; },
@@ -127,7 +128,7 @@ TEST(exporter, serves_only_the_token_and_only_the_registered_range)
         share::request hello;
         hello.wants_ledger = 1;
         EXPECT_FALSE(share::call(key.exporter, hello).ledger.valid());
-        EXPECT_EQ(machine_counter("gpu.exports"), 0U);
+        EXPECT_EQ(machine_counter("gpu.exports"), exports);
         expect_service(key);
     });
 }

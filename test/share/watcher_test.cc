@@ -33,15 +33,15 @@ std::vector<uint64_t> sleeps_of_watchers()
 /// An exporter, and this process's mapping of one buffer of it.
 class lender {
 public:
-    lender(share::import_cache &cache, share::watcher &watching, bool has_bell)
-        : watching_(watching), bell_(has_bell ? dup(book_.bell_fd()) : -1)
+    lender(share::import_cache &cache, share::watcher &watching)
+        : watching_(watching)
     {
         book_.begin_life();
         const auto buffer =
             std::make_shared<rocm::peer_buffer>(rocm::allocation{});
         cache.insert(view_, identity_, buffer, nullptr);
         mapped_ = buffer;
-        watching.add(view_, bell_.get());
+        watching.add(view_, writes_);
     }
     lender(const lender &) = delete;
     ~lender()
@@ -63,7 +63,7 @@ private:
     share::ledger book_;
     const share::ledger_view view_{book_.fd()};
     const share::lease identity_ = book_.open_lease();
-    const unique_fd bell_;
+    share::claimant writes_{unique_fd(dup(book_.bell_fd()))};
     std::weak_ptr<rocm::peer_buffer> mapped_;
 };
 
@@ -83,7 +83,7 @@ TEST(watcher, hears_each_of_many_peers_and_ends_with_the_last)
     std::list<lender> peers;
     // ThreadSanitizer follows at most 64 locks that one thread holds.
     while (peers.size() < (sanitized ? 32 : 63)) {
-        peers.emplace_back(cache, watching, true);
+        peers.emplace_back(cache, watching);
     }
     EXPECT_TRUE(falls_asleep());
     for (lender &each : peers) {
@@ -93,16 +93,6 @@ TEST(watcher, hears_each_of_many_peers_and_ends_with_the_last)
     }
     peers.clear();
     EXPECT_TRUE(eventually([] { return sleeps_of_watchers().empty(); }));
-}
-
-TEST(watcher, polls_an_exporter_of_release_0_1_0)
-{
-    share::import_cache cache;
-    share::watcher watching(cache);
-    lender old(cache, watching, false);
-    std::this_thread::sleep_for(std::chrono::milliseconds(50));
-    old.free();
-    EXPECT_TRUE(eventually([&] { return !old.is_mapped(); }));
 }
 
 TEST(watcher, is_one_sleeping_thread_for_all_ranks)

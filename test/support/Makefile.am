@@ -37,6 +37,8 @@ libsupport_la_SOURCES = \
 	other_ucx.h \
 	probes.cc \
 	probes.h \
+	profiler.cc \
+	profiler.h \
 	rank.cc \
 	rank.h \
 	rocr_release.h \

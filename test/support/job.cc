@@ -107,10 +107,16 @@ job &job::view(gpu_view seen)
     return *this;
 }
 
+job &job::skip(const std::string &reason)
+{
+    skip_reason_ = reason;
+    return *this;
+}
+
 job &job::over_nic(const nic_transport &transport)
 {
     if (access(UCX_LIBDIR "/ucx/libuct_ib.so.0", F_OK) != 0) {
-        skip_reason_ = "this UCX has no IB module";
+        skip("this UCX has no IB module");
     }
     if (transport.is_on_connectx()) {
         machine({"--nic-api=" + std::string(transport.nic_api)});

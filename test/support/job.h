@@ -83,6 +83,7 @@ public:
     {
         return sanitized ? *this : env("UCX_MEM_MMAP_HOOK_MODE", "reloc");
     }
+    job &skip(const std::string &reason);
     job &without_plugin();
     /// Loads it through LD_PRELOAD even if UCX has a plugin path.
     job &preload_plugin();

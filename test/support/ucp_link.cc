@@ -8,6 +8,7 @@
 #include <poll.h>
 #include <sched.h>
 
+#include <algorithm>
 #include <array>
 
 namespace rocm_dmabuf::test {
@@ -22,6 +23,14 @@ ucp_request_param_t with_memh(ucp_mem_h local)
 }
 
 const ucp_request_param_t plain{};
+
+ucp_request_param_t of_an_iov()
+{
+    ucp_request_param_t params{};
+    params.op_attr_mask = UCP_OP_ATTR_FIELD_DATATYPE;
+    params.datatype = ucp_dt_make_iov();
+    return params;
+}
 
 } // namespace
 
@@ -46,13 +55,17 @@ context::context(link_options options) : options_(options)
 }
 
 mapping::mapping(const context &owner, void *address, size_t length,
-                 unsigned flags)
+                 unsigned flags, std::optional<ucs_memory_type_t> hint)
     : context_(owner.get()), address_(address)
 {
     ucp_mem_map_params_t params{};
     params.field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS |
                         UCP_MEM_MAP_PARAM_FIELD_LENGTH |
                         UCP_MEM_MAP_PARAM_FIELD_FLAGS;
+    if (hint) {
+        params.field_mask |= UCP_MEM_MAP_PARAM_FIELD_MEMORY_TYPE;
+        params.memory_type = *hint;
+    }
     params.flags = flags;
     params.address = address;
     params.length = length;
@@ -224,6 +237,15 @@ void worker::disconnect()
     }
 }
 
+void worker::close_by_force(ucp_ep_h ep)
+{
+    ucp_request_param_t params{};
+    params.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS;
+    params.flags = UCP_EP_CLOSE_FLAG_FORCE;
+    eps_.erase(std::find(eps_.begin(), eps_.end(), ep));
+    wait(ucp_ep_close_nbx(ep, &params));
+}
+
 ucs_status_t worker::wait(void *request)
 {
     if (!UCS_PTR_IS_PTR(request)) {
@@ -270,6 +292,19 @@ void *worker::send(ucp_ep_h ep, const void *from, size_t length, ucp_tag_t tag)
 void *worker::receive(void *to, size_t length, ucp_tag_t tag)
 {
     return ucp_tag_recv_nbx(handle_, to, length, tag, ~ucp_tag_t{0}, &plain);
+}
+
+void *worker::send(ucp_ep_h ep, const std::vector<ucp_dt_iov_t> &from)
+{
+    const ucp_request_param_t params = of_an_iov();
+    return ucp_tag_send_nbx(ep, from.data(), from.size(), 0, &params);
+}
+
+void *worker::receive(std::vector<ucp_dt_iov_t> &to)
+{
+    const ucp_request_param_t params = of_an_iov();
+    return ucp_tag_recv_nbx(handle_, to.data(), to.size(), 0, ~ucp_tag_t{0},
+                            &params);
 }
 
 void PrintTo(operation value, std::ostream *stream)

@@ -39,11 +39,11 @@ private:
     ucp_context_h handle_ = nullptr;
 };
 
-/// ucp_mem_map, with no memory type given.
+/// ucp_mem_map. Without a `hint`, no memory type is given.
 class mapping {
 public:
     mapping(const context &owner, void *address, size_t length,
-            unsigned flags = 0);
+            unsigned flags = 0, std::optional<ucs_memory_type_t> hint = {});
     mapping(const context &owner, const memory &whole)
         : mapping(owner, whole.at(), whole.size())
     {
@@ -105,6 +105,9 @@ public:
     /// Closes every endpoint, by force if a peer has failed.
     void disconnect();
 
+    /// Ends its requests too.
+    void close_by_force(ucp_ep_h ep);
+
     /// Sleeps between rounds of progress if the context has wake-up.
     ucs_status_t wait(void *request);
     ucs_status_t flush(ucp_ep_h ep);
@@ -112,6 +115,9 @@ public:
     ucs_status_t finish(ucp_ep_h ep, void *request);
     void *send(ucp_ep_h ep, const void *from, size_t length, ucp_tag_t tag = 0);
     void *receive(void *to, size_t length, ucp_tag_t tag = 0);
+    /// The list must last as long as the request.
+    void *send(ucp_ep_h ep, const std::vector<ucp_dt_iov_t> &from);
+    void *receive(std::vector<ucp_dt_iov_t> &to);
 
     /// What the error callback was last told.
     ucs_status_t peer_error() const { return peer_error_; }
