@@ -44,6 +44,7 @@ enum class nic_counter {
     host_registrations,
     refused_registrations,
     live_registrations,
+    registered_bytes,
     dmabuf_bytes,
     peermem_bytes,
     host_bytes,

@@ -39,6 +39,7 @@ constexpr std::pair<const char *, nic_counter> plain_nic_counters[] = {
     {"registrations.peermem", nic_counter::peermem_registrations},
     {"registrations.host", nic_counter::host_registrations},
     {"registrations.refused", nic_counter::refused_registrations},
+    {"registered_bytes", nic_counter::registered_bytes},
     {"bytes.dmabuf", nic_counter::dmabuf_bytes},
     {"bytes.peermem", nic_counter::peermem_bytes},
     {"bytes.host", nic_counter::host_bytes},

@@ -126,6 +126,8 @@ public:
         ++users_of(pd_);
         count(counter_index(path_.registrations, nic_));
         count(counter_index(nic_counter::live_registrations, nic_));
+        count(counter_index(nic_counter::registered_bytes, nic_),
+              static_cast<int64_t>(length_));
         if ((access_ & IBV_ACCESS_ON_DEMAND) != 0) {
             count(counter_index(nic_counter::on_demand_registrations, nic_));
         }
