@@ -6,19 +6,14 @@
 
 namespace rocm_dmabuf::nic {
 
-/// What one registration covers: a buffer, or a part of one.
+/// What one registration covers: a range's part in one buffer.
 struct piece : extent {
     rocm::allocation buffer;
-    /// Whether every range that touches it is given this same piece.
-    bool is_regular;
 };
 
-/// The pieces under a range, for a NIC whose regions have at most `largest`
-/// bytes. They reach beyond the range, so that other ranges can share them.
+/// Cuts a range for a NIC whose regions have at most `largest` bytes. No piece
+/// reaches beyond the range, since its key would open that memory to peers.
 std::vector<piece> pieces_of(const std::vector<rocm::allocation> &buffers,
                              extent range, uint64_t largest);
-
-/// The pages of a piece that the range touches.
-piece narrowed(piece wide, extent range);
 
 } // namespace rocm_dmabuf::nic

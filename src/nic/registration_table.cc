@@ -3,8 +3,6 @@
 
 #include "nic/registration_table.h"
 
-#include "util/counters.h"
-
 namespace rocm_dmabuf::nic {
 
 void registration_table::add(uint64_t buffer, registration &added)
@@ -44,7 +42,6 @@ registration_table::outcome registration_table::revoke(uint64_t buffer) noexcept
          next != by_buffer_.end() && next->first == buffer;
          next = by_buffer_.erase(next)) {
         ++(next->second->revoke() ? result.revoked : result.stuck);
-        count(counter::registrations_revoked);
     }
     return result;
 }

@@ -68,8 +68,10 @@ libuct_rocmdmabuf_la_SOURCES = \
 	patches/nic_handles.cc \
 	patches/nic_handles.h \
 	patches/nic_interfaces.cc \
-	patches/nic_pieces.cc \
-	patches/nic_pieces.h \
+	patches/nic_piece.cc \
+	patches/nic_piece.h \
+	patches/nic_range.cc \
+	patches/nic_range.h \
 	patches/nic_ratings.cc \
 	patches/nic_request.cc \
 	patches/nic_request.h \
@@ -90,6 +92,8 @@ libuct_rocmdmabuf_la_SOURCES = \
 	spans/gathered_message.cc \
 	spans/host_buffer.cc \
 	spans/host_buffer.h \
+	spans/local_copy.cc \
+	spans/local_copy.h \
 	spans/operations.cc \
 	spans/ordering.cc \
 	spans/remote_table.cc \

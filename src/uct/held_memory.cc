@@ -42,6 +42,12 @@ held_memory::held_memory(rocm::tracker &memory,
     memory.subscribe(*this);
 }
 
+bool held_memory::has(uint64_t buffer)
+{
+    const lock_guard lock(mutex_);
+    return handles_.count(buffer) != 0;
+}
+
 bool held_memory::take_from_handles(uint64_t buffer) noexcept
 {
     if (!any()) {
@@ -62,15 +68,22 @@ bool held_memory::take_from_handles(uint64_t buffer) noexcept
 void held_memory::on_vanishing(const rocm::allocation &gone) noexcept
 {
     const auto [revoked, stuck] = registrations_.revoke(gone.id);
-    if (!take_from_handles(gone.id) || rocm::is_exiting()) {
+    const bool was_held = take_from_handles(gone.id);
+    if (rocm::is_exiting()) {
         return;
     }
-    if (stuck != 0) {
+    if (stuck != 0 && was_held) {
         end_process(
             "GPU memory was freed while registered",
             "a NIC will not let go of it, so its keys would give old bytes");
     }
-    if (revoked != 0) {
+    if (stuck != 0) {
+        PLUGIN_LOG(UCS_LOG_LEVEL_WARN,
+                   "a NIC will not let go of %zu bytes of freed GPU memory at "
+                   "%p, so they stay in use until UCP drops their registration",
+                   gone.size, rocm::pointer_to(gone.base));
+    }
+    if (revoked != 0 && was_held) {
         PLUGIN_LOG(warned_.exchange(true) ? UCS_LOG_LEVEL_DIAG
                                           : UCS_LOG_LEVEL_WARN,
                    "%zu bytes of GPU memory at %p were freed while registered, "

@@ -33,6 +33,7 @@ public:
     held_memory(rocm::tracker &memory, nic::registration_table &registrations);
 
     bool any() const { return held_ != 0; }
+    bool has(uint64_t buffer);
     /// Whether the memory under some handle has been freed.
     bool any_freed() const { return freed_ != 0; }
 

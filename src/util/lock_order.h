@@ -15,8 +15,9 @@ enum class lock_rank {
     exporter_choice, ///< which exporter the domains share
     atomics,         ///< an atomic operation on GPU memory
     importer,
-    fetch,    ///< a conversation with one peer
-    nic_keys, ///< packing a key of one handle
+    fetch,     ///< a conversation with one peer
+    nic_keys,  ///< packing a key of one handle
+    postponed, ///< registering a piece that was postponed
     router,
     survey,
     observers, ///< held while UCX, the NICs and the exporter hear of a free

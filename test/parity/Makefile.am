@@ -10,6 +10,7 @@ test_parity_SOURCES = \
 	allocation_test.cc \
 	differential_test.cc \
 	host_memory_test.cc \
+	key_reach_test.cc \
 	no_gpu_test.cc \
 	pointers_test.cc \
 	uct_contract_test.cc

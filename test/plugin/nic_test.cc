@@ -189,18 +189,19 @@ TEST(nic_transfer, reaches_past_4_gib)
     });
 }
 
-TEST(nic_transfer, registers_an_allocation_once)
+TEST(nic_transfer, registers_a_whole_allocation_only_if_ucp_is_told_to)
 {
     for (const char *whole : {"cuda", "rocm"}) {
         nic_pair()
             .env("UCX_MEMTYPE_REG_WHOLE_ALLOC_TYPES", whole)
-            .run([](rank &self) {
+            .run([&](rank &self) {
                 link both(self);
                 const pool_memory mine(8 * MiB);
                 both.transfer(operation::tag, mine, 0, MiB, route::dmabuf);
                 both.transfer(operation::tag, mine, 5 * MiB, MiB,
                               route::dmabuf);
-                EXPECT_EQ(plugin_counter("registrations_dmabuf"), 1U);
+                EXPECT_EQ(plugin_counter("registrations_dmabuf"),
+                          whole == std::string("rocm") ? 1U : 2U);
             });
     }
 }

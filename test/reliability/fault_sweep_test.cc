@@ -341,6 +341,7 @@ TEST_P(verbs_failure, gives_an_error_or_a_fallback)
         .machine({"--trace-calls", "--peermem=yes", "--peermem-sysfs=none"})
         .may_log(messages_of_injected_faults)
         .may_log("ibv?_[a-z_]+\\(.*failed|failed to (open|dereg)|not available")
+        .may_log("will not let go of")
         .run([&](rank &) {
             const int calls =
                 in_child([&] { return start_and_map(std::nullopt); });

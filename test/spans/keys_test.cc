@@ -93,6 +93,59 @@ TEST_P(key, inside_one_buffer_is_ucxs_own_with_zeros_behind_it)
     });
 }
 
+TEST_P(key, over_several_pieces_equals_itself_alone)
+{
+    alone().run([](rank &) {
+        const nic_loopback loop;
+        const registered_span first(loop.nic, MiB, 2);
+        const registered_span second(loop.nic, MiB, 2);
+        const registered_span plain(loop.nic, MiB, 1);
+        const unpacked_key again(loop.nic, first.handle.pack());
+        const auto order = [&](const unpacked_key &left,
+                               const unpacked_key &right) {
+            auto *ib = reinterpret_cast<abi::component *>(loop.nic.component());
+            const uint64_t no_fields = 0;
+            int result = 99;
+            EXPECT_EQ(ib->rkey_compare(ib, left.get(), right.get(), &no_fields,
+                                       &result),
+                      UCS_OK);
+            return result;
+        };
+        EXPECT_EQ(order(first.key, again), 0);
+        for (const unpacked_key *other : {&second.key, &plain.key}) {
+            EXPECT_NE(order(first.key, *other), 0);
+            EXPECT_EQ(order(*other, again), -order(first.key, *other));
+        }
+    });
+}
+
+// Such a piece is shorter than the least that the transport reads.
+TEST_P(key, serves_a_range_that_only_just_reaches_into_its_outer_pieces)
+{
+    alone().run([](rank &) {
+        const nic_loopback loop;
+        const vmm_memory from(3 * MiB, 3);
+        for (const size_t edge : {1, 16, 33, 64}) {
+            const size_t length = MiB + 2 * edge;
+            const registration range(loop.nic, from.at(MiB - edge), length);
+            const unpacked_key exact(loop.nic, range.pack());
+            from.fill(MiB - edge, length, edge);
+            const pool_memory on_gpu(length);
+            const host_memory on_host(length);
+            for (const memory *to :
+                 std::array<const memory *, 2>{&on_gpu, &on_host}) {
+                const uint64_t before = machine_counter("nic.bytes.dmabuf");
+                EXPECT_EQ(loop.move(operation::get, *to,
+                                    registration(loop.nic, *to),
+                                    from.at(MiB - edge), exact.get()),
+                          UCS_OK);
+                EXPECT_TRUE(to->holds(edge));
+                EXPECT_GE(machine_counter("nic.bytes.dmabuf"), before + length);
+            }
+        }
+    });
+}
+
 struct damage {
     const char *name;
     const char *message;

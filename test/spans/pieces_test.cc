@@ -3,7 +3,7 @@
 
 // Which registrations a range takes, and how long they last.
 
-#include "spans/spans.h"
+#include "spans/nic_loopback.h"
 
 #include <atomic>
 #include <thread>
@@ -37,7 +37,7 @@ TEST(pieces, lift_the_nics_limit_on_a_regions_size)
     }
 }
 
-TEST(pieces, are_registered_once_as_a_reservation_grows)
+TEST(pieces, are_not_all_registered_anew_as_a_reservation_grows)
 {
     nic_pair().zero_copy().run([](rank &self) {
         link both(self);
@@ -50,14 +50,66 @@ TEST(pieces, are_registered_once_as_a_reservation_grows)
             // Each overlaps the one before, so UCP's cache merges them.
             both.transfer(operation::tag, *mine, boundary - 110 * KiB,
                           220 * KiB, route::dmabuf);
-            ASSERT_EQ(registrations(), count);
+            ASSERT_LE(registrations(), 3 * count);
         }
-        const pool_memory pool(8 * MiB);
-        for (size_t at = 0; at < 6 * MiB; at += MiB / 2) {
-            both.transfer(operation::tag, pool, at, MiB, route::dmabuf);
+        // Those that were postponed serve either end of any operation.
+        size_t at = 0;
+        for (const operation which : all_operations) {
+            for (const size_t length : {16 * KiB, 2 * handle}) {
+                both.transfer(which, *mine, at += 3 * handle + KiB, length,
+                              route::dmabuf);
+            }
         }
-        EXPECT_EQ(registrations(), 31U);
     });
+}
+
+TEST(pieces, are_all_registered_when_ucp_mem_map_returns)
+{
+    for (const bool without_cache : {false, true}) {
+        nic_pair().ranks(1).machine({"--nics=1"}).run([&](rank &) {
+            link_options options;
+            options.without_cache = without_cache;
+            const context ucp(options);
+            const vmm_memory mine(4 * MiB, 4);
+            EXPECT_EQ(mapping(ucp, mine.at(), 2 * MiB).status(), UCS_OK);
+            const mapping grown(ucp, mine);
+            EXPECT_EQ(registrations(), 6U);
+            inject_fault("reg-dmabuf");
+            EXPECT_FALSE(grown.pack().empty());
+        });
+    }
+}
+
+TEST(pieces, that_were_postponed_survive_a_refusal_but_not_a_free)
+{
+    nic_pair()
+        .ranks(1)
+        .machine({"--nics=1"})
+        .logs("ERROR .*cannot use a registered range: .*the NIC refused", 1)
+        .may_log(nic_errors)
+        .run([](rank &) {
+            const nic_loopback loop;
+            vmm_memory from(4 * MiB, 4);
+            from.fill(1);
+            const registered_span to(loop.nic, MiB, 1);
+            EXPECT_EQ(registration(loop.nic, from.at(), 2 * MiB).status(),
+                      UCS_OK);
+            const registration grown(loop.nic, from);
+            const auto put = [&](size_t offset) {
+                return loop.finish([&](uct_completion_t *done) {
+                    return loop.link.start(operation::put, from.at(offset), MiB,
+                                           to.bytes.at(), to.key.get(), done,
+                                           grown.get());
+                });
+            };
+            inject_fault("reg-dmabuf:count=1");
+            EXPECT_EQ(put(0), UCS_ERR_IO_ERROR);
+            EXPECT_EQ(put(0), UCS_OK);
+            from.remap(MiB);
+            from.fill(MiB, MiB, 2);
+            EXPECT_NE(put(MiB), UCS_OK);
+            EXPECT_TRUE(to.bytes.holds(1));
+        });
 }
 
 TEST(pieces, outlive_the_unmap_of_a_neighbour)
@@ -83,7 +135,6 @@ TEST(pieces, outlive_the_unmap_of_a_neighbour)
             EXPECT_TRUE(mine.holds(2 * MiB, 2 * MiB, 1, 2 * MiB));
         }
         both.transfer(operation::put, mine, 0, 4 * MiB, route::dmabuf);
-        EXPECT_EQ(registrations(), 5U);
     });
 }
 
@@ -126,16 +177,29 @@ TEST(pieces, are_not_kept_where_ucps_cache_is_off_or_limited)
     }
 }
 
-TEST(pieces, shrink_to_the_range_if_the_nic_refuses_the_whole_buffer)
+TEST(pieces, that_the_nic_would_not_let_go_of_are_tried_again)
 {
-    nic_pair().run([](rank &self) {
-        link both(self);
-        inject_fault("reg-dmabuf:errno=EINVAL:min-size=16M");
-        both.transfer(operation::put, pool_memory(32 * MiB), 9 * MiB + 5, MiB,
-                      route::dmabuf);
-        both.transfer(operation::put, vmm_memory(64 * MiB, 2), 31 * MiB,
-                      2 * MiB, route::dmabuf);
-    });
+    enum moment { at_unmap, at_free };
+    for (const moment refused : {at_unmap, at_free}) {
+        nic_pair()
+            .ranks(1)
+            .machine({"--nics=1"})
+            .logs("will not let go of", 1)
+            .may_log("ibv_dereg_mr.. failed|failed to dereg")
+            .run([&](rank &) {
+                link_options options;
+                options.without_cache = refused == at_unmap;
+                const context ucp(options);
+                const uint64_t before = vram_in_use();
+                std::optional<vmm_memory> mine(4 * MiB);
+                inject_fault("ibv_dereg_mr:min-size=4M:count=1");
+                EXPECT_EQ(mapping(ucp, *mine).status(), UCS_OK);
+                mine.reset();
+                // UCP's cache drops the freed range when it is next used.
+                EXPECT_EQ(mapping(ucp, host_memory(MiB)).status(), UCS_OK);
+                EXPECT_EQ(vram_in_use(), before);
+            });
+    }
 }
 
 TEST(pieces, are_tried_again_after_one_has_failed)

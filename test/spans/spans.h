@@ -40,6 +40,9 @@ inline link_options with_peer_errors()
     return options;
 }
 
+/// The longest piece that a NIC cannot read into place.
+inline constexpr size_t short_piece = 64;
+
 using sizes = std::vector<size_t>;
 
 /// 3 MiB for each rank, with one boundary in common.

@@ -68,6 +68,7 @@ TEST_P(span_over, crosses_every_boundary_by_as_little_as_a_byte)
 {
     pair().zero_copy().run([](rank &self) {
         link both(self);
+        both.copied_ends = 2 * short_piece;
         const auto mine = handles_of(uneven_sizes(self.index()));
         for (const auto &[offset, length] : crossings({66, 9000})) {
             both.transfer_all(*mine, offset, length, route::dmabuf);

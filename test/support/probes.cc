@@ -194,7 +194,7 @@ uint64_t route_meter::ipc_bytes() const
     return plugin_counter("ipc_bytes") - ipc_;
 }
 
-bool route_meter::devices_show(route expected, size_t length,
+bool route_meter::devices_show(route expected, size_t length, size_t copied,
                                std::ostream &figures) const
 {
     const route_meter now;
@@ -215,7 +215,7 @@ bool route_meter::devices_show(route expected, size_t length,
     }
     // The NIC counts each end. UCP may lengthen a short last read by overlap.
     const auto only_if = [&](route which, uint64_t seen, uint64_t bytes) {
-        return expected == which ? seen >= bytes && seen <= bytes + 256
+        return expected == which ? seen + copied >= bytes && seen <= bytes + 256
                                  : seen == 0;
     };
     return only_if(route::dmabuf, dmabuf, 2 * length) &&
@@ -225,21 +225,24 @@ bool route_meter::devices_show(route expected, size_t length,
 
 // On hardware the plugin's figures must do: what is neither staged nor copied
 // by rocm_ipc has crossed the NIC, by the registrations that it counts.
-testing::AssertionResult route_meter::shows(route expected, size_t length) const
+testing::AssertionResult route_meter::shows(route expected, size_t length,
+                                            size_t copied) const
 {
     const uint64_t staged = plugin_counter("staged_bytes") - staged_;
     std::ostringstream figures;
     figures << "staged " << staged << ", rocm_ipc " << ipc_bytes();
     bool right = expected == route::staging
                      ? staged >= length
-                     : staged == 0 || expected == route::dmabuf_at_sender;
+                     : staged <= copied || expected == route::dmabuf_at_sender;
     right = right && (expected == route::ipc || ipc_bytes() == 0);
     if (expected == route::dmabuf || expected == route::peermem) {
         right = right && plugin_counter("registrations_" +
                                         testing::PrintToString(expected)) != 0;
     }
     if (!on_hardware()) {
-        right = devices_show(expected, length, figures) && right;
+        right =
+            devices_show(expected, length, std::min(copied, length), figures) &&
+            right;
     }
     if (right) {
         return testing::AssertionSuccess();

@@ -55,12 +55,14 @@ class route_meter {
 public:
     route_meter();
 
-    /// For `length` bytes from GPU to GPU, or from host to host.
-    testing::AssertionResult shows(route expected, size_t length) const;
+    /// For `length` bytes from GPU to GPU, or from host to host. Of those that
+    /// a NIC reads, so many may be `copied` into place.
+    testing::AssertionResult shows(route expected, size_t length,
+                                   size_t copied = 0) const;
     uint64_t ipc_bytes() const;
 
 private:
-    bool devices_show(route expected, size_t length,
+    bool devices_show(route expected, size_t length, size_t copied,
                       std::ostream &figures) const;
 
     uint64_t staged_;

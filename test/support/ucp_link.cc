@@ -51,7 +51,14 @@ context::context(link_options options) : options_(options)
         params.features |= UCP_FEATURE_WAKEUP;
     }
     params.mt_workers_shared = options.threads ? 1 : 0;
-    require(ucp_init(&params, nullptr, &handle_), "ucp_init");
+    ucp_config_t *config = nullptr;
+    require(ucp_config_read(nullptr, nullptr, &config), "ucp_config_read");
+    if (options.without_cache) {
+        require(ucp_config_modify(config, "RCACHE_ENABLE", "n"), "a setting");
+    }
+    const ucs_status_t status = ucp_init(&params, config, &handle_);
+    ucp_config_release(config);
+    require(status, "ucp_init");
 }
 
 mapping::mapping(const context &owner, void *address, size_t length,
@@ -396,7 +403,8 @@ void link::transfer(operation which, const memory &mine, size_t offset,
         if (which == operation::get && stages_gets_) {
             expected = route::staging;
         }
-        EXPECT_TRUE(meter->shows(*expected, length));
+        EXPECT_TRUE(meter->shows(*expected, length,
+                                 which == operation::put ? 0 : copied_ends));
         self.send_value(self.other(), meter->ipc_bytes());
         EXPECT_EQ(meter->ipc_bytes() +
                       self.receive_value<uint64_t>(self.other()),

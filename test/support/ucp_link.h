@@ -20,6 +20,7 @@ struct link_options {
     bool threads = false; ///< workers of several threads share the context
     uint64_t more_features = 0;  ///< beside tags, puts and gets
     bool blocking_sends = false; ///< marked as MPI_Send's are
+    bool without_cache = false;  ///< by ucp_config_modify, as vLLM has it
 
     /// Before 1.19, UCP has no zero-copy get that can handle a peer's failure.
     bool stages_gets() const;
@@ -166,6 +167,9 @@ public:
     context ucp;
     worker local;
     std::vector<ucp_ep_h> eps;
+    /// So many bytes of a transfer may be copied, from pieces too short to
+    /// read.
+    size_t copied_ends = 0;
 
 private:
     const bool stages_gets_;

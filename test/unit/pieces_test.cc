@@ -26,24 +26,17 @@ bounds cut(const bounds &buffers, uint64_t start, uint64_t end, uint64_t most)
     return found;
 }
 
-TEST(pieces, are_whole_buffers)
+TEST(pieces, are_the_ranges_parts_in_each_buffer)
 {
-    EXPECT_EQ(cut({{8, 20}}, 10, 11, 100), (bounds{{8, 20}}));
+    EXPECT_EQ(cut({{8, 20}}, 10, 11, 100), (bounds{{10, 11}}));
     EXPECT_EQ(cut({{8, 20}, {20, 21}, {21, 40}}, 19, 22, 100),
-              (bounds{{8, 20}, {20, 21}, {21, 40}}));
+              (bounds{{19, 20}, {20, 21}, {21, 22}}));
 }
 
-TEST(pieces, of_a_large_buffer_lie_on_a_grid_from_its_start)
+TEST(pieces, of_a_long_range_have_the_size_of_the_largest_region)
 {
     EXPECT_EQ(cut({{3, 38}}, 14, 38, 10),
-              (bounds{{13, 23}, {23, 33}, {33, 38}}));
-    EXPECT_EQ(cut({{3, 38}}, 13, 23, 10), (bounds{{13, 23}}));
-    EXPECT_EQ(cut({{3, 38}, {38, 60}}, 37, 39, 10),
-              (bounds{{33, 38}, {38, 48}}));
-}
-
-TEST(pieces, leave_the_grid_for_a_range_that_one_region_holds)
-{
+              (bounds{{14, 24}, {24, 34}, {34, 38}}));
     EXPECT_EQ(cut({{3, 38}}, 20, 30, 10), (bounds{{20, 30}}));
 }
 

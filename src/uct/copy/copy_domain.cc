@@ -213,6 +213,10 @@ ucs_status_t mem_reg(abi::md *md, void *pointer, size_t length,
         if (const auto range = shared.memory.cover(address, length)) {
             require_within(*range, address, length);
             handle->gpu.emplace(shared.held, shared.memory.members(*range));
+            if (const ucs_status_t status = patches::register_postponed(
+                    *domain_of(md).nics, {address, address + length})) {
+                return status;
+            }
         } else {
             require_no_hole(shared.runtime, address, length);
             handle->host.emplace(address, length);

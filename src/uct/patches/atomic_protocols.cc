@@ -28,7 +28,8 @@ std::vector<abi::lane_head *> lanes_of(abi::endpoint_key_head &endpoint)
     for (const size_t size : {16, 24}) {
         std::vector<abi::lane_head *> lanes(endpoint.lane_count);
         for (size_t i = 0; i < lanes.size(); ++i) {
-            lanes[i] = &endpoint.first_lane + i * size / sizeof(abi::lane_head);
+            lanes[i] = reinterpret_cast<abi::lane_head *>(
+                reinterpret_cast<char *>(&endpoint.first_lane) + i * size);
         }
         if (std::all_of(lanes.begin(), lanes.end(), [](const auto *each) {
                 return each->types != 0 && each->types <= all_lane_types;

@@ -165,9 +165,7 @@ ucs_status_t take_over(abi::md *domain, const char *name)
     ops->nic.claims_dmabuf = (claims.cap.flags & UCT_MD_FLAG_REG_DMABUF) != 0;
     ops->nic.claims_peermem = (claims.cap.reg_mem_types & rocm_memory) != 0;
     ops->nic.obstacle = obstacle_to_splitting(domain, claims);
-    ops->handles.emplace(nic_domain{domain, *ops->original, *router, ops->nic},
-                         claims, shared.registrations,
-                         ucp_settings::caches_without_limit());
+    ops->handles.emplace(domain, *ops->original, *router, ops->nic, claims);
     router->add(ops->nic);
     const nic::routed_nic &added = ops->nic;
     domain->ops = ops.release();

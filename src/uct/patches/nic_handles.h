@@ -1,18 +1,21 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
-#include "uct/patches/nic_pieces.h"
+#include "uct/patches/nic_range.h"
+
+#include <set>
 
 namespace rocm_dmabuf::uct::patches {
 
 /// The memory handles of one of UCX's RDMA domains. For GPU memory, UCP gets a
-/// handle of ours that lists the registrations of its pieces, so that a free
-/// can end one while UCP keeps the handle. Other handles pass through.
-/// Thread-safe.
+/// nic_range, so that a free can end a registration while UCP keeps the handle.
+/// Other handles pass through. Thread-safe.
 class nic_handles {
 public:
-    nic_handles(const nic_domain &domain, const uct_md_attr_t &claims,
-                nic::registration_table &table, bool keeps_idle);
+    nic_handles(abi::md *md, const abi::md_ops &original, nic::router &router,
+                const nic::routed_nic &nic, const uct_md_attr_t &claims);
+    nic_handles(const nic_handles &) = delete;
+    ~nic_handles();
 
     ucs_status_t register_range(const rocm::coverage &range, nic::extent wanted,
                                 const abi::reg_params &params, uct_mem_h &memh);
@@ -24,17 +27,17 @@ public:
                       const abi::pack_params &params, void *key);
 
 private:
-    struct handle;
+    /// Returns the longest recent range of several pieces that this one
+    /// extends.
+    nic::extent note_growth(nic::extent range);
+    /// Deletes the handle, unless the NIC refuses to let go of it.
+    bool release(nic_range &ended);
 
-    ucs_status_t pack_piece(handle &owned, size_t index,
-                            const abi::pack_params &params, void *key,
-                            nic::extent &covered);
-    ucs_status_t pack_table(handle &owned, size_t first, size_t count,
-                            const abi::pack_params &params, void *key);
-
-    const nic_domain domain_;
+    nic_domain domain_;
     const bool can_invalidate_;
-    nic_pieces pieces_;
+    std::array<nic::extent, 64> recent_ GUARDED_BY(domain_.mutex){};
+    size_t noted_ GUARDED_BY(domain_.mutex) = 0;
+    std::set<nic_range *> refused_ GUARDED_BY(domain_.mutex);
 };
 
 } // namespace rocm_dmabuf::uct::patches

@@ -140,6 +140,27 @@ ucs_status_t rkey_release(abi::component *component, uct_rkey_t rkey,
     });
 }
 
+// A table's unpacked key is only its number in this process.
+ucs_status_t rkey_compare(abi::component *component, uct_rkey_t left,
+                          uct_rkey_t right, const void *params,
+                          int *order) noexcept
+{
+    const bool are_tables =
+        remote_table::is_named_by(left) && remote_table::is_named_by(right);
+    // So that the order among tables and other keys ignores the numbers too.
+    const auto plain = [](uct_rkey_t key) {
+        return remote_table::is_named_by(key) ? nic::invalid_key : key;
+    };
+    const ucs_status_t status = original.rkey_compare(
+        component, plain(left), plain(right), params, order);
+    if (status == UCS_OK && are_tables) {
+        const auto first = remote_table::of(left).identity();
+        const auto second = remote_table::of(right).identity();
+        *order = int{first > second} - int{first < second};
+    }
+    return status;
+}
+
 bool has_devices(const abi::tl &transport, abi::md *domain)
 {
     abi::tl_device *list = nullptr;
@@ -165,6 +186,7 @@ void read_key_tables()
     original = *ib;
     ib->rkey_unpack = abi::fitted_with_params<rkey_unpack>();
     ib->rkey_release = rkey_release;
+    ib->rkey_compare = rkey_compare;
     constexpr std::array<decltype(abi::tl::iface_open), transports.size()> ours{
         iface_open<0>, iface_open<1>, iface_open<2>, iface_open<3>,
         iface_open<4>};

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "nic/registration.h"
+#include "nic/registration_table.h"
 #include "uct/abi/declarations.h"
 
 namespace rocm_dmabuf::uct::patches {
@@ -12,6 +13,11 @@ struct nic_domain {
     const abi::md_ops &original;
     nic::router &router;
     const nic::routed_nic &nic;
+    nic::registration_table &table;
+    const bool has_short_keys; ///< of eight bytes
+    /// A free calls the domain from any thread. It must not meet a call that
+    /// uses the same handle, or the domain's list of invalidated keys.
+    ranked_mutex mutex{lock_rank::nic_handles};
 };
 
 /// Has the domain register a piece by its NIC's path. A dma-buf in `params` is

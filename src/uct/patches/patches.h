@@ -4,6 +4,7 @@
 // Everything that reaches into UCX beyond registering a component.
 // docs/ucx-internals.md says why each is needed. None is ever undone.
 
+#include "nic/extent.h"
 #include "nic/router.h"
 #include "rocm/tracker.h"
 #include "uct/settings.h"
@@ -32,6 +33,10 @@ void unlist_in_tree_settings(const char *name);
 /// Passes the GPU registrations of UCX's RDMA domains through a router,
 /// and keeps them in the plugin's table.
 void route_nic_domains();
+
+/// Registers what those NICs have postponed of a range that the application
+/// maps, so that nothing can fail after ucp_mem_map. May throw.
+ucs_status_t register_postponed(const nic::router &nics, nic::extent wanted);
 
 /// Null unless that is an RDMA domain that has been passed to a router.
 const nic::routed_nic *nic_behind(const abi::md *domain);

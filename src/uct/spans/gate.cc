@@ -180,6 +180,8 @@ ucs_status_t gate::step()
 ucs_status_t gate::dispatch(uct_pending_req_t *self)
 {
     gate &own = *static_cast<gate *>(self);
+    // A request or a completion may destroy the endpoint.
+    const std::shared_ptr<gate> alive = own.shared_from_this();
     const ucs_status_t status =
         !own.read_ && own.has_work() ? own.step() : UCS_OK;
     if (own.read_ || !own.has_work()) {

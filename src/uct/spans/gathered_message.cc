@@ -3,46 +3,12 @@
 
 // An active message cannot be split, since it arrives as one.
 
-#include "nic/key_table.h"
-#include "uct/plugin.h"
+#include "uct/spans/local_copy.h"
 #include "uct/spans/span_handle.h"
-#include "uct/spans/span_interface.h"
 #include "uct/spans/split_operation.h"
-#include "util/format.h"
+#include "util/error.h"
 
 namespace rocm_dmabuf::uct::spans {
-namespace {
-
-void append(span_interface &nic, const uct_iov_t &run, std::vector<char> &bytes)
-{
-    rocm::tracker &memory = plugin::get().memory;
-    rocm::place from;
-    from.address = rocm::address_of(run.buffer);
-    from.length = run.length;
-    bytes.resize(bytes.size() + run.length);
-    char *room = &bytes[bytes.size() - run.length];
-    const auto &head = *static_cast<const abi::nic_memh *>(run.memh);
-    if ((head.flags & span_handle::flag_ours) == 0) {
-        std::memcpy(room, run.buffer, run.length);
-        return;
-    }
-    const auto buffer = memory.find(from.address);
-    if (!buffer || head.lkey == nic::invalid_key) {
-        throw error(error_kind::invalid_address,
-                    describe_range(from.address, run.length) +
-                        " are not registered GPU memory any more");
-    }
-    from.memory = *buffer;
-    rocm::place to;
-    to.address = rocm::address_of(room);
-    if (!nic.copier) {
-        nic.copier =
-            std::make_unique<rocm::copier>(memory, rocm::copier::limits{});
-    }
-    nic.copier->copy(to, from, run.length);
-}
-
-} // namespace
 
 ucs_status_t send_gathered(uct_ep_h ep, uint8_t id, const void *header,
                            unsigned header_length, const uct_iov_t *iov,
@@ -64,7 +30,8 @@ ucs_status_t send_gathered(uct_ep_h ep, uint8_t id, const void *header,
     const auto *start = static_cast<const char *>(header);
     std::vector<char> bytes(start, start + header_length);
     for (const uct_iov_t &run : runs) {
-        append(nic, run, bytes);
+        bytes.resize(bytes.size() + run.length);
+        read_run(nic, run, &bytes[bytes.size() - run.length]);
     }
     if (bytes.size() > nic.attr.cap.am.max_bcopy) {
         throw error(error_kind::invalid_argument,

@@ -76,6 +76,9 @@ any_zcopy(uct_ep_h ep, const uct_iov_t *iov, size_t count, uint64_t address,
     if (const ucs_status_t status = gate::admits(ep, rkey)) {
         return status;
     }
+    if (const ucs_status_t status = catch_up(iov, count)) {
+        return status;
+    }
     const auto real = span_interface::of(ep).real.*Real;
     uct_iov_t only = count == 1 ? *iov : uct_iov_t{};
     if (count == 1 && narrow(only) && narrow(rkey, address, length_of(only))) {
@@ -132,7 +135,7 @@ ucs_status_t zcopy(uct_ep_h ep, const uct_iov_t *iov, size_t count,
     }
     const local_piece *piece =
         span->pieces.glance(rocm::address_of(iov->buffer), iov->length);
-    if (piece == nullptr) {
+    if (piece == nullptr || !has_key(*piece->memh)) {
         return otherwise();
     }
     uct_iov_t local = *iov;
@@ -167,6 +170,9 @@ ucs_status_t put_sgl(uct_ep_h ep, void *const *buffers, const size_t *lengths,
         auto operation = split_operation::create(kind::put_zcopy);
         for (size_t i = 0; i < count; ++i) {
             const uct_iov_t entry{buffers[i], lengths[i], memhs[i], 0, 1};
+            if (const ucs_status_t status = catch_up(&entry, 1)) {
+                return status;
+            }
             operation->add(&entry, 1, addresses[i], rkeys[i]);
         }
         return in_progress(
@@ -278,6 +284,9 @@ ucs_status_t am_zcopy(uct_ep_h ep, uint8_t id, const void *header,
 {
     if (!gate::admits(ep)) {
         return UCS_ERR_NO_RESOURCE;
+    }
+    if (const ucs_status_t status = catch_up(iov, count)) {
+        return status;
     }
     const auto real = span_interface::of(ep).real.ep_am_zcopy;
     uct_iov_t only = count == 1 ? *iov : uct_iov_t{};

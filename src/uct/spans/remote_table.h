@@ -8,6 +8,7 @@
 
 #include <atomic>
 #include <memory>
+#include <tuple>
 
 namespace rocm_dmabuf::uct::spans {
 
@@ -27,6 +28,12 @@ public:
     static remote_table &of(uct_rkey_t rkey)
     {
         return *by_number[number_in(rkey)];
+    }
+
+    /// Equal for two keys that name the same rows.
+    auto identity() const
+    {
+        return std::tuple(source_.rkey, source_.address, source_.rows);
     }
 
     bool is_read() const { return is_read_.load(std::memory_order_acquire); }

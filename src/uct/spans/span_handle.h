@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
-#include "nic/extent.h"
+#include "nic/key_table.h"
 #include "uct/abi/declarations.h"
 
 namespace rocm_dmabuf::uct::spans {
@@ -9,6 +9,11 @@ namespace rocm_dmabuf::uct::spans {
 struct local_piece : nic::extent {
     abi::nic_memh *memh;
 };
+
+inline bool has_key(const abi::nic_memh &head)
+{
+    return __atomic_load_n(&head.lkey, __ATOMIC_ACQUIRE) != nic::invalid_key;
+}
 
 /// What the transports need to know of a handle for GPU memory. If it has
 /// several pieces its own keys are invalid, so that a path which does not split
@@ -19,20 +24,38 @@ struct span_handle : abi::nic_memh {
     static constexpr uint32_t flag_several = 1U << 30;
 
     nic::extent_list<local_piece> pieces;
+    /// Registers the postponed pieces under a range. Null if there never were
+    /// any.
+    ucs_status_t (*catch_up)(span_handle &, nic::extent) noexcept = nullptr;
 };
 
 /// Null unless the handle has several pieces.
-inline const span_handle *as_span(uct_mem_h memh)
+inline span_handle *as_span(uct_mem_h memh)
 {
-    const auto *head = static_cast<const abi::nic_memh *>(memh);
+    auto *head = static_cast<abi::nic_memh *>(memh);
     return head != nullptr && (head->flags & span_handle::flag_several) != 0
-               ? static_cast<const span_handle *>(head)
+               ? static_cast<span_handle *>(head)
                : nullptr;
 }
 
 inline size_t length_of(const uct_iov_t &entry)
 {
     return entry.length * entry.count;
+}
+
+/// To be called before the pieces' keys are read.
+inline ucs_status_t catch_up(const uct_iov_t *iov, size_t count)
+{
+    ucs_status_t status = UCS_OK;
+    for (size_t i = 0; i < count && status == UCS_OK; ++i) {
+        span_handle *span =
+            length_of(iov[i]) != 0 ? as_span(iov[i].memh) : nullptr;
+        if (span != nullptr && span->catch_up != nullptr) {
+            const auto start = reinterpret_cast<uintptr_t>(iov[i].buffer);
+            status = span->catch_up(*span, {start, start + length_of(iov[i])});
+        }
+    }
+    return status;
 }
 
 /// The longest run under one local key that starts `offset` bytes into an

@@ -4,6 +4,7 @@
 #include "uct/spans/split_operation.h"
 
 #include "uct/domain.h"
+#include "uct/spans/local_copy.h"
 #include "uct/spans/remote_table.h"
 #include "uct/spans/span_handle.h"
 #include "uct/status.h"
@@ -108,8 +109,7 @@ void split_operation::add(const uct_iov_t *iov, size_t entries,
                 rows != nullptr ? *rows->find(address) : whole;
             uct_iov_t local = local_run(iov[i], done);
             local.length = std::min(local.length, remote.end - address);
-            parts_.push_back(
-                {local, address, remote.key, address - remote.start});
+            parts_.push_back({local, address, remote.key, remote, this});
             done += local.length;
             address += local.length;
         }
@@ -123,11 +123,12 @@ void split_operation::fail(ucs_status_t cause)
 
 ucs_status_t split_operation::post(uct_ep_h ep, bool is_fenced)
 {
+    nic_ = &span_interface::of(ep);
     // On DC, a part that follows a failed one may well succeed.
     for (; posted_ < parts_.size() && status == UCS_OK; ++posted_) {
         // A fence holds for one operation of the transport.
         if (is_fenced) {
-            span_interface::of(ep).real.ep_fence(ep, 0);
+            nic_->real.ep_fence(ep, 0);
         }
         const ucs_status_t result = post_part(ep, parts_[posted_]);
         if (UCS_STATUS_IS_ERR(result)) {
@@ -142,7 +143,7 @@ ucs_status_t split_operation::post(uct_ep_h ep, bool is_fenced)
 // https://github.com/openucx/ucx/blob/v1.22.0/src/uct/ib/rc/base/rc_ep.h#L390
 ucs_status_t split_operation::post_part(uct_ep_h ep, part &next)
 {
-    const span_interface &nic = span_interface::of(ep);
+    const span_interface &nic = *nic_;
     uct_iov_t &local = next.local;
     switch (kind_) {
     case kind::put_zcopy:
@@ -150,7 +151,7 @@ ucs_status_t split_operation::post_part(uct_ep_h ep, part &next)
                                      this);
     case kind::get_zcopy:
         return local.length < nic.attr.cap.get.min_zcopy
-                   ? get_padded(ep, next)
+                   ? get_short(ep, next)
                    : nic.real.ep_get_zcopy(ep, &local, 1, next.address,
                                            next.rkey, this);
     case kind::put_short:
@@ -166,16 +167,30 @@ ucs_status_t split_operation::post_part(uct_ep_h ep, part &next)
                                  next.address, next.rkey, this);
 }
 
-// ConnectX returns a short read inside the completion, where rc_mlx5 ignores
-// it. So its neighbours are read with it, into a scratch buffer. Those after it
-// are there if the ones before are too few: a row has a page or more, and the
-// whole operation was long enough.
-ucs_status_t split_operation::get_padded(uct_ep_h ep, const part &next)
+void split_operation::deliver(void *argument, const void *bytes,
+                              size_t /*length*/)
 {
-    const span_interface &nic = span_interface::of(ep);
+    const part &done = *static_cast<part *>(argument);
+    done.whole->fail(guarded("cannot deliver the end of a get", [&] {
+        write_run(*done.whole->nic_, done.local, bytes);
+        return UCS_OK;
+    }));
+}
+
+// ConnectX returns a short read inside the completion, where rc_mlx5 ignores
+// it. So its neighbours are read with it, into a scratch buffer. At a range's
+// end the key may cover too few of them, and then the bytes are copied.
+ucs_status_t split_operation::get_short(uct_ep_h ep, part &next)
+{
+    const span_interface &nic = *nic_;
     const size_t least = nic.attr.cap.get.min_zcopy;
+    if (next.under_key.size() < least) {
+        return nic.real.ep_get_bcopy(ep, deliver, &next, next.local.length,
+                                     next.address, next.rkey, this);
+    }
     const size_t missing = least - next.local.length;
-    const size_t before = std::min(missing, next.room_before);
+    const size_t before =
+        std::min(missing, next.address - next.under_key.start);
     const auto filler = [&](size_t length) {
         return uct_iov_t{nic.scratch->data(), length, nic.scratch->memh(), 0,
                          1};

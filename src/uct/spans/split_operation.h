@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
+#include "nic/extent.h"
 #include "uct/spans/span_interface.h"
 
 #include <functional>
@@ -66,17 +67,19 @@ private:
         uct_iov_t local;
         uint64_t address;
         uct_rkey_t rkey;
-        /// So many bytes before the address are under the same key.
-        uint64_t room_before;
+        nic::extent under_key;
+        split_operation *whole;
     };
 
     split_operation(kind which, size_t buffer_size);
     static void on_idle(uct_completion_t *self);
     void finish();
     ucs_status_t post_part(uct_ep_h ep, part &next);
-    ucs_status_t get_padded(uct_ep_h ep, const part &next);
+    ucs_status_t get_short(uct_ep_h ep, part &next);
+    static void deliver(void *argument, const void *bytes, size_t length);
 
     const kind kind_;
+    span_interface *nic_ = nullptr; ///< once a part has been posted
     std::vector<char> buffer_;
     std::vector<part> parts_;
     size_t posted_ = 0;
