@@ -14,6 +14,7 @@ noinst_HEADERS = \
 	util/hsa_batch_copy.h \
 	util/lock_order.h \
 	util/mutex.h \
+	util/parent_only_fd.h \
 	util/relocatable.h \
 	util/ring.h \
 	util/shared_library.h \

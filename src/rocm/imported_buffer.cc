@@ -77,8 +77,12 @@ bool imported_buffer::map_through_render_nodes(render_nodes &nodes, int fd)
     }
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): an empty state cannot throw.
 imported_buffer::~imported_buffer()
 {
+    if (is_open_to_cpu_) {
+        close_to_cpu(memory_.base, memory_.size);
+    }
     // First, so that the counter never falls before the memory is let go.
     mapping_.emplace<std::monostate>();
     count(counter::ipc_mapped_bytes, -static_cast<int64_t>(memory_.size));
@@ -97,6 +101,7 @@ void imported_buffer::open_to_cpu(int fd)
         if (map_at(memory_.base, MAP_FIXED) == MAP_FAILED) {
             throw errno_error("cannot map a peer's buffer for the CPU");
         }
+        is_open_to_cpu_ = true;
         // A child would keep the owner's memory from coming back.
         madvise(pointer_to(memory_.base), memory_.size, MADV_DONTFORK);
     }

@@ -68,6 +68,7 @@ private:
 
     std::variant<std::monostate, render_mapping, kfd_mapping> mapping_;
     bool can_open_to_cpu_;
+    bool is_open_to_cpu_ = false;
 };
 
 } // namespace rocm_dmabuf::rocm

@@ -7,6 +7,8 @@
 #include "util/error.h"
 
 #include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 namespace rocm_dmabuf::rocm {
 namespace {
@@ -31,16 +33,24 @@ reservation::reservation(size_t size)
     }
 }
 
+// UCX can have registered nothing here, so its hook in libc is passed by. UCX
+// 1.22 would search all earlier unmaps for each one that it hears of.
+// https://github.com/openucx/ucx/blob/v1.22.0/src/ucs/datastruct/interval_tree.c
 reservation::~reservation()
 {
     if (area_ != nullptr) {
-        munmap(area_, size_ + alignment);
+        syscall(SYS_munmap, area_, size_ + alignment);
     }
 }
 
 void hide_host_pages(uintptr_t base, size_t size) noexcept
 {
     mprotect(pointer_to(base), size, PROT_NONE);
+}
+
+void close_to_cpu(uintptr_t base, size_t size) noexcept
+{
+    map_nothing(base, size, MAP_FIXED);
 }
 
 void reserve_again(uintptr_t base, size_t size) noexcept

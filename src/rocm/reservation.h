@@ -32,6 +32,9 @@ private:
 /// https://github.com/ROCm/ROCR-Runtime/blob/rocm-6.2.0/src/core/runtime/runtime.cpp#L2964
 void hide_host_pages(uintptr_t base, size_t size) noexcept;
 
+/// Ends the CPU's mapping in a reservation, in a way that UCX's caches hear of.
+void close_to_cpu(uintptr_t base, size_t size) noexcept;
+
 /// ROCr unmaps what the CPU had access to altogether. Other memory could then
 /// come to lie there, behind the next VMM mapping.
 void reserve_again(uintptr_t base, size_t size) noexcept;

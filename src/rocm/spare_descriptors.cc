@@ -17,8 +17,9 @@ struct stock {
     ranked_mutex mutex;
     int keepers GUARDED_BY(mutex) = 0;
     int loans GUARDED_BY(mutex) = 0;
-    /// A first import needs a socket, a ledger, its bell, a dma-buf and KFD.
-    std::array<unique_fd, 5> spare GUARDED_BY(mutex);
+    /// A first import needs a socket, a ledger, its bell, a seat, a dma-buf and
+    /// KFD.
+    std::array<unique_fd, 6> spare GUARDED_BY(mutex);
 
     void settle() REQUIRES(mutex)
     {

@@ -5,8 +5,12 @@ noinst_LTLIBRARIES = libshare.la
 libshare_la_SOURCES = \
 	bell.cc \
 	bell.h \
+	claimant.cc \
+	claimant.h \
 	claims.cc \
 	claims.h \
+	contact.cc \
+	contact.h \
 	exporter.cc \
 	exporter.h \
 	host_peer.cc \

@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
-#include "util/unique_fd.h"
+#include "util/parent_only_fd.h"
+
+#include <array>
 
 namespace rocm_dmabuf::share {
 
@@ -11,18 +13,15 @@ namespace rocm_dmabuf::share {
 class bell {
 public:
     bell();
-    bell(const bell &) = delete;
-    ~bell();
 
     int listening_fd() const { return reading_.get(); }
     void ring() noexcept;
 
 private:
-    struct open_bells;
+    explicit bell(std::array<unique_fd, 2> ends);
 
-    open_bells &all_;
     unique_fd reading_;
-    unique_fd writing_;
+    parent_only_fd writing_;
 };
 
 } // namespace rocm_dmabuf::share

@@ -6,58 +6,37 @@
 #include "util/error.h"
 
 #include <fcntl.h>
+#include <sys/mman.h>
 
 #include <algorithm>
 #include <thread>
-#include <vector>
 
 namespace rocm_dmabuf::share {
 namespace {
 
-// A claim is a lock on the byte at serial * tags + tag.
-constexpr off_t tags = 1 << 20;
-
-off_t first_byte_of(uint64_t serial)
+off_t start_of(uint64_t seat)
 {
-    return static_cast<off_t>(serial % (INT64_MAX / tags)) * tags;
+    return static_cast<off_t>(seat * sizeof(seat_page));
 }
 
-struct flock lock_of(short type, off_t start, off_t length)
+struct flock lock_of(uint64_t seat)
 {
     struct flock lock {};
-    lock.l_type = type;
+    lock.l_type = F_WRLCK;
     lock.l_whence = SEEK_SET;
-    lock.l_start = start;
-    lock.l_len = length;
+    lock.l_start = start_of(seat);
+    lock.l_len = 1;
     return lock;
 }
 
-// Unlike a lock of the open file, which the exporter shares with us, this
-// belongs to this process.
-bool set_lock(int fd, short type, off_t byte)
+bool try_to_take(const seat &wanted)
 {
-    struct flock lock = lock_of(type, byte, 1);
-    return fcntl(fd, F_SETLK, &lock) == 0;
-}
-
-// The kernel names any one lock in a range, so both sides of it are searched.
-// Asking for the open file finds this process's own locks too.
-std::vector<off_t> locked_bytes(int fd, off_t start, off_t end)
-{
-    std::vector<off_t> found;
-    for (std::vector<std::pair<off_t, off_t>> ranges{{start, end}};
-         !ranges.empty();) {
-        const auto [from, to] = ranges.back();
-        ranges.pop_back();
-        struct flock lock = lock_of(F_WRLCK, from, to - from);
-        if (from < to && fcntl(fd, F_OFD_GETLK, &lock) == 0 &&
-            lock.l_type != F_UNLCK && lock.l_len == 1) {
-            found.push_back(lock.l_start);
-            ranges.emplace_back(from, lock.l_start);
-            ranges.emplace_back(lock.l_start + 1, to);
-        }
+    struct flock lock = lock_of(wanted.number);
+    const bool is_taken = fcntl(wanted.file.get(), F_OFD_SETLK, &lock) == 0;
+    if (!is_taken && errno != EAGAIN) {
+        throw errno_error("cannot lock an importer's seat");
     }
-    return found;
+    return is_taken;
 }
 
 /// Returns false if `is_done` has not said yes by the end of the timeout.
@@ -82,98 +61,108 @@ bool poll_until(Condition is_done)
 
 } // namespace
 
-claimant::claimant(unique_fd file) : file_(std::move(file))
+claim_board::claim_board()
+    : file_(memfd_create("ucx-rocm-dmabuf-claims",
+                         MFD_CLOEXEC | MFD_ALLOW_SEALING))
 {
-    fill_random(&tag_, sizeof(tag_));
-    tag_ %= tags;
+    if (!file_.valid() || fcntl(file_.get(), F_ADD_SEALS, F_SEAL_SHRINK) != 0) {
+        throw errno_error("cannot create the file of claims");
+    }
 }
 
-std::shared_ptr<const void> claimant::claim(const lease &wanted)
+seat claim_board::admit()
 {
-    {
-        const lock_guard lock(mutex_);
-        const auto known = claims_.find(wanted.serial);
-        if (auto shared = known != claims_.end() ? known->second.holders.lock()
-                                                 : nullptr) {
-            return shared;
-        }
+    // Opened anew, since a lock belongs to all copies of a descriptor.
+    const std::string path = "/proc/self/fd/" + std::to_string(file_.get());
+    seat made{unique_fd(open(path.c_str(), O_RDWR | O_CLOEXEC))};
+    if (!made.file.valid()) {
+        throw errno_error("cannot open " + path);
     }
-    // Made outside the lock, which its release takes. Its address is its own.
-    std::shared_ptr<const void> made(
-        new lease(wanted), [self = shared_from_this()](const lease *ended) {
-            self->release(ended->serial);
-            delete ended;
-        });
+    while (!try_to_take(made)) {
+        ++made.number;
+    }
+    if ((made.number < seats_
+             ? fallocate(file_.get(),
+                         FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+                         start_of(made.number), sizeof(seat_page))
+             : ftruncate(file_.get(), start_of(made.number + 1))) != 0) {
+        throw errno_error("cannot make room for an importer's claims");
+    }
+    seats_ = std::max(seats_.load(), made.number + 1);
     const lock_guard lock(mutex_);
-    held &entry = claims_[wanted.serial];
-    if (auto rival = entry.holders.lock()) {
-        return rival;
-    }
-    if (!set_lock(file(), F_RDLCK, first_byte_of(wanted.serial) + tag_)) {
-        throw errno_error("cannot tell a peer that its memory is in use");
-    }
-    entry = {wanted, made};
+    silent_.erase(made.number);
     return made;
 }
 
-void claimant::release(uint64_t serial) noexcept
+// A mapping would turn each hole that is read into memory.
+uint64_t claim_board::read(uint64_t seat, size_t offset) const
 {
-    const lock_guard lock(mutex_);
-    // Another thread may have claimed it anew since the last holder let go.
-    const auto found = claims_.find(serial);
-    if (found != claims_.end() && found->second.holders.expired()) {
-        set_lock(file(), F_UNLCK, first_byte_of(serial) + tag_);
-        claims_.erase(found);
-    }
+    uint64_t word = 0;
+    return pread(file_.get(), &word, sizeof(word),
+                 start_of(seat) + static_cast<off_t>(offset)) == sizeof(word)
+               ? word
+               : 0;
 }
 
-bool claimant::claims_any_revoked(const ledger_view &book)
+bool claim_board::claims(uint64_t seat, const lease &subject) const
 {
-    const lock_guard lock(mutex_);
-    return std::any_of(claims_.begin(), claims_.end(), [&](const auto &each) {
-        return !book.holds(each.second.subject);
-    });
+    struct flock lock = lock_of(seat);
+    return subject.serial != 0 &&
+           read(seat, offsetof(seat_page, claims) +
+                          subject.slot * sizeof(uint64_t)) == subject.serial &&
+           (fcntl(file_.get(), F_OFD_GETLK, &lock) != 0 ||
+            lock.l_type != F_UNLCK);
 }
 
-bool is_claimed(int file, const lease &subject)
+bool claim_board::is_claimed(const lease &subject) const
 {
-    struct flock lock = lock_of(F_WRLCK, first_byte_of(subject.serial), tags);
-    return fcntl(file, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
-}
-
-bool await_no_claims(int file, const lease &subject)
-{
-    return poll_until([&] { return !is_claimed(file, subject); });
-}
-
-std::map<uint32_t, off_t> claim_watch::responsive_claims(uint64_t serial)
-{
-    const off_t start = first_byte_of(serial);
-    std::map<uint32_t, off_t> claims;
-    for (const off_t byte : locked_bytes(ledger_, start, start + tags)) {
-        const auto tag = static_cast<uint32_t>(byte - start);
-        const lock_guard lock(mutex_);
-        const auto late = overdue_.find(tag);
-        if (late == overdue_.end() ||
-            locked_bytes(ledger_, late->second, late->second + 1).empty()) {
-            overdue_.erase(tag);
-            claims.emplace(tag, byte);
+    for (uint64_t seat = 0; seat < seats_; ++seat) {
+        if (claims(seat, subject)) {
+            return true;
         }
     }
-    return claims;
+    return false;
 }
 
-bool claim_watch::await_release(const lease &buffer)
+bool claim_board::await_no_claims(const lease &subject) const
 {
-    std::map<uint32_t, off_t> claims;
+    return poll_until([&] { return !is_claimed(subject); });
+}
+
+bool claim_board::is_silent(uint64_t seat)
+{
+    const lock_guard lock(mutex_);
+    const auto found = silent_.find(seat);
+    return found != silent_.end() &&
+           found->second == read(seat, offsetof(seat_page, heard));
+}
+
+bool claim_board::await_release(std::initializer_list<lease> recalled,
+                                uint64_t announced)
+{
+    const auto holds_up = [&](uint64_t seat) {
+        return std::any_of(
+                   recalled.begin(), recalled.end(),
+                   [&](const lease &each) { return claims(seat, each); }) &&
+               !is_silent(seat);
+    };
+    // A claim that is made from now on is taken back unused.
+    uint64_t seat = 0;
     if (poll_until([&] {
-            claims = responsive_claims(buffer.serial);
-            return claims.empty();
+            while (seat < seats_ && !holds_up(seat)) {
+                ++seat;
+            }
+            return seat == seats_;
         })) {
         return true;
     }
-    const lock_guard lock(mutex_);
-    overdue_.merge(claims);
+    for (; seat < seats_; ++seat) {
+        const uint64_t heard = read(seat, offsetof(seat_page, heard));
+        if (heard < announced && holds_up(seat)) {
+            const lock_guard lock(mutex_);
+            silent_[seat] = heard;
+        }
+    }
     return false;
 }
 

@@ -2,68 +2,61 @@
 #pragma once
 
 // How an exporter learns that importers have let go of a buffer, or have ceased
-// to write under a key. Each importer holds a record lock for as long as it has
-// not, and the kernel drops the locks of one that dies. Those for buffers are
-// on the ledger's file, and those for writes on its bell.
+// to write to it. Each importer has a seat in a shared file, and notes there
+// which leases it uses. A lock on the seat shows that it lives.
 
 #include "share/ledger.h"
 #include "util/mutex.h"
-#include "util/unique_fd.h"
 
 #include <map>
-#include <memory>
 
 namespace rocm_dmabuf::share {
 
 /// The longest that a free waits for importers.
 inline constexpr std::chrono::milliseconds release_timeout{500};
 
-/// An importer's claims on the leases of one exporter. Thread-safe.
-class claimant : public std::enable_shared_from_this<claimant> {
-public:
-    explicit claimant(unique_fd file);
-
-    int file() const { return file_.get(); }
-
-    /// The claim lasts as long as the pointer, which is the same for all that
-    /// hold it at one time. Throws if the kernel refuses.
-    std::shared_ptr<const void> claim(const lease &wanted);
-    bool claims_any_revoked(const ledger_view &book);
-
-private:
-    struct held {
-        lease subject;
-        std::weak_ptr<const void> holders;
-    };
-
-    void release(uint64_t serial) noexcept;
-
-    const unique_fd file_;
-    uint32_t tag_ = 0; ///< tells us from the other importers
-    ranked_mutex mutex_;
-    std::map<uint64_t, held> claims_ GUARDED_BY(mutex_); ///< by serial
+// Sparse, and a whole number of pages on any machine.
+struct seat_page {
+    /// How many of the ledger's announcements the importer has acted on.
+    std::atomic<uint64_t> heard;
+    std::array<char, 65536 - sizeof(uint64_t)> unused;
+    /// For each slot of the ledger, the latest serial that is claimed, or 0.
+    std::array<std::atomic<uint64_t>, ledger_slots> claims;
 };
 
-bool is_claimed(int file, const lease &subject);
-/// Returns false if some importer still has a claim after `release_timeout`.
-bool await_no_claims(int file, const lease &subject);
+struct seat {
+    unique_fd file; ///< the seat is taken while any copy of this is open
+    uint64_t number = 0;
+};
 
-/// An exporter's view of the claims on its buffers. Thread-safe.
-class claim_watch {
+/// The exporter's side. Thread-safe.
+class claim_board {
 public:
-    explicit claim_watch(int ledger) : ledger_(ledger) {}
+    claim_board();
 
-    /// Waits until nobody claims the buffer. Returns false if an importer has
-    /// run out of time, which is then not waited for again until it catches up.
-    bool await_release(const lease &buffer);
+    /// For one thread at a time.
+    seat admit();
+
+    bool is_claimed(const lease &subject) const;
+    /// Returns false if some importer still has a claim after
+    /// `release_timeout`.
+    bool await_no_claims(const lease &subject) const;
+    /// The same for several leases, which were announced up to that count. It
+    /// does not wait for an importer that has not run since it last missed
+    /// this.
+    bool await_release(std::initializer_list<lease> recalled,
+                       uint64_t announced);
 
 private:
-    std::map<uint32_t, off_t> responsive_claims(uint64_t serial);
+    uint64_t read(uint64_t seat, size_t offset) const;
+    bool claims(uint64_t seat, const lease &subject) const;
+    bool is_silent(uint64_t seat);
 
-    const int ledger_;
+    const unique_fd file_;
+    std::atomic<uint64_t> seats_{0};
     ranked_mutex mutex_;
-    std::map<uint32_t, off_t>
-        overdue_ GUARDED_BY(mutex_); ///< a claim of each, by tag
+    /// By seat, what it had heard when a free gave up on it.
+    std::map<uint64_t, uint64_t> silent_ GUARDED_BY(mutex_);
 };
 
 } // namespace rocm_dmabuf::share

@@ -55,8 +55,8 @@ std::optional<std::string> exporter::start_serving(const std::string &folder)
     }
     server_ = std::make_unique<server>(
         name_, std::move(in_folder), ledger_,
-        [this](const request &question, unique_fd &dmabuf) {
-            return answer(question, dmabuf);
+        [this](const request &question, server::enclosures &enclosed) {
+            return answer(question, enclosed);
         });
     return folder_problem_;
 }
@@ -117,17 +117,25 @@ void exporter::withdraw(const remote_key &key) noexcept
         const bool may_be_written = found != registrations_.end() &&
                                     found->second.is_known_to_importer &&
                                     !found->second.members.empty();
-        erase(key);
-        if (!may_be_written || !is_claimed(ledger_.bell_fd(), ended)) {
+        if (!may_be_written) {
+            erase(key);
             return;
         }
-        ledger_.announce();
+        ledger_.recall(ended);
+        erase(key);
+        if (!claims_.is_claimed(ended)) {
+            ledger_.recycle(ended);
+            return;
+        }
+        ledger_.announce({ended});
     }
-    if (!await_no_claims(ledger_.bell_fd(), ended)) {
+    if (!claims_.await_no_claims(ended)) {
         warn_.withdrawal_goes_on_waiting();
-        while (!await_no_claims(ledger_.bell_fd(), ended)) {
+        while (!claims_.await_no_claims(ended)) {
         }
     }
+    const lock_guard lock(mutex_);
+    ledger_.recycle(ended);
 }
 
 void exporter::erase(const remote_key &key) noexcept
@@ -150,7 +158,7 @@ void exporter::revoke(registration &ended) noexcept
 
 void exporter::on_vanishing(const rocm::allocation &gone) noexcept
 {
-    std::optional<lease> lent;
+    std::optional<recall> lent;
     server *answering = nullptr;
     {
         const lock_guard lock(mutex_);
@@ -161,16 +169,30 @@ void exporter::on_vanishing(const rocm::allocation &gone) noexcept
         return;
     }
     answering->await_answers();
+    bool is_released = false;
     try {
-        if (!claims_.await_release(*lent)) {
-            warn_.free_gives_up();
-        }
+        is_released = claims_.await_release({lent->allocation, lent->whole},
+                                            lent->announced);
     } catch (const std::bad_alloc &) {
         // The importers let go all the same, only later.
     }
+    if (!is_released) {
+        warn_.free_gives_up();
+    }
+    const lock_guard lock(mutex_);
+    ledger_.recycle(lent->allocation);
+    ledger_.recycle(lent->whole);
+    // Whatever still uses the fragment also claims its block, and must not hold
+    // up a neighbour's free.
+    const auto block = blocks_.find(lent->start);
+    if (!is_released && lent->whole.serial == 0 && block != blocks_.end()) {
+        ledger_.revoke(block->second.identity);
+        ledger_.announce({block->second.identity});
+    }
 }
 
-std::optional<lease> exporter::take_back(const rocm::allocation &gone) noexcept
+std::optional<exporter::recall>
+exporter::take_back(const rocm::allocation &gone) noexcept
 {
     for (auto next = dependants_.lower_bound({gone.id, 0});
          next != dependants_.end() && next->first == gone.id;
@@ -186,21 +208,18 @@ std::optional<lease> exporter::take_back(const rocm::allocation &gone) noexcept
         return std::nullopt;
     }
     const auto [holder, existence] = known->second;
-    const lease identity = holder->second.identity;
     loans_.erase(known);
-    ledger_.revoke(existence);
-    // Even if other fragments remain: ROCr hands this one out again at once, so
-    // the importers' copies into it must have ended.
-    ledger_.revoke(identity);
-    ledger_.announce();
+    recall ended{ledger_.recall(existence), {}, holder->first, 0};
     if (--holder->second.members == 0) {
+        ended.whole = ledger_.recall(holder->second.identity);
         (gone.kind == rocm::memory_kind::pool ? blocks_ : handles_)
             .erase(holder);
     }
-    return identity;
+    ended.announced = ledger_.announce({ended.allocation, ended.whole});
+    return ended;
 }
 
-reply exporter::answer(const request &question, unique_fd &dmabuf)
+reply exporter::answer(const request &question, server::enclosures &enclosed)
 {
     if (question.type == request_type::hello) {
         return greet();
@@ -211,10 +230,16 @@ reply exporter::answer(const request &question, unique_fd &dmabuf)
     }
     try {
         return rocm::spare_descriptors::cover([&] {
+            seat given = question.wants_ledger != 0 ? claims_.admit() : seat{};
             // A pool's free waits for the mutex, so no new allocation can take
             // the address while that is exported.
             const lock_guard lock(mutex_);
-            return describe(question, dmabuf);
+            reply message = describe(question, enclosed.dmabuf);
+            if (message.result == verdict::granted) {
+                message.seat = given.number;
+                enclosed.seat = std::move(given.file);
+            }
+            return message;
         });
     } catch (const error &failure) {
         return refusal(verdict::failed, failure.what());
@@ -264,12 +289,10 @@ reply exporter::describe(const request &question, unique_fd &dmabuf)
     reply granted;
     granted.result = verdict::granted;
     asked.is_known_to_importer = true;
-    if (members.size() > 1) {
-        if (lent.existence.serial == 0) {
-            lent.existence = ledger_.open_lease();
-        }
-        granted.allocation = lent.existence;
+    if (lent.existence.serial == 0) {
+        lent.existence = ledger_.open_lease();
     }
+    granted.allocation = lent.existence;
     // Never unasked, so that an importer can claim the buffer before it has it.
     if (question.type == request_type::fetch) {
         dmabuf = exported.valid() ? std::move(exported)
@@ -318,7 +341,7 @@ exporter::loan &exporter::loan_of(const rocm::allocation &member,
                                  buffer{{}, static_cast<size_t>(size)});
         dmabuf = std::move(exported.fd);
     }
-    loan &added = loans_[member.id] = {holder};
+    loan &added = loans_[member.id] = {holder, {}};
     ++holder->second.members;
     return added;
 }

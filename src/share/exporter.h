@@ -61,7 +61,7 @@ private:
     };
     /// A buffer object that some importer has been told of.
     struct buffer {
-        lease identity; ///< renewed after a fragment of it is freed
+        lease identity; ///< renewed if a freed fragment of it stays in use
         size_t size;
         size_t members = 0; ///< the allocations known to be in it
     };
@@ -69,11 +69,18 @@ private:
     /// An allocation that some importer has been told of.
     struct loan {
         buffer_map::iterator holder;
-        lease existence{}; ///< only if it is one of several under a key
+        lease existence; ///< which puts and pointers claim
+    };
+    /// What a free waits for importers to let go of.
+    struct recall {
+        lease allocation;
+        lease whole;     ///< zeros while other fragments of the block are lent
+        uintptr_t start; ///< of the buffer
+        uint64_t announced;
     };
 
     void on_vanishing(const rocm::allocation &gone) noexcept override;
-    reply answer(const request &question, unique_fd &dmabuf);
+    reply answer(const request &question, server::enclosures &enclosed);
 
     reply greet() const;
 
@@ -81,8 +88,8 @@ private:
     loan &loan_of(const rocm::allocation &member, unique_fd &dmabuf)
         REQUIRES(mutex_);
     void erase(const remote_key &key) noexcept REQUIRES(mutex_);
-    /// Returns the identity of its buffer, if that was lent.
-    std::optional<lease> take_back(const rocm::allocation &gone) noexcept
+    /// Nothing if it was not lent.
+    std::optional<recall> take_back(const rocm::allocation &gone) noexcept
         REQUIRES(mutex_);
     void revoke(registration &ended) noexcept REQUIRES(mutex_);
     random_id next_token() REQUIRES(mutex_);
@@ -93,7 +100,7 @@ private:
 
     ranked_mutex mutex_{lock_rank::exporter};
     ledger ledger_;
-    claim_watch claims_{ledger_.fd()};
+    claim_board claims_;
     std::unordered_map<uint64_t, registration>
         registrations_ GUARDED_BY(mutex_); ///< by serial
     /// Pairs of allocation id and registration serial.

@@ -6,14 +6,6 @@
 // Unmapping is slow, so each function lets `dropped` go after the lock.
 
 namespace rocm_dmabuf::share {
-namespace {
-
-bool is_revoked(const ledger_view &source, const lease &identity)
-{
-    return !source.exporter_alive() || !source.holds(identity);
-}
-
-} // namespace
 
 void import_cache::set_limits(budget &of, amount most)
 {
@@ -75,10 +67,10 @@ import_cache::buffer_ptr import_cache::find(const ledger_view &source,
 bool import_cache::insert(const ledger_view &source, const lease &identity,
                           buffer_ptr buffer, const budget_ptr &user)
 {
-    entry_list added{{&source, identity, std::move(buffer), nullptr}};
+    entry_list added{{&source, identity.serial, std::move(buffer), nullptr}};
     const lock_guard lock(mutex_);
-    // A sweep that has already run would not come back for it.
-    if (is_revoked(source, identity) ||
+    // The watcher would not come back for it.
+    if (!source.exporter_alive() || !source.holds(identity) ||
         !by_identity_.emplace(key{&source, identity.serial}, added.begin())
              .second) {
         return false;
@@ -91,7 +83,7 @@ bool import_cache::insert(const ledger_view &source, const lease &identity,
 void import_cache::move_out(entry_list::iterator which, entry_list &dropped)
 {
     charge(*which, nullptr);
-    by_identity_.erase({which->source, which->identity.serial});
+    by_identity_.erase({which->source, which->serial});
     dropped.splice(dropped.end(), oldest_first_, which);
 }
 
@@ -111,46 +103,24 @@ void import_cache::trim(const budget &of, size_t extra_bytes)
     }
 }
 
-template <typename Predicate>
-void import_cache::drop_if(const ledger_view &source, Predicate doomed)
+void import_cache::drop(const ledger_view &source, uint64_t serial)
+{
+    entry_list dropped;
+    const lock_guard lock(mutex_);
+    const auto found = by_identity_.find({&source, serial});
+    if (found != by_identity_.end()) {
+        move_out(found->second, dropped);
+    }
+}
+
+void import_cache::drop_all(const ledger_view &source)
 {
     entry_list dropped;
     const lock_guard lock(mutex_);
     for (auto next = by_identity_.lower_bound({&source, 0});
          next != by_identity_.end() && next->first.first == &source;) {
-        const auto candidate = (next++)->second;
-        if (doomed(*candidate)) {
-            move_out(candidate, dropped);
-        }
+        move_out((next++)->second, dropped);
     }
-}
-
-bool import_cache::drop_revoked(const ledger_view &source)
-{
-    bool all_dropped = true;
-    drop_if(source, [&](const entry &each) {
-        if (!is_revoked(source, each.identity)) {
-            return false;
-        }
-        const bool idle = each.is_idle();
-        all_dropped = all_dropped && idle;
-        return idle;
-    });
-    return all_dropped;
-}
-
-bool import_cache::sweep(const ledger_view &source)
-{
-    if (drop_revoked(source)) {
-        return true;
-    }
-    release_finished();
-    return drop_revoked(source);
-}
-
-void import_cache::drop_all(const ledger_view &source)
-{
-    drop_if(source, [](const entry & /*each*/) { return true; });
 }
 
 } // namespace rocm_dmabuf::share

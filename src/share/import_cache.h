@@ -13,7 +13,8 @@
 namespace rocm_dmabuf::share {
 
 /// The buffers of all peers that this process has mapped, by identity. One that
-/// a copy holds stays here until the copy has finished. Thread-safe.
+/// is dropped stays mapped for the copies and pointers that hold it.
+/// Thread-safe.
 class import_cache {
 public:
     using buffer_ptr = std::shared_ptr<rocm::peer_buffer>;
@@ -53,16 +54,15 @@ public:
     /// Drops a budget's least recently used idle buffers until its limits hold,
     /// with room for one more of `extra_bytes` if that is not 0.
     void trim(const budget &of, size_t extra_bytes = 0);
-    /// Drops what the peer has freed, or everything if it has died. Returns
-    /// false if a copy is still using some of that.
-    bool sweep(const ledger_view &source);
+    /// Does nothing if no buffer has that serial.
+    void drop(const ledger_view &source, uint64_t serial);
     void drop_all(const ledger_view &source);
 
 private:
     using key = std::pair<const ledger_view *, uint64_t>;
     struct entry {
         const ledger_view *source;
-        lease identity;
+        uint64_t serial;
         buffer_ptr buffer;
         budget_ptr payer;
 
@@ -70,9 +70,6 @@ private:
     };
     using entry_list = std::list<entry>;
 
-    template <typename Predicate>
-    void drop_if(const ledger_view &source, Predicate doomed);
-    bool drop_revoked(const ledger_view &source);
     static void charge(entry &which, const budget_ptr &payer);
     void move_out(entry_list::iterator which, entry_list &dropped)
         REQUIRES(mutex_);

@@ -93,12 +93,17 @@ std::shared_ptr<peer> importer::connect(const random_id &exporter,
                                         const import_cache::budget_ptr &user)
 {
     const lock_guard lock(mutex_);
-    std::weak_ptr<peer> &known = peers_[exporter];
-    std::shared_ptr<peer> found = known.lock();
+    std::shared_ptr<peer> found = peers_[exporter].lock();
     if (found == nullptr) {
-        found = std::make_shared<peer>(own_, routes_, cache_, watcher_,
-                                       exporter, folder_);
-        known = found;
+        for (auto next = peers_.begin(); next != peers_.end();) {
+            next =
+                next->second.expired() ? peers_.erase(next) : std::next(next);
+        }
+        found = std::make_shared<peer>(
+            exporter,
+            std::make_unique<contact>(own_, routes_, cache_, exporter, folder_),
+            watcher_);
+        peers_[exporter] = found;
     }
     if (user != nullptr) {
         found->set_default_budget(user);

@@ -84,16 +84,35 @@ bool ledger::holds(const lease &claimed) const
 
 void ledger::revoke(const lease &ended) noexcept
 {
-    if (holds(ended)) {
-        page_->slots[ended.slot] = 0;
-        free_slots_.push_back(ended.slot);
+    recycle(recall(ended));
+}
+
+lease ledger::recall(const lease &ended) noexcept
+{
+    if (!holds(ended)) {
+        return {};
+    }
+    page_->slots[ended.slot] = 0;
+    return ended;
+}
+
+void ledger::recycle(const lease &recalled) noexcept
+{
+    if (recalled.serial != 0) {
+        free_slots_.push_back(recalled.slot);
     }
 }
 
-void ledger::announce() noexcept
+uint64_t ledger::announce(std::initializer_list<lease> ended) noexcept
 {
-    ++page_->epoch;
+    for (const lease &each : ended) {
+        if (each.serial != 0) {
+            page_->news[page_->announced % page_->news.size()] = each.serial;
+            ++page_->announced;
+        }
+    }
     bell_.ring();
+    return page_->announced;
 }
 
 void ledger::begin_life() noexcept
@@ -104,7 +123,7 @@ void ledger::begin_life() noexcept
 void ledger::end_life() noexcept
 {
     pthread_mutex_unlock(&page_->life);
-    announce();
+    bell_.ring();
 }
 
 ledger_view::ledger_view(int fd)
@@ -118,6 +137,21 @@ ledger_view::ledger_view(int fd)
                     "the peer sent something other than a ledger");
     }
     page_.reset(map_page(fd, PROT_READ));
+}
+
+std::optional<std::vector<uint64_t>>
+ledger_view::news_since(uint64_t &heard) const
+{
+    const size_t kept = page_->news.size();
+    const uint64_t first = std::exchange(heard, page_->announced);
+    std::vector<uint64_t> serials(std::min(heard - first, kept));
+    for (size_t i = 0; i < serials.size(); ++i) {
+        serials[i] = page_->news[(first + i) % kept];
+    }
+    if (page_->announced - first >= kept) {
+        return std::nullopt;
+    }
+    return serials;
 }
 
 } // namespace rocm_dmabuf::share

@@ -14,14 +14,18 @@
 
 namespace rocm_dmabuf::share {
 
+inline constexpr size_t ledger_slots = 1 << 22;
+
 // Sparse: only the slots in use take memory.
 struct ledger_page {
     /// Robust, so the kernel clears its owner when the exporter dies.
     alignas(64) pthread_mutex_t life;
-    alignas(64) std::atomic<uint32_t> epoch;
-    alignas(64) std::array<std::atomic<uint64_t>, 1 << 22> slots;
+    alignas(64) std::atomic<uint64_t> announced;
+    /// A ring of the serials that were announced last.
+    alignas(64) std::array<std::atomic<uint64_t>, 4096> news;
+    std::array<std::atomic<uint64_t>, ledger_slots> slots;
 };
-static_assert(offsetof(ledger_page, slots) == 128);
+static_assert(offsetof(ledger_page, news) == 128);
 
 struct ledger_unmapper {
     void operator()(ledger_page *page) const noexcept;
@@ -41,8 +45,13 @@ public:
     lease open_lease();
     bool holds(const lease &claimed) const;
     void revoke(const lease &ended) noexcept;
-    /// Tells the importers to look for revoked buffers.
-    void announce() noexcept;
+    /// Revokes it, but keeps its slot until `recycle`, so that no later lease's
+    /// claims hide those on it. Returns zeros if it had ended already.
+    lease recall(const lease &ended) noexcept;
+    void recycle(const lease &recalled) noexcept;
+    /// Tells the importers to let go of these. Returns how many announcements
+    /// there have been.
+    uint64_t announce(std::initializer_list<lease> ended) noexcept;
 
     /// Importers see the exporter as alive from the one call to the other, or
     /// until the calling thread dies.
@@ -76,8 +85,9 @@ public:
                page_->slots[claimed.slot] == claimed.serial;
     }
 
-    /// Changes with each announcement.
-    uint32_t epoch() const { return page_->epoch; }
+    /// The serials announced since `heard`, which is moved past them. Nothing
+    /// if some have been overwritten.
+    std::optional<std::vector<uint64_t>> news_since(uint64_t &heard) const;
 
 private:
     std::unique_ptr<ledger_page, ledger_unmapper> page_;

@@ -15,7 +15,7 @@ namespace rocm_dmabuf::share {
 
 /// Covers the key, the messages and the ledger. Peers of different versions
 /// are unreachable to each other.
-inline constexpr uint8_t protocol_version = 2;
+inline constexpr uint8_t protocol_version = 3;
 inline constexpr uint32_t message_magic = 0x42444352; // "RCDB"
 
 /// The longest that an importer blocks for an exporter.
@@ -88,19 +88,19 @@ struct piece {
 
 inline constexpr size_t most_gpus = 256;
 
-/// The descriptors that come with it are the ledger, its bell and the dma-buf.
+/// The descriptors that come with it are the ledger, its bell, the importer's
+/// seat and the dma-buf.
 struct reply {
     uint32_t magic = message_magic;
     uint8_t version = protocol_version;
     verdict result = verdict::refused;
-    uint8_t has_ledger = 0; ///< and its bell
+    uint8_t has_ledger = 0; ///< and its bell, and a seat
     uint8_t has_dmabuf = 0;
     piece part{};
-    /// A piece of a registration over several allocations exists only while
-    /// this lease does. It may be zeros.
-    lease allocation{};
+    lease allocation{}; ///< the piece exists only while this does
+    uint64_t seat = 0;
     std::array<uint32_t, 4> ipc_handle{}; ///< zeros if there is none
-    std::array<char, 184> reason{};       ///< text, unless granted
+    std::array<char, 176> reason{};       ///< text, unless granted
     uint64_t gpu_count = 0;
     std::array<uint64_t, most_gpus> gpus{};
 

@@ -134,16 +134,15 @@ bool server::serve(int socket)
         return true;
     }
     const lock_guard lock(answering_);
-    unique_fd dmabuf;
-    const reply message = answer_(*question, dmabuf);
-    const bool granted = message.result == verdict::granted;
-    if (!granted) {
+    enclosures enclosed;
+    const reply message = answer_(*question, enclosed);
+    if (message.result != verdict::granted) {
         count(counter::ipc_refusals);
     }
-    const bool with_ledger = granted && question->wants_ledger != 0 &&
-                             question->type != request_type::hello;
+    const bool with_ledger = enclosed.seat.valid();
     if (!send_reply(socket, message, with_ledger ? ledger_.fd() : -1,
-                    with_ledger ? ledger_.bell_fd() : -1, dmabuf.get())) {
+                    with_ledger ? ledger_.bell_fd() : -1, enclosed.seat.get(),
+                    enclosed.dmabuf.get())) {
         send_reply(socket,
                    refusal(verdict::failed,
                            errno_error("cannot pass a descriptor").what()));

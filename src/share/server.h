@@ -16,8 +16,12 @@ namespace rocm_dmabuf::share {
 /// that the application need not call progress and no descriptor is held.
 class server {
 public:
-    /// Returns the reply, and the dma-buf to send with it if there is one.
-    using handler = std::function<reply(const request &, unique_fd &dmabuf)>;
+    /// What goes with a reply. A seat takes the ledger and its bell along.
+    struct enclosures {
+        unique_fd seat;
+        unique_fd dmabuf;
+    };
+    using handler = std::function<reply(const request &, enclosures &)>;
 
     /// How many clients may be silent at once, and for how long.
     static constexpr size_t most_waiting = 16;
@@ -48,7 +52,7 @@ private:
 
     ledger &ledger_;
     const handler answer_;
-    const unique_fd listener_;
+    const parent_only_fd listener_;
     const std::unique_ptr<folder_socket> in_folder_;
     std::deque<client> waiting_;
     ranked_mutex answering_{lock_rank::answering};

@@ -9,6 +9,7 @@
 #include <poll.h>
 #include <sys/stat.h>
 
+#include <csignal>
 #include <fstream>
 #include <thread>
 #include <vector>
@@ -61,13 +62,14 @@ std::optional<parcel> receive_reply(int socket,
     }
     const std::optional<reply> message = parse_reply(bytes.data(), size);
     if (!message || descriptors.size() !=
-                        2 * size_t{message->has_ledger} + message->has_dmabuf) {
+                        3 * size_t{message->has_ledger} + message->has_dmabuf) {
         throw error(error_kind::io, "the peer's reply is malformed");
     }
-    parcel result{*message, {}, {}, {}, peer_of(socket).pid == getpid()};
+    parcel result{*message, {}, {}, {}, {}, peer_of(socket).pid == getpid()};
     if (message->has_ledger != 0) {
         result.ledger = std::move(descriptors.front());
         result.bell = std::move(descriptors[1]);
+        result.seat = std::move(descriptors[2]);
     }
     if (message->has_dmabuf != 0) {
         result.dmabuf = std::move(descriptors.back());
@@ -202,12 +204,13 @@ bool peer_is_our_user(int socket)
     return user == geteuid() && !may_stand_for_strangers(user);
 }
 
-bool send_reply(int socket, reply message, int ledger, int bell, int dmabuf)
+bool send_reply(int socket, reply message, int ledger, int bell, int seat,
+                int dmabuf)
 {
     message.has_ledger = ledger >= 0 ? 1 : 0;
     message.has_dmabuf = dmabuf >= 0 ? 1 : 0;
     return envelope(&message, message.wire_size())
-               .send(socket, {ledger, bell, dmabuf}, MSG_DONTWAIT) >= 0;
+               .send(socket, {ledger, bell, seat, dmabuf}, MSG_DONTWAIT) >= 0;
 }
 
 parcel call(const random_id &exporter, const request &question,
@@ -234,6 +237,12 @@ parcel caller::call(const request &question)
 {
     pollfd answered{unanswered_.get(), POLLIN, 0};
     if (unanswered_.valid() && poll(&answered, 1, 0) <= 0) {
+        // A child that was made without fork's handlers keeps the socket open.
+        const pid_t owner = peer_of(unanswered_.get()).pid;
+        if (owner > 0 && kill(owner, 0) != 0 && errno == ESRCH) {
+            unanswered_.reset();
+            throw error(error_kind::peer_gone, "the peer has exited");
+        }
         throw silence();
     }
     unanswered_.reset();

@@ -43,13 +43,14 @@ struct parcel {
     reply message;
     unique_fd ledger;
     unique_fd bell;
+    unique_fd seat;
     unique_fd dmabuf;
     bool from_this_process;
 };
 
 /// Never blocks. A descriptor of -1 is left out.
 bool send_reply(int socket, reply message, int ledger = -1, int bell = -1,
-                int dmabuf = -1);
+                int seat = -1, int dmabuf = -1);
 
 /// Puts one request to an exporter on a connection of its own, and throws
 /// unless it is granted within `reply_timeout`. One that is not in our network

@@ -4,7 +4,7 @@
 // Where processes meet that do not share a network namespace.
 
 #include "share/protocol.h"
-#include "util/unique_fd.h"
+#include "util/parent_only_fd.h"
 
 namespace rocm_dmabuf::share {
 
@@ -25,7 +25,7 @@ public:
 
 private:
     const std::string path_;
-    const unique_fd listener_;
+    const parent_only_fd listener_;
 };
 
 } // namespace rocm_dmabuf::share

@@ -4,12 +4,13 @@
 #include "share/watcher.h"
 
 #include "rocm/exit_guard.h"
-#include "share/claims.h"
 #include "util/error.h"
 #include "util/thread.h"
 
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
+
+#include <algorithm>
 
 namespace rocm_dmabuf::share {
 namespace {
@@ -31,118 +32,145 @@ void listen_to(int epoll, int fd)
 
 } // namespace
 
-void watcher::add(const ledger_view &book, claimant &writes)
+void watcher::add(const files_ptr &files)
 {
     const lock_guard setup(setup_mutex_);
-    try {
-        if (!thread_.joinable()) {
-            start();
-        }
-        const lock_guard lock(mutex_);
-        std::map<const ledger_view *, watched> added{{&book, {&writes}}};
-        listen_to(epoll_.get(), writes.file());
-        peers_.merge(added);
-    } catch (const std::exception &) {
-        stop_if_needless();
-        throw;
+    const lock_guard lock(mutex_);
+    peer_map added{{files.get(), {files}}};
+    if (!epoll_.valid()) {
+        start();
     }
+    listen_to(epoll_.get(), files->bell.get());
+    peers_.merge(added);
     eventfd_write(wakeup_.get(), 1);
 }
 
-void watcher::remove(const ledger_view &book) noexcept
+watcher::peer_map::node_type watcher::take_out(peer_map::iterator which)
+{
+    // Closing it would not do, since other processes share the file.
+    epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, which->first->bell.get(), nullptr);
+    return peers_.extract(which);
+}
+
+void watcher::remove(const exporter_files &files) noexcept
 {
     const lock_guard setup(setup_mutex_);
+    std::thread ending;
     {
         const lock_guard lock(mutex_);
-        const auto removed = peers_.extract(&book);
-        // Closing it would not do, since other processes share the file.
-        if (removed) {
-            epoll_ctl(epoll_.get(), EPOLL_CTL_DEL,
-                      removed.mapped().writes->file(), nullptr);
+        const auto found = peers_.find(&files);
+        if (found == peers_.end()) {
+            return;
         }
+        take_out(found);
+        if (!peers_.empty()) {
+            return;
+        }
+        eventfd_write(wakeup_.get(), 1);
+        ending = std::move(thread_);
     }
-    stop_if_needless();
+    if (ending.joinable()) {
+        ending.join();
+    }
 }
 
 void watcher::start()
 {
-    epoll_.reset(epoll_create1(EPOLL_CLOEXEC));
-    wakeup_.reset(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
-    if (!epoll_.valid() || !wakeup_.valid()) {
+    unique_fd epoll(epoll_create1(EPOLL_CLOEXEC));
+    unique_fd wakeup(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+    if (!epoll.valid() || !wakeup.valid()) {
         throw errno_error("cannot watch a peer");
     }
-    listen_to(epoll_.get(), wakeup_.get());
-    thread_ = start_thread("rocm_ipc_watch", [this] { run(); });
+    listen_to(epoll.get(), wakeup.get());
+    thread_ =
+        start_thread("rocm_ipc_watch", [this, fd = epoll.get()] { run(fd); });
+    epoll_ = std::move(epoll);
+    wakeup_ = std::move(wakeup);
 }
 
-void watcher::stop_if_needless() noexcept
-{
-    {
-        const lock_guard lock(mutex_);
-        if (!peers_.empty()) {
-            return;
-        }
-        closing_ = true;
-    }
-    if (thread_.joinable()) {
-        eventfd_write(wakeup_.get(), 1);
-        thread_.join();
-    }
-    epoll_.reset();
-    wakeup_.reset();
-    const lock_guard lock(mutex_);
-    closing_ = false;
-}
-
-void watcher::run()
+void watcher::run(int epoll)
 {
     for (;;) {
-        milliseconds pause = never;
+        milliseconds pause = slow_check_period;
         {
             const lock_guard lock(mutex_);
             const rocm::exit_guard guard;
-            if (closing_ || guard.exiting()) {
-                return;
+            try {
+                pause = guard.exiting() ? never : look_at_all();
+            } catch (const std::bad_alloc &) {
+                // The next round makes up for it.
             }
-            for (auto &[book, state] : peers_) {
-                pause = std::min(pause, look_at(*book, state));
+            if (guard.exiting() || peers_.empty()) {
+                epoll_.reset();
+                wakeup_.reset();
+                // Unless `remove` is waiting, nobody may ever come to join it.
+                if (thread_.joinable()) {
+                    thread_.detach();
+                }
+                return;
             }
         }
         std::array<epoll_event, 64> ignored;
-        epoll_wait(epoll_.get(), ignored.data(), ignored.size(),
+        epoll_wait(epoll, ignored.data(), ignored.size(),
                    pause == never ? -1 : static_cast<int>(pause.count()));
     }
 }
 
-bool watcher::sweep(const ledger_view &book, claimant &writes)
+milliseconds watcher::look_at_all()
 {
-    if (writes.claims_any_revoked(book)) {
-        cache_.release_finished();
+    milliseconds pause = never;
+    for (auto next = peers_.begin(); next != peers_.end();) {
+        const auto current = next++;
+        watched &peer = current->second;
+        hear(peer);
+        forget_released(peer);
+        if (!peer.lingering.empty()) {
+            // A pointer that was handed out may hold a buffer for good.
+            pause = std::min(pause, clock::now() < peer.awaited_until
+                                        ? copy_check_period
+                                        : slow_check_period);
+        } else if (peer.has_left) {
+            take_out(current);
+        }
     }
-    return cache_.sweep(book) && !writes.claims_any_revoked(book);
+    return pause;
 }
 
-milliseconds watcher::look_at(const ledger_view &book, watched &state)
+void watcher::hear(watched &peer)
 {
-    if (state.is_gone) {
-        return never;
+    const ledger_view &book = peer.files->book;
+    claimant &claims = *peer.files->claims;
+    const bool has_left = !book.exporter_alive();
+    uint64_t heard = peer.heard.value_or(0);
+    std::optional<std::vector<uint64_t>> ended = book.news_since(heard);
+    if (!ended || !peer.heard || has_left != peer.has_left) {
+        ended = claims.revoked_in(book);
+        peer.lingering.clear();
     }
-    const bool alive = book.exporter_alive();
-    const uint32_t epoch = book.epoch();
-    if (std::exchange(state.seen, epoch) != epoch) {
-        state.awaited_until = clock::now() + release_timeout;
+    peer.heard.reset();
+    for (const uint64_t serial : *ended) {
+        cache_.drop(book, serial);
+        if (claims.has(serial)) {
+            peer.lingering.push_back(serial);
+            peer.awaited_until = clock::now() + release_timeout;
+        }
     }
-    if (!alive || epoch != state.swept) {
-        state.swept =
-            sweep(book, *state.writes) ? std::optional(epoch) : std::nullopt;
+    peer.heard = heard;
+    peer.has_left = has_left;
+    claims.note_heard(heard);
+}
+
+void watcher::forget_released(watched &peer)
+{
+    std::vector<uint64_t> &serials = peer.lingering;
+    if (!serials.empty()) {
+        cache_.release_finished();
     }
-    if (!state.swept) {
-        // A pointer that was handed out may hold a buffer for good.
-        return clock::now() < state.awaited_until ? copy_check_period
-                                                  : slow_check_period;
-    }
-    state.is_gone = !alive;
-    return never;
+    serials.erase(std::remove_if(serials.begin(), serials.end(),
+                                 [&](uint64_t each) {
+                                     return !peer.files->claims->has(each);
+                                 }),
+                  serials.end());
 }
 
 } // namespace rocm_dmabuf::share

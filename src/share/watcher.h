@@ -1,56 +1,69 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
-#include "share/claims.h"
+#include "share/claimant.h"
 #include "share/import_cache.h"
 
 #include <thread>
 
 namespace rocm_dmabuf::share {
 
-/// One thread that lets go of the buffers that peers have freed, or of all
-/// those of one that has died, and of the claims of finished writes. It runs
-/// while there is a peer. Thread-safe.
+/// What an exporter gives an importer when they first meet.
+struct exporter_files {
+    exporter_files(int ledger, unique_fd bell, seat given)
+        : book(ledger), bell(std::move(bell)),
+          claims(std::make_shared<claimant>(std::move(given)))
+    {
+    }
+
+    const ledger_view book;
+    const unique_fd bell;
+    const std::shared_ptr<claimant> claims;
+};
+
+/// One thread that lets go of what peers have recalled, and of everything of
+/// one that has left. It runs while there is a peer. Thread-safe.
 class watcher {
 public:
+    using files_ptr = std::shared_ptr<const exporter_files>;
+
     explicit watcher(import_cache &cache) : cache_(cache) {}
 
-    /// `writes` has the exporter's bell. It and the ledger must last until
-    /// `remove`.
-    void add(const ledger_view &book, claimant &writes);
-    /// Does nothing if it was never added.
-    void remove(const ledger_view &book) noexcept;
+    /// Keeps the pointer until `remove`, or until the exporter has left.
+    void add(const files_ptr &files);
+    /// Does nothing if they are not watched.
+    void remove(const exporter_files &files) noexcept;
 
 private:
     using clock = std::chrono::steady_clock;
 
     struct watched {
-        claimant *writes;
-        std::optional<uint32_t> seen{};  ///< an epoch
-        std::optional<uint32_t> swept{}; ///< one with nothing left to drop
+        files_ptr files;
+        std::optional<uint64_t> heard{}; ///< so many announcements
+        /// Serials that have ended, but that a copy or a pointer still claims.
+        std::vector<uint64_t> lingering{};
         clock::time_point awaited_until{};
-        bool is_gone = false;
+        bool has_left = false;
     };
+    using peer_map = std::map<const exporter_files *, watched>;
 
-    void start() REQUIRES(setup_mutex_);
-    void stop_if_needless() noexcept REQUIRES(setup_mutex_);
-    void run();
-    /// Returns false if a copy still holds something that has been revoked.
-    bool sweep(const ledger_view &book, claimant &writes);
-    /// Returns how soon it must be looked at again, if no bell rings.
-    std::chrono::milliseconds look_at(const ledger_view &book, watched &state);
+    void start() REQUIRES(mutex_);
+    peer_map::node_type take_out(peer_map::iterator which) REQUIRES(mutex_);
+    void run(int epoll);
+    /// Returns how soon they must be looked at again, if no bell rings.
+    std::chrono::milliseconds look_at_all() REQUIRES(mutex_);
+    void hear(watched &peer);
+    void forget_released(watched &peer);
 
     import_cache &cache_;
 
+    /// Held while the thread is started or joined.
     ranked_mutex setup_mutex_{lock_rank::watcher_setup};
-    std::thread thread_ GUARDED_BY(setup_mutex_);
-    /// These two change only while there is no thread.
-    unique_fd epoll_;
-    unique_fd wakeup_;
-
     ranked_mutex mutex_{lock_rank::watched};
-    std::map<const ledger_view *, watched> peers_ GUARDED_BY(mutex_);
-    bool closing_ GUARDED_BY(mutex_) = false;
+    std::thread thread_ GUARDED_BY(mutex_);
+    unique_fd epoll_ GUARDED_BY(mutex_); ///< open while the thread runs
+    unique_fd wakeup_ GUARDED_BY(mutex_);
+    peer_map peers_ GUARDED_BY(mutex_);
 };
 
 } // namespace rocm_dmabuf::share

@@ -17,7 +17,7 @@ struct endpoint : uct_ep {
     size_t pending = 0;
     /// A failure that no flush has reported yet.
     ucs_status_t unflushed_failure = UCS_OK;
-    /// Once the peer is gone, why every operation fails.
+    /// Once the peer is gone or a key was stale, why every operation fails.
     ucs_status_t broken = UCS_OK;
     bool handler_due = false;
     /// UCP stages through it, and sends the data on whatever the status.

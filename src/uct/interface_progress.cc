@@ -38,12 +38,18 @@ ucs_status_t interface::fail(endpoint &ep, const std::exception &failure)
     } else if (peer_lost && error_handler_ != nullptr) {
         level = peer_failure_level_;
     }
-    const ucs_status_t status = report("a transfer failed", failure, level);
+    ucs_status_t status = report("a transfer failed", failure, level);
+    // As across a NIC. Only this makes NIXL drop the peer's keys for new ones.
+    const bool ends_endpoint =
+        peer_lost || has_kind(failure, error_kind::stale_key);
+    if (ends_endpoint) {
+        status = UCS_ERR_CONNECTION_RESET;
+    }
     if (ep.unflushed_failure == UCS_OK) {
         ep.unflushed_failure = status;
         ++unflushed_failures_;
     }
-    if (peer_lost && ep.broken == UCS_OK) {
+    if (ends_endpoint && ep.broken == UCS_OK) {
         ep.broken = status;
         ep.handler_due = true;
         handlers_due_ = true;

@@ -21,15 +21,19 @@ struct operation {
     uint64_t last_ticket = 0;
     ucs_status_t status = UCS_OK;
     /// What must still exist at the end of a get from a peer.
-    share::lease read_from{};
+    std::array<share::lease, 2> read_from{};
     std::vector<share::lease> also_read_from{};
 
-    void depends_on(const share::lease &source)
+    void depends_on(const std::array<share::lease, 2> &source)
     {
-        if (read_from.serial == 0) {
+        if (read_from.front().serial == 0) {
             read_from = source;
-        } else if (read_from.serial != source.serial) {
-            also_read_from.push_back(source);
+            return;
+        }
+        for (size_t i = 0; i < source.size(); ++i) {
+            if (source[i].serial != read_from[i].serial) {
+                also_read_from.push_back(source[i]);
+            }
         }
     }
 

@@ -15,7 +15,7 @@ namespace rocm_dmabuf {
 
 class envelope {
 public:
-    static constexpr size_t most_descriptors = 3;
+    static constexpr size_t most_descriptors = 4;
 
     envelope(void *bytes, size_t size) : data_{bytes, size}
     {

@@ -25,6 +25,7 @@ test_share_SOURCES = \
 	socket_test.cc \
 	transfer_test.cc \
 	watcher_test.cc \
+	wear_test.cc \
 	withdrawal_test.cc
 # The tests of the socket speak its protocol with the plugin's own code.
 test_share_LDADD = $(top_builddir)/src/share/libshare.la \

@@ -37,8 +37,16 @@ struct ipc_side {
             publish(0);
             return false;
         }
-        ipc.connect(self.receive(1));
+        their_address = self.receive(1);
+        ipc.connect(their_address);
         return true;
+    }
+
+    /// After a failure that has ended the endpoint.
+    void reconnect()
+    {
+        ipc.disconnect();
+        ipc.connect(their_address);
     }
 
     std::unique_ptr<registration> offer(const memory &lent, int to = 0) const
@@ -56,6 +64,7 @@ struct ipc_side {
     }
 
     rank &self;
+    std::string their_address;
     const domain counters;
     const domain sharing{"rocm_dmabuf_ipc"};
     transport ipc{sharing, "rocm_ipc"};

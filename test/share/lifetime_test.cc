@@ -96,16 +96,20 @@ void use_too_late(ipc_side &side, size_t size, bool used_before)
     }
     for (const operation which : {operation::get, operation::put}) {
         EXPECT_EQ(side.ipc.run(which, mine.at(), size, address, key->get()),
-                  UCS_ERR_INVALID_ADDR);
+                  UCS_ERR_CONNECTION_RESET);
+        EXPECT_EQ(side.ipc.flush(), UCS_ERR_CONNECTION_RESET);
+        side.ipc.progress();
+        EXPECT_EQ(std::exchange(side.ipc.failures, {}),
+                  std::vector{UCS_ERR_CONNECTION_RESET});
+        side.reconnect();
     }
-    EXPECT_EQ(side.ipc.flush(), UCS_ERR_INVALID_ADDR);
     EXPECT_TRUE(mine.holds(2));
     side.self.barrier();
 }
 
-TEST(stale_key, gives_an_error_and_never_bytes)
+TEST(stale_key, fails_its_endpoint_and_never_gives_bytes)
 {
-    job().ranks(2).logs("stale|not registered", 8).run([](rank &self) {
+    job().ranks(2).logs("stale|not registered", 16).run([](rank &self) {
         ipc_side side(self);
         const bool importing = side.pair_up();
         const pool_memory keeps_the_block(4 * KiB);
@@ -148,7 +152,7 @@ TEST(free_under_a_get, fails_the_get_but_keeps_the_mapping_until_it_ends)
             self.barrier();
             EXPECT_EQ(mapped_bytes(), 4 * MiB);
             hold_engines(false);
-            EXPECT_EQ(side.ipc.wait(done), UCS_ERR_INVALID_ADDR);
+            EXPECT_EQ(side.ipc.wait(done), UCS_ERR_CONNECTION_RESET);
             EXPECT_TRUE(eventually([] { return mapped_bytes() == 0; }));
             self.barrier();
         });

@@ -215,8 +215,8 @@ TEST(unmap, revokes_that_buffer_alone_and_only_if_rocr_agrees)
         self.barrier();
         EXPECT_EQ(side.ipc.wait(earlier), UCS_OK);
         EXPECT_EQ(get(0), UCS_OK);
-        EXPECT_EQ(get(size), UCS_ERR_INVALID_ADDR);
         EXPECT_EQ(get(2 * size), UCS_OK);
+        EXPECT_EQ(get(size), UCS_ERR_CONNECTION_RESET);
         EXPECT_TRUE(mine.holds(0, size, 1));
         EXPECT_TRUE(mine.holds(size, size, 0, size));
         EXPECT_TRUE(mine.holds(2 * size, size, 1, 2 * size));

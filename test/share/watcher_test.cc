@@ -37,16 +37,17 @@ public:
         : watching_(watching)
     {
         book_.begin_life();
-        const auto buffer =
-            std::make_shared<rocm::peer_buffer>(rocm::allocation{});
-        cache.insert(view_, identity_, buffer, nullptr);
+        const auto buffer = std::make_shared<claimed_buffer>();
+        buffer->claim = files_->claims->claim(identity_);
+        cache.insert(files_->book, identity_, {buffer, &buffer->memory},
+                     nullptr);
         mapped_ = buffer;
-        watching.add(view_, writes_);
+        watching.add(files_);
     }
     lender(const lender &) = delete;
     ~lender()
     {
-        watching_.remove(view_);
+        watching_.remove(*files_);
         book_.end_life();
     }
 
@@ -55,16 +56,23 @@ public:
     void free()
     {
         book_.revoke(identity_);
-        book_.announce();
+        book_.announce({identity_});
     }
 
 private:
+    struct claimed_buffer {
+        std::shared_ptr<const void> claim;
+        rocm::peer_buffer memory{rocm::allocation{}};
+    };
+
     share::watcher &watching_;
     share::ledger book_;
-    const share::ledger_view view_{book_.fd()};
+    const share::watcher::files_ptr files_ =
+        std::make_shared<share::exporter_files>(book_.fd(),
+                                                unique_fd(dup(book_.bell_fd())),
+                                                share::claim_board().admit());
     const share::lease identity_ = book_.open_lease();
-    share::claimant writes_{unique_fd(dup(book_.bell_fd()))};
-    std::weak_ptr<rocm::peer_buffer> mapped_;
+    std::weak_ptr<claimed_buffer> mapped_;
 };
 
 bool falls_asleep()

@@ -12,6 +12,7 @@ AM_CXXFLAGS = $(WARN_CXXFLAGS) -pthread
 test_unit_SOURCES = \
 	allocation_index_test.cc \
 	bounce_ring_test.cc \
+	claims_test.cc \
 	copy_queue_test.cc \
 	fake_runtime.cc \
 	fake_runtime.h \

@@ -13,7 +13,7 @@ using cache_type = share::import_cache;
 
 class import_cache : public testing::Test {
 protected:
-    struct import {
+    struct mapped {
         share::lease identity;
         std::weak_ptr<rocm::peer_buffer> buffer;
 
@@ -28,22 +28,23 @@ protected:
         return std::make_shared<rocm::peer_buffer>(rocm::allocation{0, size});
     }
 
-import add(size_t size, const cache_type::budget_ptr & payer) { const share::lease identity = exporter.open_lease();
-    const cache_type::buffer_ptr buffer = buffer_of(size);
-    EXPECT_TRUE(cache.insert(peer, identity, buffer, payer));
-    return {identity, buffer};
-}
+    mapped add(size_t size, const cache_type::budget_ptr &payer)
+    {
+        const share::lease identity = exporter.open_lease();
+        const cache_type::buffer_ptr buffer = buffer_of(size);
+        EXPECT_TRUE(cache.insert(peer, identity, buffer, payer));
+        return {identity, buffer};
+    }
 
-fake_runtime rocr;
-share::ledger exporter;
-const share::ledger_view peer{exporter.fd()};
-const cache_type::budget_ptr ours = std::make_shared<cache_type::budget>();
-cache_type cache;
-}; // namespace
+    share::ledger exporter;
+    const share::ledger_view peer{exporter.fd()};
+    const cache_type::budget_ptr ours = std::make_shared<cache_type::budget>();
+    cache_type cache;
+};
 
 TEST_F(import_cache, finds_a_buffer_of_that_peer_until_it_is_revoked)
 {
-    const import one = add(10, ours);
+    const mapped one = add(10, ours);
     const share::ledger_view other_peer(exporter.fd());
     EXPECT_EQ(cache.find(peer, one.identity, ours), one.buffer.lock());
     EXPECT_EQ(cache.find(other_peer, one.identity, ours), nullptr);
@@ -79,8 +80,8 @@ TEST_F(import_cache, drops_the_least_recently_used_idle_buffer_first)
 TEST_F(import_cache, charges_a_buffer_to_the_domain_that_used_it_last)
 {
     const auto theirs = std::make_shared<cache_type::budget>();
-    const import taken_over = add(10, ours);
-    const import left = add(10, ours);
+    const mapped taken_over = add(10, ours);
+    const mapped left = add(10, ours);
     cache.find(peer, taken_over.identity, theirs);
     cache.set_limits(*ours, {0, 0});
     cache.trim(*ours);
@@ -88,10 +89,11 @@ TEST_F(import_cache, charges_a_buffer_to_the_domain_that_used_it_last)
     EXPECT_FALSE(left.is_mapped());
 }
 
-TEST_F(import_cache, sweeps_a_freed_buffer_once_its_copy_has_finished)
+TEST_F(import_cache, keeps_a_dropped_buffer_mapped_until_its_copy_has_finished)
 {
-    const import freed = add(1, ours);
-    const import kept = add(1, ours);
+    fake_runtime rocr;
+    const mapped freed = add(1, ours);
+    const mapped kept = add(1, ours);
     rocm::copy_queue queue(rocr.hsa, {}, 1, rocm::batching::no);
     cache.add_queue(queue);
     std::array<char, 2> bytes{};
@@ -102,24 +104,15 @@ TEST_F(import_cache, sweeps_a_freed_buffer_once_its_copy_has_finished)
     command.from_keepalive = freed.buffer.lock();
     queue.post(std::move(command));
 
-    exporter.revoke(freed.identity);
-    EXPECT_FALSE(cache.sweep(peer));
+    cache.drop(peer, freed.identity.serial);
+    cache.release_finished();
     EXPECT_TRUE(freed.is_mapped());
     rocr.finish_one();
-    EXPECT_TRUE(cache.sweep(peer));
+    cache.release_finished();
     EXPECT_FALSE(freed.is_mapped());
     EXPECT_TRUE(kept.is_mapped());
     cache.remove_queue(queue);
 }
 
-TEST_F(import_cache, sweeps_everything_of_a_peer_that_has_gone)
-{
-    const import one = add(10, ours);
-    exporter.end_life();
-    EXPECT_TRUE(cache.sweep(peer));
-    EXPECT_FALSE(one.is_mapped());
-    exporter.begin_life();
-}
-
-} // namespace rocm_dmabuf::test
+} // namespace
 } // namespace rocm_dmabuf::test

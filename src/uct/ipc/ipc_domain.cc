@@ -140,7 +140,7 @@ bool is_usable(const share::remote_key &key)
     const std::shared_ptr<share::peer> owner = importer.connected(key.exporter);
     try {
         if (owner != nullptr) {
-            owner->map_all(key);
+            owner->with_contact([&](share::contact &met) { met.map_all(key); });
         }
     } catch (const error &failure) {
         const bool has_exited = failure.kind() == error_kind::peer_gone &&

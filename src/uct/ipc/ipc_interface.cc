@@ -202,7 +202,7 @@ void ipc_interface::connect(endpoint &ep, const void *iface)
         shared_.importer.connect(read_address(iface).exporter, domain_.imports);
 }
 
-void ipc_interface::admit(const transfer &wanted, operation &started)
+void ipc_interface::admit(const transfer &wanted, operation & /*started*/)
 {
     if (wanted.length == 0) {
         return;
@@ -210,25 +210,23 @@ void ipc_interface::admit(const transfer &wanted, operation &started)
     if (wanted.rkey == UCT_INVALID_RKEY || wanted.rkey == 0) {
         throw error(error_kind::invalid_argument, "there is no remote key");
     }
-    if (wanted.way == direction::get) {
-        started.depends_on(key_of(wanted.rkey).registration);
-    }
 }
 
 rocm::place ipc_interface::locate_remote(endpoint &ep, const transfer &wanted,
                                          size_t done, operation &started)
 {
-    rocm::place found =
-        ep.peer->locate(key_of(wanted.rkey), wanted.remote + done,
-                        wanted.length - done, domain_.imports, ep.last_piece);
-    const share::lease &allocation = ep.last_piece.allocation;
-    if (wanted.way == direction::get && allocation.serial != 0) {
-        started.depends_on(allocation);
-    }
-    if (wanted.way == direction::put) {
-        found.write_claim = ep.peer->claim_write(key_of(wanted.rkey));
-    }
-    return found;
+    return ep.peer->with_contact([&](share::contact &owner) {
+        rocm::place found =
+            owner.locate(key_of(wanted.rkey), wanted.remote + done,
+                         wanted.length - done, domain_.imports, ep.last_piece);
+        if (wanted.way == direction::get) {
+            started.depends_on(
+                {ep.last_piece.registration, ep.last_piece.allocation});
+        } else {
+            found.write_claim = owner.claim_write(ep.last_piece);
+        }
+        return found;
+    });
 }
 
 void ipc_interface::on_posted(const transfer &wanted)
@@ -240,12 +238,17 @@ void ipc_interface::on_posted(const transfer &wanted)
 // target of a put may rightly free it, or exit, as soon as it sees the data.
 void ipc_interface::verify(const operation &finished)
 {
-    if (finished.read_from.serial != 0) {
-        finished.ep->peer->check_exists(finished.read_from);
+    if (finished.read_from.front().serial == 0) {
+        return;
     }
-    for (const share::lease &each : finished.also_read_from) {
-        finished.ep->peer->check_exists(each);
-    }
+    finished.ep->peer->with_contact([&](const share::contact &owner) {
+        for (const share::lease &each : finished.read_from) {
+            owner.check_exists(each);
+        }
+        for (const share::lease &each : finished.also_read_from) {
+            owner.check_exists(each);
+        }
+    });
 }
 
 void ipc_interface::on_idle()

@@ -27,12 +27,15 @@ exposed_ptr expose(uct_rkey_t rkey)
     if (known == nullptr) {
         const auto owner =
             plugin::get().importer.connect(key.exporter, nullptr);
-        exposed_ptr made(new exposed_range{owner, owner->expose(key)});
+        exposed_ptr made(new exposed_range{
+            owner, owner->with_contact(
+                       [&](share::contact &met) { return met.expose(key); })});
         if (std::atomic_compare_exchange_strong(&key.exposed, &known, made)) {
             return made;
         }
     }
-    known->owner->check_exists(key.registration);
+    known->owner->with_contact(
+        [&](const share::contact &met) { met.check_exists(key.registration); });
     return known;
 }
 
