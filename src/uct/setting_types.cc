@@ -7,6 +7,9 @@
 #include "uct/spelling.h"
 #include "uct/status.h"
 
+#include <ucs/sys/math.h>
+#include <ucs/sys/string.h>
+
 #include <atomic>
 #include <cstdio>
 #include <list>
@@ -23,7 +26,26 @@ struct reader {
     /// Null for text, which may be empty and have any character.
     std::optional<std::string> (*spell)(const std::string &typed);
     ucs_config_parser_t parser;
+    /// Null if whatever the parser takes will do.
+    bool (*is_usable)(const void *value) = nullptr;
 };
+
+bool is_a_size(const void *value)
+{
+    return *static_cast<const size_t *>(value) != UCS_MEMUNITS_AUTO;
+}
+
+// Beyond these two limits, UCP would leave a transport out without a word.
+bool is_a_least_size(const void *value)
+{
+    return *static_cast<const size_t *>(value) <= UCS_GBYTE;
+}
+
+bool is_a_latency(const void *value)
+{
+    const double seconds = *static_cast<const double *>(value);
+    return seconds >= 0 && seconds <= 1e-3;
+}
 
 /// UCX's macros for the types of settings name its functions, which here are
 /// the members that are bound to them.
@@ -57,10 +79,13 @@ struct ucx_types : abi::binding {
                     UCS_CONFIG_TYPE_ULUNITS};
         case setting_type::bytes:
             return {"a size such as 256, 64k or 1m, or inf",
-                    spelling::of_amount, UCS_CONFIG_TYPE_MEMUNITS};
+                    spelling::of_amount, UCS_CONFIG_TYPE_MEMUNITS, is_a_size};
+        case setting_type::least_bytes:
+            return {"a size such as 256 or 64k, up to 1g", spelling::of_amount,
+                    UCS_CONFIG_TYPE_MEMUNITS, is_a_least_size};
         case setting_type::time:
-            return {"a time such as 5us", spelling::of_amount,
-                    UCS_CONFIG_TYPE_TIME};
+            return {"a time such as 5us, up to 1ms", spelling::of_amount,
+                    UCS_CONFIG_TYPE_TIME, is_a_latency};
         case setting_type::text:
         case setting_type::common:
             break;
@@ -85,8 +110,10 @@ struct named_reader : reader {
         const std::optional<std::string> text =
             spell != nullptr ? spell(typed) : spelling::trimmed(typed);
         const bool is_usual = text == "" && spell != nullptr;
-        return text && parser.read(is_usual ? usual : text->c_str(), value,
-                                   parser.arg) == 1;
+        return text &&
+               parser.read(is_usual ? usual : text->c_str(), value,
+                           parser.arg) == 1 &&
+               (is_usable == nullptr || is_usable(value));
     }
 
     const std::string name;

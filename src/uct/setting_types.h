@@ -11,16 +11,17 @@
 namespace rocm_dmabuf::uct {
 
 enum class setting_type {
-    flag,    ///< int
-    choice,  ///< an enum of automatic, yes and no, in that order
-    attempt, ///< the same, but the first is called try
-    hooks,   ///< hook_method
-    count,   ///< unsigned
-    limit,   ///< unsigned long
-    bytes,   ///< size_t
-    time,    ///< double
-    text,    ///< char *
-    common,  ///< what every transport has, which UCX reads itself
+    flag,        ///< int
+    choice,      ///< an enum of automatic, yes and no, in that order
+    attempt,     ///< the same, but the first is called try
+    hooks,       ///< hook_method
+    count,       ///< unsigned
+    limit,       ///< unsigned long
+    bytes,       ///< size_t
+    least_bytes, ///< the same, for a limit below which nothing is sent
+    time,        ///< double
+    text,        ///< char *
+    common,      ///< what every transport has, which UCX reads itself
 };
 
 struct setting {

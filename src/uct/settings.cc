@@ -87,11 +87,6 @@ bool is_on(const char *name, const char *usual)
     return value != UCS_NO;
 }
 
-bool is_infinite(const char *name)
-{
-    return strcasecmp(text_of(name, "inf").c_str(), "inf") == 0;
-}
-
 } // namespace
 
 ucs_config_global_list_entry_t &module_table()
@@ -185,7 +180,8 @@ ucs_config_global_list_entry_t ipc_table()
          latency,
          signals,
          batches,
-         {"MIN_ZCOPY", "0", type::bytes, offsetof(ipc_settings, min_zcopy),
+         {"MIN_ZCOPY", "0", type::least_bytes,
+          offsetof(ipc_settings, min_zcopy),
           "Smallest operation. Above 0, UCP before 1.23 sends no put of any\n"
           "size through this transport."},
          {"CACHE_IPC_HANDLES", "y", type::flag,
@@ -239,12 +235,6 @@ bool ucp_settings::connect_all_to_all()
 bool ucp_settings::newer_protocols()
 {
     return is_on("PROTO_ENABLE", "y");
-}
-
-bool ucp_settings::caches_without_limit()
-{
-    return is_on("RCACHE_ENABLE", "try") && is_infinite("RCACHE_MAX_REGIONS") &&
-           is_infinite("RCACHE_MAX_SIZE");
 }
 
 bool ucp_settings::offloads_tags()

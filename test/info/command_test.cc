@@ -76,6 +76,22 @@ TEST_F(simulated_nic, reads_settings_from_ucx_conf)
         {"Path peermem", "unset UCX_ROCM_COPY_DMABUF", "passed: 1 by peermem"});
 }
 
+TEST_F(simulated_nic, names_the_lines_of_ucx_conf_that_have_no_effect)
+{
+    const test::fake_root root;
+    root.write("/ucx.conf", "UCX_ROCM_IPC_MAX_NUM_EPS=inf\n"
+                            "export UCX_ROCM_COPY_DMABUF=no\n"
+                            "ucx_rocm_dmabuf_ipc=n\n"
+                            "UCX_ROCM_DMABUF_SPAN=no\n");
+    const std::string settings = "UCX_CONFIG_DIR=" + shell_quote(root.path());
+    const auto result = report_of("--gpus=1", "", settings);
+    expect(result, 0,
+           {"line 2 of", "has no effect: export UCX_ROCM_COPY_DMABUF=no",
+            "line 3 of", "with UCX_ROCM_DMABUF_IPC=", "line 4 of",
+            "with UCX_ROCM_DMABUF_SPANS="});
+    EXPECT_EQ(result.output.find("line 1 of"), std::string::npos);
+}
+
 TEST_F(simulated_nic, knows_that_ucx_can_forbid_gpu_direct)
 {
     expect(self_test("--gpus=1", "UCX_IB_GPU_DIRECT_RDMA=no"), 1,

@@ -82,7 +82,7 @@ TEST(settings, that_cannot_be_read_give_one_message_each_and_their_default)
           {"UCX_ROCM_DMABUF_HOOKS", "auto, table or reloc"},
           {"UCX_ROCM_DMABUF_SPANS", "auto, yes or no"},
           {"UCX_ROCM_COPY_D2H_THRESH", "a size such as .*"},
-          {"UCX_ROCM_COPY_LAT", "a time such as 5us"},
+          {"UCX_ROCM_COPY_LAT", "a time such as 5us, up to 1ms"},
           {"UCX_ROCM_COPY_SIGPOOL_MAX_ELEMS", "a whole number or inf"},
           {"UCX_ROCM_IPC_CACHE_IPC_HANDLES", "yes or no"},
           {"UCX_ROCM_IPC_CACHE_MAX_REGIONS", "a whole number, inf or auto"}}) {
@@ -92,6 +92,37 @@ TEST(settings, that_cannot_be_read_give_one_message_each_and_their_default)
                   2);
     }
     expect_route(pair, route::ipc);
+}
+
+TEST(settings, that_would_crash_or_turn_a_transport_off_are_refused_too)
+{
+    for (const auto &[latency, size] : {std::pair{"5", "auto"},
+                                        {"inf", "inf"},
+                                        {"-1", "-1"},
+                                        {"1e400", "4t"}}) {
+        expect_route(job()
+                         .env("UCX_ROCM_IPC_LAT", latency)
+                         .env("UCX_ROCM_COPY_LAT", latency)
+                         .env("UCX_ROCM_IPC_MIN_ZCOPY", size)
+                         .logs("ERROR .*_LAT must be .*; using 5us", 4)
+                         .logs("ERROR .*_MIN_ZCOPY must be .*; using 0", 2),
+                     route::ipc);
+    }
+}
+
+TEST(settings, work_at_the_ends_of_their_ranges)
+{
+    for (const char *latency : {"0", "1ms"}) {
+        job()
+            .env("UCX_ROCM_IPC_LAT", latency)
+            .env("UCX_ROCM_COPY_LAT", latency)
+            .ranks(2)
+            .quick_start()
+            .run([](rank &self) {
+                link(self).transfer_all(pool_memory(16 * MiB), 0, 16 * MiB,
+                                        route::ipc);
+            });
+    }
 }
 
 } // namespace

@@ -17,6 +17,7 @@ libinfo_la_SOURCES = \
 	activation.cc activation.h \
 	caveats.cc caveats.h \
 	child.cc child.h \
+	config_file.cc config_file.h \
 	json_writer.cc json_writer.h \
 	layout.cc layout.h \
 	path_meter.cc path_meter.h \

@@ -20,6 +20,12 @@ void warn_of_software(const report &found, problems &all)
              "the wheel has another build of the plugin than this program",
              "rocm-dmabuf-bundle " + shell_quote(ucx.bundle)});
     }
+    for (const idle_line &each : ucx.idle_lines) {
+        all.push_back({"unused-setting",
+                       "line " + std::to_string(each.number) + " of " +
+                           each.file + " has no effect: " + each.text,
+                       each.remedy});
+    }
     if (!found.plugin.active) {
         return;
     }

@@ -9,6 +9,8 @@
 #include <algorithm>
 #include <array>
 #include <cstdio>
+#include <cstring>
+#include <utility>
 
 namespace rocm_dmabuf::info {
 
@@ -17,12 +19,20 @@ namespace {
 const send_result *to_parent;
 ucs_log_component_config_t *general;
 ucs_log_level_t printed_level;
+void (*parse_config_files)();
+words *parsed_files;
 
 ucs_log_func_rc_t forward(const char * /*file*/, unsigned /*line*/,
                           const char * /*function*/, ucs_log_level_t level,
                           const ucs_log_component_config_t *component,
                           const char *format, va_list arguments)
 {
+    if (parsed_files != nullptr) {
+        if (std::strcmp(format, "parsed config file %s") == 0) {
+            parsed_files->emplace_back(va_arg(arguments, const char *));
+        }
+        return UCS_LOG_FUNC_RC_STOP;
+    }
     std::array<char, 2048> buffer{};
     if (level <= UCS_LOG_LEVEL_INFO) {
         // NOLINTNEXTLINE(clang-diagnostic-format-nonliteral): it is UCX's
@@ -56,11 +66,25 @@ void watch_log(const shared_library &libucs, const send_result &send)
     ucs_global_opts_t *options = nullptr;
     libucs.require("ucs_log_push_handler", push_handler);
     libucs.require("ucs_global_opts", options);
+    libucs.require("ucs_config_parse_config_files", parse_config_files);
     to_parent = &send;
     general = &options->log_component;
     printed_level = general->log_level;
     general->log_level = std::max(printed_level, UCS_LOG_LEVEL_INFO);
     push_handler(forward);
+}
+
+// Their places depend on how UCX was built, and only its log tells them.
+words find_config_files()
+{
+    words files;
+    parsed_files = &files;
+    const ucs_log_level_t usual =
+        std::exchange(general->log_level, UCS_LOG_LEVEL_DEBUG);
+    parse_config_files();
+    general->log_level = usual;
+    parsed_files = nullptr;
+    return files;
 }
 
 } // namespace rocm_dmabuf::info

@@ -19,4 +19,7 @@ struct ucx_log {
 /// For a child, once. UCX still prints what the user has asked for.
 void watch_log(const shared_library &libucs, const send_result &send);
 
+/// For such a child: the files of settings that UCX reads.
+words find_config_files();
+
 } // namespace rocm_dmabuf::info

@@ -15,6 +15,8 @@
 #include <cstdio>
 #include <cstdlib>
 #include <filesystem>
+#include <fstream>
+#include <set>
 
 namespace rocm_dmabuf::info {
 
@@ -166,6 +168,9 @@ void probe(const std::string &bundle, const send_result &send)
     send("version", ucx.version);
     send("library", ucx.file);
     ucx.bind();
+    for (const std::string &file : find_config_files()) {
+        send("config file", file);
+    }
     const std::string rocr_library = send_settings(ucx, send);
     probe_modules(ucx, send);
 
@@ -179,6 +184,9 @@ void probe(const std::string &bundle, const send_result &send)
     }
     const auto context = ucx.start();
     const bool has_plugin = probe_resources(ucx, context.get(), send);
+    if (has_plugin) {
+        send("setting names", join(uct::abi::setting_names(), " "));
+    }
     ucp_worker worker(ucx, context.get());
     worker.connect(worker.address());
     if (has_plugin && buffer) {
@@ -204,6 +212,27 @@ void read_resources(const child_outcome &outcome, ucx_facts &facts)
     for (const auto &[device, transports] : by_device) {
         facts.ports.push_back({device, transports});
     }
+}
+
+std::vector<idle_line> read_config_files(const child_outcome &outcome)
+{
+    words known;
+    for (const std::string &name :
+         split(outcome.result("setting names"), " ")) {
+        known.push_back(UCS_DEFAULT_ENV_PREFIX + name);
+    }
+    std::vector<idle_line> all;
+    std::set<std::string> seen;
+    for (const std::string &named : outcome.all("config file")) {
+        std::error_code ignored;
+        const std::string file = std::filesystem::canonical(named, ignored);
+        if (std::ifstream lines(file); seen.insert(file).second) {
+            const std::vector<idle_line> found =
+                find_idle_lines(file, lines, known);
+            all.insert(all.end(), found.begin(), found.end());
+        }
+    }
+    return all;
 }
 
 /// UCX hides why it could not load a module, so ask the dynamic loader.
@@ -321,6 +350,7 @@ ucx_facts probe_ucx(const std::string &own_plugin, const std::string &bundle)
     facts.enable = setting("ROCM_DMABUF_ENABLE");
     facts.rocr_library = uct::spelling::trimmed(setting(rocr_setting));
     facts.preload = environment("LD_PRELOAD");
+    facts.idle_lines = read_config_files(outcome);
     facts.loaded_plugin = outcome.result("loaded_plugin");
     read_resources(outcome, facts);
     if (!bundle.empty()) {

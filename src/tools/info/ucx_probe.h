@@ -2,6 +2,7 @@
 #pragma once
 
 #include "path/survey.h"
+#include "tools/info/config_file.h"
 #include "tools/info/ucx_log.h"
 
 #include <string>
@@ -46,6 +47,7 @@ struct ucx_facts {
     std::string enable;
     std::string rocr_library;
     std::string preload;
+    std::vector<idle_line> idle_lines;
 
     std::string bundled_plugin; ///< The file; empty if the bundle has none.
     std::string loaded_plugin;  ///< The file; empty if UCX did not load it.

@@ -209,4 +209,33 @@ config_table::config_table(const std::vector<ucs_config_field_t> &fields)
                   config_field_size(ucx_layout) / sizeof(uintptr_t));
 }
 
+std::vector<std::string> setting_names()
+{
+    std::vector<std::pair<std::string, const void *>> tables;
+    for_each_in<ucs_config_global_list_entry_t>(
+        *ucx.ucs_config_global_list, [&](const auto &each) {
+            tables.emplace_back(each.prefix != nullptr ? each.prefix : "",
+                                each.table);
+        });
+    const size_t step = config_field_size(ucx_layout) / sizeof(void *);
+    std::vector<std::string> names;
+    while (!tables.empty()) {
+        const auto [prefix, table] = tables.back();
+        tables.pop_back();
+        for (const auto *words = static_cast<const void *const *>(table);
+             words != nullptr && *words != nullptr; words += step) {
+            const auto &field =
+                *reinterpret_cast<const ucs_config_field_t *>(words);
+            if (field.parser.read == ucx.ucs_config_sscanf_table) {
+                // The parser's argument is a field's last word.
+                tables.emplace_back(prefix, words[step - 1]);
+                tables.emplace_back(field.name, words[step - 1]);
+            } else {
+                names.push_back(prefix + field.name);
+            }
+        }
+    }
+    return names;
+}
+
 } // namespace rocm_dmabuf::uct::abi

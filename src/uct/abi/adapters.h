@@ -201,4 +201,7 @@ private:
     std::vector<uintptr_t> words_;
 };
 
+/// The settings of the modules that UCX has loaded, as "ROCM_COPY_LAT".
+std::vector<std::string> setting_names();
+
 } // namespace rocm_dmabuf::uct::abi
