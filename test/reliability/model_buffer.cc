@@ -21,13 +21,11 @@ std::unique_ptr<memory> keep_borrowed(loan swapped, rank &channel, int peer)
     return std::move(swapped.own);
 }
 
-// ROCr maps it with KFD's import. Had KFD allocated it too, the test itself
-// would now and then make the kernel confuse two buffers.
-std::unique_ptr<memory> map_graphics_buffer(int gpu)
+// ROCr maps a dma-buf with KFD's import. Had KFD allocated it too, the test
+// itself would now and then make the kernel confuse two buffers.
+rocm::scratch_buffer graphics_buffer(int gpu, size_t size)
 {
-    const rocm::scratch_buffer made(
-        "/dev/dri/renderD" + std::to_string(128 + gpu), 2 * whole);
-    return std::make_unique<attached_memory>(made.dmabuf(), gpu);
+    return {"/dev/dri/renderD" + std::to_string(128 + gpu), size};
 }
 
 } // namespace
@@ -67,14 +65,17 @@ std::unique_ptr<memory> model_buffer::allocate(rank &channel, int peer,
         return std::make_unique<host_memory>(whole, host_memory::managed);
     case several_handles:
         return std::make_unique<vmm_memory>(whole, whole / handle_size, gpu);
-    case imported:
-        return keep_borrowed(swap_vmm_handles(channel, peer, whole, gpu),
-                             channel, peer);
+    case imported: {
+        auto made = vmm_memory::reserve(whole);
+        made->map_imported(0, whole, graphics_buffer(gpu, whole).dmabuf());
+        return made;
+    }
     case attached:
         return keep_borrowed(swap_ipc_handles(channel, peer, whole, gpu),
                              channel, peer);
     default:
-        return map_graphics_buffer(gpu);
+        return std::make_unique<attached_memory>(
+            graphics_buffer(gpu, 2 * whole).dmabuf(), gpu);
     }
 }
 

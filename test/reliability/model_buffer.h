@@ -40,7 +40,7 @@ public:
     model_buffer(const context &ucp, kind which) : ucp_(ucp), kind_(which) {}
 
     kind nature() const { return kind_; }
-    bool is_borrowed() const { return kind_ >= imported; }
+    bool is_borrowed() const { return kind_ == attached; }
     bool returns_vram() const;
 
     /// Frees the memory and keeps the registration.
