@@ -15,6 +15,7 @@ bench_SOURCES = \
 	spans.cc \
 	steps.cc \
 	steps.h \
+	wear.cc \
 	wire.cc
 
 calls_SOURCES = calls.cc

@@ -48,6 +48,12 @@ int main(int argc, char **argv)
         {"strided", blocks(block_order::strided)},
         {"adjoining", blocks(block_order::adjoining)},
         {"wire", [] { in_two_processes(measure_wire); }},
+        {"registered", [] { in_two_processes(measure_registered_bytes); }},
+        {"loans",
+         [&] {
+             in_two_processes(
+                 [&](rank &self) { measure_frees_beside_loans(self, count); });
+         }},
         {"shares", [&] { measure_nic_shares(count); }},
         {"allocations", [&] { measure_allocation_growth(count); }},
         {"registration", [&] { measure_registration(count); }},
