@@ -71,7 +71,8 @@ std::unique_ptr<memory> model_buffer::allocate(rank &channel, int peer,
         return made;
     }
     case attached:
-        return keep_borrowed(swap_ipc_handles(channel, peer, whole, gpu),
+        // ROCr would use a block of 2 MiB again once its lender had freed it.
+        return keep_borrowed(swap_ipc_handles(channel, peer, 2 * whole, gpu),
                              channel, peer);
     default:
         return std::make_unique<attached_memory>(

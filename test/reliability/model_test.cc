@@ -210,6 +210,8 @@ void run_model(job settings, site where)
         .may_log("error during flush: Input/output error")
         .may_log("freed while registered|has not let go|falls back")
         .may_log("is still writing|descriptor .* was not matched")
+        // TCP may try to connect again to a spare worker that has gone.
+        .may_log("failed: Connection refused")
         .timeout(static_cast<int>(soak_duration().count()) + 300)
         .run([&](rank &self) { model(self, channels, where).run(); });
 }
