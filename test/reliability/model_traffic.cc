@@ -169,7 +169,8 @@ void progress_for(worker &local, std::chrono::microseconds length)
 
 } // namespace
 
-// The buffers are new: UCP would wait for a registration of the application's.
+// The buffers are new, and not from the heap: UCP would wait for a registration
+// of the application's that its cache had merged with theirs.
 bool cancel_a_receive(const partner &side, dice &plan)
 {
     constexpr size_t size = 2 * MiB;
@@ -178,7 +179,8 @@ bool cancel_a_receive(const partner &side, dice &plan)
     const bool is_from_host = plan.below(3) != 0;
     const std::chrono::microseconds patience(plan.below(10000));
     const auto mine = side.leads && is_from_host
-                          ? std::unique_ptr<memory>(new host_memory(size))
+                          ? std::unique_ptr<memory>(
+                                new host_memory(size, host_memory::pinned))
                           : std::make_unique<pool_memory>(size);
     mine->fill(side.leads ? payload : 0);
     side.both(true);
