@@ -10,7 +10,7 @@
 
 namespace rocm_dmabuf::nic {
 
-inline constexpr uint8_t key_table_version = 1;
+inline constexpr uint8_t key_table_version = 2;
 inline constexpr uint32_t max_pieces = 65536;
 /// No NIC accepts this key.
 inline constexpr uint32_t invalid_key = UINT32_MAX;

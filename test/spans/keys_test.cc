@@ -171,8 +171,8 @@ const damage damages[] = {
      }},
     {"too_long", "has 65537 rows",
      [](nic::table_key &table) { table.rows = 65537; }},
-    {"of_another_version", "has version 2, and this plugin reads version 1",
-     [](nic::table_key &table) { table.version = 2; }},
+    {"of_another_version", "has version 1, and this plugin reads version 2",
+     [](nic::table_key &table) { table.version = 1; }},
     {"too_short_for_the_address", "does not cover 1048576 bytes",
      [](nic::table_key &table) { table.rows = 3; }}};
 

@@ -39,7 +39,7 @@ bytes ucp_key(const std::map<unsigned, bytes> &keys)
 }
 
 bytes table(uint32_t rows, uint8_t domain = 0xff, size_t size = 0xffff,
-            uint8_t version = 1)
+            uint8_t version = nic::key_table_version)
 {
     return bytes_of(nic::table_key{0xffffffff, version, domain,
                                    static_cast<uint16_t>(size), 0x7000, 9,
@@ -72,7 +72,7 @@ TEST(ucp_key, leaves_a_table_of_another_version_hidden)
         reveal_table_keys(ucp_key({{63, table(2, 4, size)}}).data(), size)
             .empty());
     EXPECT_TRUE(
-        reveal_table_keys(ucp_key({{63, table(2, 4, size, 2)}}).data(), size)
+        reveal_table_keys(ucp_key({{63, table(2, 4, size, 1)}}).data(), size)
             .empty());
 }
 
