@@ -251,8 +251,8 @@ TEST(loans, take_one_lock_however_many_they_are)
             std::string inode;
             std::istringstream(line) >> device >> device >> device >> device >>
                 inode;
-            locks +=
-                lines_with("/proc/locks", device + ":" + inode + " ").size();
+            device.append(":").append(inode).append(" ");
+            locks += lines_with("/proc/locks", device).size();
         }
         EXPECT_EQ(locks, 1U);
         self.barrier();

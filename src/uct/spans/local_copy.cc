@@ -37,7 +37,7 @@ rocm::place on_gpu(const uct_iov_t &run)
     return found;
 }
 
-void copy(span_interface &nic, rocm::place to, rocm::place from)
+void copy(span_interface &nic, const rocm::place &to, const rocm::place &from)
 {
     if (!nic.copier) {
         nic.copier = std::make_unique<rocm::copier>(plugin::get().memory,
