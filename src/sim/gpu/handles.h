@@ -20,7 +20,6 @@ struct kfd_record {
     buffer_ref dmabuf;
     /// For an import on another GPU than the buffer's.
     hold attachment;
-    std::mutex export_mutex;
 };
 
 struct buffer_handle {

@@ -58,7 +58,8 @@ int import_buffer(import_call call, const buffer_ref &memory, uint32_t gpu_id,
 /// kfd_mem_export_dmabuf() goes by the number, once.
 int find_dmabuf(kfd_record &record, buffer_ref &result)
 {
-    const std::lock_guard lock(record.export_mutex);
+    static std::mutex exporting;
+    const std::lock_guard lock(exporting);
     if (record.dmabuf == nullptr) {
         const auto key =
             gem_numbers(this_machine()).export_buffer(record.number.value());
