@@ -42,14 +42,9 @@ struct protocol_question_head {
     const rkey_key_head *rkey; ///< may be null
 };
 
-/// ucp_proto_t
-struct protocol_head {
-    const char *name;
-    const char *description;
-    uint64_t flags;
-    /// Only 1.16 reads the result.
-    uintptr_t (*probe)(const protocol_question_head *);
-};
+/// A member of ucp_proto_t, which starts with its name. The member before its
+/// `query` is this, at an offset that varies. Only 1.16 reads the result.
+using protocol_probe = uintptr_t (*)(const protocol_question_head *);
 
 /// ucp_datatype_iter_t
 struct datatype_iter_head {

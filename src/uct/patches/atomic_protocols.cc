@@ -63,7 +63,7 @@ useless_atomic_lanes(const abi::protocol_question_head &question)
     return useless;
 }
 
-std::array<decltype(abi::protocol_head::probe), 2> original_probes;
+std::array<abi::protocol_probe, 2> original_probes;
 
 // The worker is locked, so nobody else sees its lanes meanwhile.
 template <size_t Index>
@@ -86,19 +86,24 @@ uintptr_t probe(const abi::protocol_question_head *question) noexcept
     return result;
 }
 
-abi::protocol_head &find_protocol(const shared_library &ucp, const char *symbol,
-                                  const char *name)
+abi::protocol_probe &find_probe(const shared_library &ucp, const char *symbol,
+                                const char *name)
 {
-    abi::protocol_head *found = nullptr;
-    ucp.require(symbol, found);
-    if (size_of_symbol(found) < sizeof(*found) ||
-        std::strcmp(found->name, name) != 0 ||
-        file_holding(reinterpret_cast<void *>(found->probe)) !=
-            file_holding(found)) {
+    void **words = nullptr;
+    void *query = nullptr;
+    ucp.require(symbol, words);
+    ucp.require("ucp_proto_single_query", query);
+    const size_t size = size_of_symbol(static_cast<void *>(words));
+    void **const end =
+        reinterpret_cast<void **>(reinterpret_cast<char *>(words) + size);
+    void **const found = std::find(words, end, query);
+    if (found == end || found == words ||
+        std::strcmp(static_cast<const char *>(*words), name) != 0 ||
+        file_holding(found[-1]) != file_holding(query)) {
         throw error(error_kind::unsupported,
                     std::string(symbol) + " has an unknown layout");
     }
-    return *found;
+    return *reinterpret_cast<abi::protocol_probe *>(found - 1);
 }
 
 void read_lane_types(const shared_library &ucp)
@@ -122,11 +127,11 @@ void read_lane_types(const shared_library &ucp)
 void send_atomics_as_messages(const shared_library &ucp)
 {
     read_lane_types(ucp);
-    auto &post = find_protocol(ucp, "ucp_get_amo_post_proto", "amo/post/sw");
-    auto &fetch = find_protocol(ucp, "ucp_get_amo_fetch_proto", "amo/fetch/sw");
-    original_probes = {post.probe, fetch.probe};
-    post.probe = probe<0>;
-    fetch.probe = probe<1>;
+    auto &post = find_probe(ucp, "ucp_get_amo_post_proto", "amo/post/sw");
+    auto &fetch = find_probe(ucp, "ucp_get_amo_fetch_proto", "amo/fetch/sw");
+    original_probes = {post, fetch};
+    post = probe<0>;
+    fetch = probe<1>;
 }
 
 } // namespace rocm_dmabuf::uct::patches
