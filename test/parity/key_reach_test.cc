@@ -93,7 +93,12 @@ public:
             } else {
                 key_ = both_.self.receive(1);
             }
-            const auto which = [&] { return all_operations[1 + random() % 2]; };
+            // A get that UCP stages uses no key.
+            const auto which = [&] {
+                return random() % 2 == 0 || both_.ucp.options().stages_gets()
+                           ? operation::put
+                           : operation::get;
+            };
             EXPECT_TRUE(attempt(which(), start, 0, length));
             attempt(which(), start, -beyond, margin);
             attempt(which(), start, length + beyond - margin, margin);
@@ -149,9 +154,13 @@ class beside_ucx : public testing::TestWithParam<nic_transport> {
 protected:
     static job pair_on(route path)
     {
-        return nic_pair(GetParam())
+        // UCX's own module crashes if it stages with a small BAR.
+        return job()
+            .ranks(2)
+            .over_nic(GetParam())
+            .quick_start()
             .zero_copy()
-            .machine({"--nics=1", "--peermem=yes"})
+            .machine({"--nics=1", "--peermem=yes", "--bar=large"})
             .env("UCX_ROCM_COPY_DMABUF", path == route::dmabuf ? "yes" : "no")
             .env("UCX_WARN_UNUSED_ENV_VARS", "n")
             .may_log(nic_errors)
