@@ -42,8 +42,8 @@ struct protocol_question_head {
     const rkey_key_head *rkey; ///< may be null
 };
 
-/// A member of ucp_proto_t, which starts with its name. The member before its
-/// `query` is this, at an offset that varies. Only 1.16 reads the result.
+/// A member of ucp_proto_t, which starts with its name. It lies before `query`,
+/// at an offset that varies. Only 1.16 reads the result.
 using protocol_probe = uintptr_t (*)(const protocol_question_head *);
 
 /// ucp_datatype_iter_t

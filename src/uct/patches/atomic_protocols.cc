@@ -96,14 +96,18 @@ abi::protocol_probe &find_probe(const shared_library &ucp, const char *symbol,
     const size_t size = size_of_symbol(static_cast<void *>(words));
     void **const end =
         reinterpret_cast<void **>(reinterpret_cast<char *>(words) + size);
-    void **const found = std::find(words, end, query);
-    if (found == end || found == words ||
+    void **found = std::find(words, end, query);
+    if (found != end && found != words) {
+        // UCX 1.17 has an unused member between the two.
+        found -= found[-1] != nullptr ? 1 : 2;
+    }
+    if (found == end || found <= words ||
         std::strcmp(static_cast<const char *>(*words), name) != 0 ||
-        file_holding(found[-1]) != file_holding(query)) {
+        file_holding(*found) != file_holding(query)) {
         throw error(error_kind::unsupported,
                     std::string(symbol) + " has an unknown layout");
     }
-    return *reinterpret_cast<abi::protocol_probe *>(found - 1);
+    return *reinterpret_cast<abi::protocol_probe *>(found);
 }
 
 void read_lane_types(const shared_library &ucp)
