@@ -28,16 +28,22 @@ publisher::subscription publisher::subscribe()
     if (folder_.empty()) {
         return nullptr;
     }
-    try {
-        if (!thread_.joinable()) {
-            start();
-        }
-    } catch (const std::exception &failure) {
-        end();
-        note(failure);
-    }
     ++subscribers_;
+    catch_up();
     return subscription(this);
+}
+
+void publisher::start_following() noexcept
+{
+    const lock_guard lock(mutex_);
+    follows_ = true;
+    catch_up();
+}
+
+void publisher::refresh() noexcept
+{
+    const lock_guard lock(mutex_);
+    catch_up();
 }
 
 void publisher::unsubscribe::operator()(publisher *from) const noexcept
@@ -54,19 +60,38 @@ void publisher::stop() noexcept
     end();
 }
 
-void publisher::start()
+void publisher::catch_up() noexcept
+{
+    if (subscribers_ == 0 || thread_.joinable()) {
+        return;
+    }
+    try {
+        const bool is_new = !file_ || file_->is_inherited();
+        if (is_new) {
+            open_file();
+        }
+        update(is_new);
+        if (follows_) {
+            thread_ = start_thread(
+                "rocm_metrics",
+                [this, ended = ending_.emplace().get_future().share()] {
+                    keep_up_to_date(ended);
+                });
+        }
+    } catch (const std::exception &failure) {
+        end();
+        note(failure);
+    }
+}
+
+void publisher::open_file()
 {
     // The application may change its working folder.
     folder_ = std::filesystem::absolute(folder_);
-    if (!who_) {
+    if (!who_ || who_->pid != std::to_string(getpid())) {
         who_ = process::current();
     }
     file_.emplace(folder_, who_->id);
-    update(true);
-    thread_ = start_thread(
-        "rocm_metrics", [this, ended = ending_.emplace().get_future().share()] {
-            keep_up_to_date(ended);
-        });
 }
 
 void publisher::end() noexcept

@@ -10,8 +10,8 @@
 
 namespace rocm_dmabuf::metrics {
 
-/// Keeps the process's file of metrics up to date for as long as somebody
-/// subscribes. Thread-safe.
+/// Keeps the process's file of metrics for as long as somebody subscribes.
+/// Thread-safe.
 class publisher {
     struct unsubscribe {
         void operator()(publisher *from) const noexcept;
@@ -27,11 +27,17 @@ public:
     /// The first one writes the file before it returns.
     subscription subscribe();
 
+    /// From now on a thread keeps the file up to date. Until then the figures
+    /// seldom change, and `refresh` is called when they may have.
+    void start_following() noexcept;
+    void refresh() noexcept;
+
     /// Removes the file, for a process that exits with subscriptions left.
     void stop() noexcept;
 
 private:
-    void start() REQUIRES(mutex_);
+    void catch_up() noexcept REQUIRES(mutex_);
+    void open_file() REQUIRES(mutex_);
     void end() noexcept REQUIRES(mutex_);
     void keep_up_to_date(const std::shared_future<void> &ended) noexcept;
     void update(bool with_sweep) noexcept;
@@ -47,6 +53,7 @@ private:
     bool warned_ = false;
 
     ranked_mutex mutex_{lock_rank::metrics};
+    bool follows_ GUARDED_BY(mutex_) = false;
     size_t subscribers_ GUARDED_BY(mutex_) = 0;
     std::optional<std::promise<void>> ending_ GUARDED_BY(mutex_);
     std::thread thread_ GUARDED_BY(mutex_);

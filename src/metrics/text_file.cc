@@ -58,7 +58,9 @@ text_file::text_file(const std::string &folder, const std::string &process_id)
 
 text_file::~text_file()
 {
-    unlink(path_.c_str());
+    if (!is_inherited()) {
+        unlink(path_.c_str());
+    }
 }
 
 void text_file::replace(const std::string &text)

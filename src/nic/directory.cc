@@ -3,7 +3,7 @@
 
 #include "nic/directory.h"
 
-#include "path/pci.h"
+#include "nic/proximity.h"
 
 #include <algorithm>
 
@@ -11,6 +11,8 @@ namespace rocm_dmabuf::nic {
 namespace {
 
 thread_local std::optional<std::weak_ptr<router>> opened_here;
+/// Only compared, since it may have gone.
+thread_local const router *used_here;
 
 counter cause_of(const error &failure)
 {
@@ -28,17 +30,41 @@ counter cause_of(const error &failure)
 
 } // namespace
 
-directory::directory(const rocm::runtime &rocm, const services &ucx)
-    : survey(path::runtime_of(rocm)), ucx(ucx)
+directory::directory(std::function<path::gpu_runtime()> find_runtime,
+                     const services &ucx)
+    : survey(std::move(find_runtime)), ucx(ucx)
 {
 }
 
+path::deciding_gpu directory::deciding_gpu() const
+{
+    return ucx.stages_single_ranges ? path::deciding_gpu::nearest
+                                    : path::deciding_gpu::farthest;
+}
+
+bool directory::is_outdone(const std::string &nic_name, path::mode wanted)
+{
+    const double rate = place_nic(nic_name).bytes_per_second;
+    const std::vector<path::nic> all = survey.nics().nics;
+    return std::any_of(all.begin(), all.end(), [&](const path::nic &other) {
+        return place_nic(other.name).bytes_per_second >= rate &&
+               survey.decide(other.name, wanted, deciding_gpu()).chosen !=
+                   path::route::staging;
+    });
+}
+
+// UCP registers with every NIC that claims GPU memory, so a claim that proves
+// wrong costs the others their paths. It is risked only where they are slower.
 path::decision directory::decide(const std::string &nic_name, path::mode wanted)
 {
-    return survey.decide(nic_name, wanted,
-                         ucx.stages_single_ranges
-                             ? path::deciding_gpu::nearest
-                             : path::deciding_gpu::farthest);
+    const path::decision known =
+        survey.decide(nic_name, wanted, deciding_gpu());
+    if (!known.is_provisional || known.chosen != path::route::staging) {
+        return known;
+    }
+    const auto presumed =
+        survey.presume_peermem(nic_name, wanted, deciding_gpu());
+    return presumed && !is_outdone(nic_name, wanted) ? *presumed : known;
 }
 
 path::finding directory::trial(const std::string &nic_name,
@@ -81,6 +107,21 @@ std::shared_ptr<router> directory::current()
     const auto found =
         std::find(open_.begin(), open_.end(), opened_here->lock());
     return found != open_.end() ? *found : nullptr;
+}
+
+void directory::note_use(const router &used)
+{
+    used_here = &used;
+}
+
+std::vector<std::shared_ptr<router>> directory::routers_by_use()
+{
+    const lock_guard lock(mutex_);
+    std::vector<std::shared_ptr<router>> routers = open_;
+    std::stable_partition(routers.begin(), routers.end(), [](const auto &each) {
+        return each.get() == used_here;
+    });
+    return routers;
 }
 
 void directory::announce(const std::string &nic_name,

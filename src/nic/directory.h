@@ -2,6 +2,7 @@
 #pragma once
 
 #include "nic/usage.h"
+#include "path/pci.h"
 #include "path/survey.h"
 #include "rocm/allocation.h"
 #include "rocm/tracker.h"
@@ -30,11 +31,14 @@ struct services {
 /// has been said about them. Thread-safe.
 class directory {
 public:
-    directory(const rocm::runtime &rocm, const services &ucx);
+    directory(std::function<path::gpu_runtime()> find_runtime,
+              const services &ucx);
 
     path::survey survey;
     const services ucx;
     usage registered;
+    /// Set once, before there is any GPU memory.
+    rocm::tracker *memory = nullptr;
 
     path::decision decide(const std::string &nic_name, path::mode wanted);
     /// Whether that memory stays in VRAM if the NIC registers its dma-buf.
@@ -48,6 +52,11 @@ public:
     /// The router for a domain that this thread opens now. May be null.
     std::shared_ptr<router> current();
 
+    /// UCP asks for distances without saying for which context. It is taken to
+    /// be the one that this thread has used last, which is listed first.
+    static void note_use(const router &used);
+    std::vector<std::shared_ptr<router>> routers_by_use();
+
     /// Each line and each kind of warning is given once.
     void announce(const std::string &nic_name, const path::decision &path);
     void warn_of_eviction(const std::string &warning);
@@ -58,6 +67,9 @@ public:
     void note_fallback(const error &cause, const char *consequence) const;
 
 private:
+    path::deciding_gpu deciding_gpu() const;
+    bool is_outdone(const std::string &nic_name, path::mode wanted);
+
     ranked_mutex mutex_;
     std::vector<std::shared_ptr<router>> open_ GUARDED_BY(mutex_);
     std::set<std::string> announced_ GUARDED_BY(mutex_);

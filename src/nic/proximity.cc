@@ -105,29 +105,31 @@ placed_nic place_nic(const std::string &name)
     return {path::locate_pci(folder + "/device"), port_rate(folder)};
 }
 
-void proximity::add(const routed_nic &opened)
+void proximity::add(const std::string &name)
 {
-    const placed_nic placed = place_nic(opened.name);
-    if (opened.path.chosen != path::route::staging &&
-        !placed.position.path.empty() && placed.bytes_per_second > 0) {
+    const placed_nic placed = place_nic(name);
+    if (!placed.position.path.empty() && placed.bytes_per_second > 0) {
         const lock_guard lock(mutex_);
-        nics_[&opened] = placed;
+        nics_.emplace(name, placed);
         on_change();
     }
 }
 
-void proximity::remove(const routed_nic &closed)
+// Two of UCX's components may each open the NIC.
+void proximity::remove(const std::string &name)
 {
     const lock_guard lock(mutex_);
-    nics_.erase(&closed);
-    on_change();
+    if (const auto found = nics_.find(name); found != nics_.end()) {
+        nics_.erase(found);
+        on_change();
+    }
 }
 
 void proximity::on_change()
 {
     by_gpu_.clear();
     positions distinct;
-    for (const auto &[routed, each] : nics_) {
+    for (const auto &[name, each] : nics_) {
         distinct.insert(each.position);
     }
     has_choice_ = distinct.size() > 1;
@@ -136,42 +138,46 @@ void proximity::on_change()
 double proximity::raised(const placed_nic &nic) const
 {
     double fastest = 0;
-    for (const auto &[routed, each] : nics_) {
+    for (const auto &[name, each] : nics_) {
         fastest = std::max(fastest, each.bytes_per_second);
     }
     return top_rating * nic.bytes_per_second / fastest;
 }
 
-std::optional<double> proximity::raised_rate(const routed_nic &nic)
+std::optional<double> proximity::raised_rate(const std::string &name)
 {
     const lock_guard lock(mutex_);
-    const auto found = nics_.find(&nic);
+    const auto found = nics_.find(name);
     if (!has_choice_ || found == nics_.end()) {
         return std::nullopt;
     }
     return raised(found->second);
 }
 
-std::optional<proximity::rating> proximity::rate(const std::string &gpu,
+bool proximity::has(const std::string &nic)
+{
+    const lock_guard lock(mutex_);
+    return std::any_of(nics_.begin(), nics_.end(), [&](const auto &each) {
+        return each.second.position.address() == nic;
+    });
+}
+
+std::optional<proximity::rating> proximity::rate(const pci_position &gpu,
                                                  const std::string &nic)
 {
-    const auto position =
-        std::find_if(gpus_.begin(), gpus_.end(), [&](const pci_position &each) {
-            return each.address() == gpu;
-        });
     const lock_guard lock(mutex_);
     std::vector<placed_nic> all;
     const placed_nic *rated = nullptr;
-    for (const auto &[routed, each] : nics_) {
+    for (const auto &[name, each] : nics_) {
         all.push_back(each);
         rated = each.position.address() == nic ? &each : rated;
     }
-    if (!has_choice_ || position == gpus_.end() || rated == nullptr) {
+    if (!has_choice_ || rated == nullptr) {
         return std::nullopt;
     }
-    auto &ranks = by_gpu_[gpu];
+    auto &ranks = by_gpu_[gpu.address()];
     if (ranks.empty()) {
-        ranks = rank_nics(*position, gpus_, all);
+        ranks = rank_nics(gpu, gpus_, all);
     }
     return rating{ranks.at(nic), rated->bytes_per_second, raised(*rated)};
 }

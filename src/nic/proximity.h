@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
-#include "nic/router.h"
 #include "path/pci.h"
+#include "util/mutex.h"
 
+#include <atomic>
 #include <map>
 #include <optional>
 
@@ -38,7 +39,7 @@ rank_nics(const path::pci_position &gpu,
           const std::vector<path::pci_position> &gpus,
           const std::vector<placed_nic> &nics);
 
-/// Where the NICs that this process can use for GPU memory are. Thread-safe.
+/// Where the NICs that one context can use for GPU memory are. Thread-safe.
 class proximity {
 public:
     explicit proximity(const std::vector<path::pci_position> &gpus)
@@ -46,9 +47,9 @@ public:
     {
     }
 
-    /// Passes over a NIC that has no direct path, or is not on PCI.
-    void add(const routed_nic &opened);
-    void remove(const routed_nic &closed);
+    /// Passes over a NIC that is down, or is not on PCI.
+    void add(const std::string &name);
+    void remove(const std::string &name);
 
     /// Whether there is more than one such NIC.
     bool has_choice() const { return has_choice_; }
@@ -58,10 +59,13 @@ public:
         double bytes_per_second; ///< of the port
         double raised;           ///< that, scaled to `top_rating`
     };
-    /// By PCI addresses. Nothing if there is no choice, or either is unknown.
-    std::optional<rating> rate(const std::string &gpu, const std::string &nic);
+    /// Each takes a NIC's PCI address.
+    bool has(const std::string &nic);
+    /// Nothing if there is no choice, or the NIC is unknown.
+    std::optional<rating> rate(const path::pci_position &gpu,
+                               const std::string &nic);
     /// The `raised` of any GPU's rating.
-    std::optional<double> raised_rate(const routed_nic &nic);
+    std::optional<double> raised_rate(const std::string &name);
 
 private:
     double raised(const placed_nic &nic) const REQUIRES(mutex_);
@@ -69,7 +73,7 @@ private:
 
     const std::vector<path::pci_position> &gpus_;
     ranked_mutex mutex_;
-    std::map<const routed_nic *, placed_nic> nics_ GUARDED_BY(mutex_);
+    std::multimap<std::string, placed_nic> nics_ GUARDED_BY(mutex_);
     std::map<std::string, std::map<std::string, standing>>
         by_gpu_ GUARDED_BY(mutex_);
     std::atomic<bool> has_choice_{false};

@@ -72,7 +72,7 @@ bool takes(router &nics, const rocm::allocation &memory)
 void note_verdict(router &nics, const rocm::allocation &memory,
                   bool is_registrable)
 {
-    if (nics.memory.set_mark(memory, mark_staged, !is_registrable) &&
+    if (nics.memory().set_mark(memory, mark_staged, !is_registrable) &&
         is_registrable) {
         nics.shared.ucx.evict(memory);
     }
@@ -80,7 +80,7 @@ void note_verdict(router &nics, const rocm::allocation &memory,
 
 bool takes_in_pieces(router &nics, const rocm::coverage &range, extent wanted)
 {
-    const std::vector<rocm::allocation> members = nics.memory.members(range);
+    const std::vector<rocm::allocation> members = nics.memory().members(range);
     const std::string reason = why_not_split(nics, range, members, wanted);
     if (!reason.empty()) {
         nics.shared.note_fallback(counter::fallbacks_several_buffers, staging,
@@ -125,19 +125,22 @@ std::string needs_dmabuf(const rocm::allocation &memory)
 rocm::dmabuf try_export(router &nics, const rocm::allocation &memory)
 {
     try {
-        rocm::dmabuf exported = rocm::export_dmabuf(nics.memory, memory);
-        nics.memory.set_mark(memory, mark_exported, true);
+        rocm::dmabuf exported = rocm::export_dmabuf(nics.memory(), memory);
+        nics.memory().set_mark(memory, mark_exported, true);
         return exported;
     } catch (const error &failure) {
         nics.shared.note_fallback(failure,
                                   "a buffer falls back to peermem or staging");
-        nics.memory.recheck(memory);
+        nics.memory().recheck(memory);
         return {};
     }
 }
 
 bool is_registrable(router &nics, const rocm::coverage &range, extent wanted)
 {
+    if (nics.any_stranded()) {
+        return false;
+    }
     // An overrun is refused at registration, with a message.
     if (!nics.any_direct() || range.shape == rocm::coverage::overrun) {
         return true;

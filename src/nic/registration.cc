@@ -60,7 +60,7 @@ std::vector<piece> pieces_for(router &nics, const routed_nic &target,
                               const rocm::coverage &range, extent wanted)
 {
     std::vector<piece> pieces =
-        pieces_of(nics.memory.members(range), wanted,
+        pieces_of(nics.memory().members(range), wanted,
                   nics.shared.survey.largest_region(target.name));
     if (pieces.size() > 1 && !target.splits()) {
         throw cannot_register(wanted, needs_pieces(range, target.obstacle) +
@@ -89,14 +89,14 @@ bool register_piece(router &nics, const routed_nic &target, request &wanted)
                                    shared.survey.peermem_works(target.name);
     if (target.takes_dmabuf_of(memory) && !peermem_is_better) {
         const std::optional<error> failure =
-            register_dmabuf(nics.memory, memory, wanted);
+            register_dmabuf(nics.memory(), memory, wanted);
         if (!failure) {
             note_success(path::route::dmabuf, counter::registrations_dmabuf,
                          target.path.dmabuf_cost);
             warn_unless_in_vram(shared, target, memory);
             return true;
         }
-        nics.memory.recheck(memory);
+        nics.memory().recheck(memory);
         if (!suits_peermem(memory) ||
             !shared.survey.peermem_works(target.name)) {
             throw refusal(std::string(failure->what()) +
@@ -109,7 +109,8 @@ bool register_piece(router &nics, const routed_nic &target, request &wanted)
             shared.note_fallback(*failure, "a buffer falls back to peermem");
         }
     } else if (target.path.chosen == path::route::staging) {
-        throw refusal(target.path.reason);
+        throw refusal(target.path.reason +
+                      (target.hide_gpu_memory ? "" : how_to_stage(shared.ucx)));
     } else if (!suits_peermem(memory)) {
         throw refusal(needs_dmabuf(memory) + how_to_stage(shared.ucx));
     }

@@ -6,6 +6,19 @@
 #include <algorithm>
 
 namespace rocm_dmabuf::nic {
+namespace {
+
+path::decision found_too_late(const std::string &nic_name)
+{
+    path::decision staged;
+    staged.reason = "peermem could not be tried when UCX started";
+    staged.warning =
+        nic_name + ": staging GPU memory through the host, which is slow: " +
+        staged.reason + ". Remedy: call HIP before MPI_Init or ucp_init";
+    return staged;
+}
+
+} // namespace
 
 // ROCr 6.1 and 6.3 put host pages behind a VMM reservation, which ibv_reg_mr
 // would register in the GPU memory's place; later ones put nothing there. On an
@@ -18,41 +31,57 @@ bool suits_peermem(const rocm::allocation &memory)
            memory.kind == rocm::memory_kind::attached;
 }
 
-bool router::lacks_path(const std::string &name)
+path::decision router::decide(const routed_nic &target)
 {
-    return shared.decide(name, mode_).chosen == path::route::staging;
+    path::decision made;
+    if (!target.claims_dmabuf && !target.claims_peermem) {
+        made.reason = path::ucx_forbids_gpu_direct;
+        return made;
+    }
+    made = shared.decide(target.name, mode_);
+    if (made.uses_dmabuf() && !target.claims_dmabuf) {
+        made = shared.decide(target.name, path::mode::no);
+        made.reason = path::ucx_lacks_dmabuf;
+        if (made.chosen == path::route::staging) {
+            made.warning =
+                target.name +
+                " stages GPU memory through the host: " + made.reason +
+                ", and peermem is missing";
+        }
+    }
+    return made;
+}
+
+void router::set_path(routed_nic &target, const path::decision &chosen)
+{
+    if (target.path.chosen != path::route::staging) {
+        nearness.remove(target.name);
+    }
+    target.path = chosen;
+    if (prefers_nearest_ && chosen.chosen != path::route::staging) {
+        nearness.add(target.name);
+    }
+    shared.registered.note_path(target.name, chosen.chosen);
 }
 
 void router::add(routed_nic &added)
 {
     const lock_guard lock(mutex_);
-    if (added.claims_dmabuf || added.claims_peermem) {
-        added.path = shared.decide(added.name, mode_);
-    } else {
-        added.path = {};
-        added.path.reason = path::ucx_forbids_gpu_direct;
-    }
-    if (added.path.uses_dmabuf() && !added.claims_dmabuf) {
-        added.path = shared.decide(added.name, path::mode::no);
-        added.path.reason = path::ucx_lacks_dmabuf;
-        if (added.path.chosen == path::route::staging) {
-            added.path.warning =
-                added.name +
-                " stages GPU memory through the host: " + added.path.reason +
-                ", and peermem is missing";
-        }
-    }
-    added.hide_dmabuf = added.path.chosen != path::route::dmabuf &&
-                        mode_ != path::mode::no && memory.rocm().exports_dmabuf;
-    shared.registered.note_path(added.name, added.path.chosen);
+    set_path(added, decide(added));
+    added.hide_gpu_memory = added.path.chosen == path::route::staging;
+    added.hide_dmabuf =
+        offers_dmabuf && added.path.chosen != path::route::dmabuf;
     nics_.push_back(&added);
-    unannounced_ = true;
+    unsettled_ = true;
     recount();
 }
 
 void router::remove(const routed_nic &removed)
 {
     const lock_guard lock(mutex_);
+    if (removed.path.chosen != path::route::staging) {
+        nearness.remove(removed.name);
+    }
     nics_.erase(std::find(nics_.begin(), nics_.end(), &removed));
     recount();
 }
@@ -62,13 +91,17 @@ void router::recount()
     bool dmabuf = false;
     bool peermem = false;
     bool peermem_alone = false;
+    bool stranded = false;
     for (const routed_nic *each : nics_) {
         const path::decision &path = each->path;
         dmabuf |= path.chosen == path::route::dmabuf;
         peermem |= path.chosen == path::route::peermem;
         peermem_alone |=
             path.chosen == path::route::peermem && !path.uses_dmabuf();
+        stranded |=
+            path.chosen == path::route::staging && !each->hide_gpu_memory;
     }
+    any_stranded_ = stranded;
     any_dmabuf_ = dmabuf;
     any_peermem_ = peermem;
     any_peermem_alone_ = peermem_alone;
@@ -134,13 +167,20 @@ std::string router::obstacle()
     return {};
 }
 
-void router::announce_new()
+void router::settle_new()
 {
     const lock_guard lock(mutex_);
-    unannounced_ = false;
-    for (const routed_nic *each : nics_) {
+    for (routed_nic *each : nics_) {
+        if (each->path.is_provisional) {
+            const path::decision tried = decide(*each);
+            const bool is_too_late =
+                each->hide_gpu_memory && tried.chosen != path::route::staging;
+            set_path(*each, is_too_late ? found_too_late(each->name) : tried);
+            recount();
+        }
         shared.announce(each->name, each->path);
     }
+    unsettled_ = false;
 }
 
 bool router::peermem_everywhere()

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "nic/directory.h"
+#include "nic/proximity.h"
 #include "util/mutex.h"
 
 namespace rocm_dmabuf::nic {
@@ -14,8 +15,10 @@ struct routed_nic {
     bool claims_dmabuf = false;
     bool claims_peermem = false;
     path::decision path;
-    /// UCP would otherwise offer this NIC our dma-bufs.
+    /// What is kept from UCP's protocols. They would otherwise offer this NIC
+    /// our dma-bufs, or GPU memory at all.
     bool hide_dmabuf = false;
+    bool hide_gpu_memory = false;
     /// Why it cannot take a range of several pieces; empty if it can.
     std::string obstacle;
 
@@ -30,21 +33,32 @@ struct routed_nic {
 /// Chooses the path from GPU memory to each NIC of one context. Thread-safe.
 class router {
 public:
-    router(rocm::tracker &memory, directory &shared, path::mode mode,
-           bool stages_for_other_peers)
-        : memory(memory), shared(shared),
-          stages_for_other_peers(stages_for_other_peers), mode_(mode)
+    struct options {
+        path::mode mode;
+        bool offers_dmabuf;
+        bool prefers_nearest;
+        bool stages_for_other_peers;
+    };
+
+    /// `gpus` are all of the node's.
+    router(directory &shared, const std::vector<path::pci_position> &gpus,
+           const options &chosen)
+        : shared(shared), nearness(gpus), offers_dmabuf(chosen.offers_dmabuf),
+          stages_for_other_peers(chosen.stages_for_other_peers),
+          mode_(chosen.mode), prefers_nearest_(chosen.prefers_nearest)
     {
     }
 
-    rocm::tracker &memory;
+    /// Only once there is GPU memory.
+    rocm::tracker &memory() const { return *shared.memory; }
+
     directory &shared;
+    /// Of the NICs that have a path.
+    proximity nearness;
+    const bool offers_dmabuf;
     /// A range over several buffers is staged if UCX can do that, since a peer
     /// that lacks the plugin would fail on its key.
     const bool stages_for_other_peers;
-
-    /// Whether GPU memory would have to be staged for that NIC.
-    bool lacks_path(const std::string &name);
 
     /// Chooses the path of a NIC that UCX has just opened.
     void add(routed_nic &added);
@@ -53,6 +67,8 @@ public:
     /// Whether some NIC reaches GPU memory without staging.
     bool any_direct() const { return any_dmabuf_ || any_peermem_; }
     bool any_dmabuf() const { return any_dmabuf_; }
+    /// Whether UCP counts on a NIC that has turned out to have no path.
+    bool any_stranded() const { return any_stranded_; }
     /// Whether some NIC on peermem cannot take a dma-buf in its place.
     bool any_peermem_alone() const { return any_peermem_alone_; }
     /// Whether that NIC's dma-buf must not be used for the memory, which a
@@ -69,30 +85,35 @@ public:
     /// That of some NIC with a path; empty if all of them split.
     std::string obstacle();
 
-    /// Says which paths were chosen. That waits for the first GPU buffer, so
-    /// that a job without any hears nothing.
-    void announce()
+    /// For each GPU buffer. The first has the provisional paths tried, and all
+    /// of them announced, so that a job without any hears nothing.
+    void settle()
     {
-        if (unannounced_) {
-            announce_new();
+        if (unsettled_) {
+            settle_new();
         }
     }
 
 private:
-    void announce_new();
+    path::decision decide(const routed_nic &target);
+    void set_path(routed_nic &target, const path::decision &chosen)
+        REQUIRES(mutex_);
+    void settle_new();
     void recount() REQUIRES(mutex_);
 
     const path::mode mode_;
+    const bool prefers_nearest_;
 
     ranked_mutex mutex_{lock_rank::router};
-    std::vector<const routed_nic *> nics_ GUARDED_BY(mutex_);
-    std::atomic<bool> unannounced_{false};
+    std::vector<routed_nic *> nics_ GUARDED_BY(mutex_);
+    std::atomic<bool> unsettled_{false};
+    std::atomic<bool> any_stranded_{false};
     std::atomic<bool> any_dmabuf_{false};
     std::atomic<bool> any_peermem_{false};
     std::atomic<bool> any_peermem_alone_{false};
     /// The answers of `leaves_no_path`: two for each GPU, and two for none.
-    std::vector<std::atomic<path::answer>> lacking_paths_ =
-        decltype(lacking_paths_)(2 * (memory.rocm().gpus.size() + 1));
+    std::array<std::atomic<path::answer>, 2 * (rocm::most_gpus + 1)>
+        lacking_paths_{};
     std::atomic<uint64_t> largest_region_{0}; ///< 0 until it is needed
 };
 

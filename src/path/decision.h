@@ -35,6 +35,8 @@ struct decision {
     std::string remedy;  ///< How to get a better path, if there is one.
     /// Peermem was only preferred, so dma-buf serves what peermem cannot.
     bool dmabuf_stands_in = false;
+    /// It rests on peermem, which cannot be tried until ROCr has started.
+    bool is_provisional = false;
     /// Warnings for the first registration by that path, if it costs VRAM.
     std::string dmabuf_cost;
     std::string peermem_cost;

@@ -9,6 +9,7 @@
 
 namespace rocm_dmabuf::rocm {
 class runtime;
+struct kfd_gpu;
 } // namespace rocm_dmabuf::rocm
 
 namespace rocm_dmabuf::path {
@@ -23,6 +24,8 @@ struct scratch {
 /// survey.
 struct gpu_runtime {
     bool exports_dmabuf = false;
+    /// If this is set and says no, there is no trial buffer yet.
+    std::function<bool()> has_started;
     /// Calls `use` with a small, fresh VRAM buffer; false if none could be
     /// allocated.
     std::function<bool(
@@ -42,5 +45,10 @@ struct gpu_runtime {
 
 /// `rocr` must outlive the result.
 gpu_runtime runtime_of(const rocm::runtime &rocr);
+
+/// For those GPUs, before ROCr has started. `rocr` returns null until then.
+gpu_runtime runtime_to_come(const std::vector<rocm::kfd_gpu> &gpus,
+                            bool exports_dmabuf,
+                            const rocm::runtime *(*rocr)());
 
 } // namespace rocm_dmabuf::path

@@ -65,6 +65,17 @@ void apply_config_line(std::string_view line, std::string_view option,
     }
 }
 
+/// The third field of "ADDRESS TYPE NAME [MODULE]".
+std::string_view symbol_of(std::string_view line)
+{
+    const size_t space = line.find(' ');
+    if (space == std::string_view::npos || space + 3 >= line.size()) {
+        return {};
+    }
+    line.remove_prefix(space + 3);
+    return line.substr(0, line.find('\t'));
+}
+
 /// Collects evidence from the best source down. The first answer stands.
 class kernel_reader {
 public:
@@ -188,17 +199,6 @@ private:
         }
     }
 
-    /// The third field of "ADDRESS TYPE NAME [MODULE]".
-    static std::string_view symbol_of(std::string_view line)
-    {
-        const size_t space = line.find(' ');
-        if (space == std::string_view::npos || space + 3 >= line.size()) {
-            return {};
-        }
-        line.remove_prefix(space + 3);
-        return line.substr(0, line.find('\t'));
-    }
-
     const kernel_location &kernel_;
     kernel_evidence facts_;
     std::string problems_;
@@ -227,6 +227,27 @@ std::optional<std::string> find_peermem_client(const kernel_location &kernel)
         }
     }
     return std::nullopt;
+}
+
+// Only AMD's own build of amdgpu has the client, and only that has a version.
+bool may_have_peermem(const kernel_location &kernel)
+{
+    if (find_peermem_client(kernel)) {
+        return true;
+    }
+    if (!exists(kernel, "/sys/module/amdgpu/version")) {
+        return false;
+    }
+    bool is_listed = false;
+    bool is_empty = true;
+    read_lines(kernel.root + "/proc/kallsyms", kallsyms_limit,
+               [&](std::string_view line) {
+                   is_empty = false;
+                   is_listed =
+                       symbol_of(line) == "ib_register_peer_memory_client";
+                   return !is_listed;
+               });
+    return is_listed || is_empty;
 }
 
 } // namespace rocm_dmabuf::path

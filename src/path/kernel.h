@@ -29,4 +29,8 @@ kernel_reading read_kernel(const kernel_location &kernel);
 /// that have peermem create none.
 std::optional<std::string> find_peermem_client(const kernel_location &kernel);
 
+/// Whether the kernel's files show both halves of peermem, which says nothing
+/// of any one NIC's driver.
+bool may_have_peermem(const kernel_location &kernel);
+
 } // namespace rocm_dmabuf::path

@@ -14,6 +14,8 @@ namespace rocm_dmabuf::path {
 
 namespace {
 
+const char *const awaits_rocr = "it cannot be tried before ROCr has started";
+
 nic find_nic(const verbs_table &verbs, const std::string &name)
 {
     for (const nic &device : list_nics(verbs).nics) {
@@ -31,6 +33,12 @@ survey::survey(gpu_runtime runtime)
 {
 }
 
+survey::survey(std::function<gpu_runtime()> find_runtime)
+    : find_runtime_(std::move(find_runtime)), locate_kernel_(running_kernel),
+      load_verbs_(load_verbs)
+{
+}
+
 survey::survey(gpu_runtime runtime,
                std::function<kernel_location()> locate_kernel,
                std::function<verbs_table()> load_verbs)
@@ -39,18 +47,26 @@ survey::survey(gpu_runtime runtime,
 {
 }
 
-evidence survey::runtime_evidence(const std::string &nic_name) const
+const gpu_runtime &survey::runtime()
+{
+    if (find_runtime_ != nullptr) {
+        std::call_once(runtime_found_, [&] { runtime_ = find_runtime_(); });
+    }
+    return runtime_;
+}
+
+evidence survey::runtime_evidence(const std::string &nic_name)
 {
     evidence facts;
     facts.nic_name = nic_name;
-    facts.runtime_exports = runtime_.exports_dmabuf;
-    facts.only_apus = runtime_.only_apus;
-    facts.vram_bytes = runtime_.vram_bytes;
+    facts.runtime_exports = runtime().exports_dmabuf;
+    facts.only_apus = runtime().only_apus;
+    facts.vram_bytes = runtime().vram_bytes;
     return facts;
 }
 
-decision survey::decide(const std::string &nic_name, mode wanted,
-                        deciding_gpu by)
+evidence survey::needed_evidence(const std::string &nic_name, mode wanted,
+                                 deciding_gpu by)
 {
     evidence facts = runtime_evidence(nic_name);
     if (wanted != mode::no && facts.runtime_exports) {
@@ -67,7 +83,33 @@ decision survey::decide(const std::string &nic_name, mode wanted,
         facts.peermem.value == answer::yes) {
         facts.kernel.amdgpu = read_amdgpu(locate_kernel_());
     }
-    return choose(wanted, facts);
+    return facts;
+}
+
+decision survey::decide(const std::string &nic_name, mode wanted,
+                        deciding_gpu by)
+{
+    const evidence facts = needed_evidence(nic_name, wanted, by);
+    decision made = choose(wanted, facts);
+    made.is_provisional = facts.peermem.detail == awaits_rocr;
+    return made;
+}
+
+std::optional<decision> survey::presume_peermem(const std::string &nic_name,
+                                                mode wanted, deciding_gpu by)
+{
+    evidence facts = needed_evidence(nic_name, wanted, by);
+    const lock_guard lock(mutex_);
+    if (!may_have_peermem_) {
+        may_have_peermem_ = may_have_peermem(locate_kernel_());
+    }
+    if (!*may_have_peermem_) {
+        return std::nullopt;
+    }
+    facts.peermem = {answer::yes, "the kernel seems to have peermem"};
+    decision made = choose(wanted, facts);
+    made.is_provisional = true;
+    return made;
 }
 
 decision survey::explain(const std::string &nic_name, mode wanted,
@@ -143,7 +185,7 @@ finding survey::deciding_trial(const std::string &nic_name, deciding_gpu by)
     const pci_position nic =
         locate_pci("/sys/class/infiniband/" + nic_name + "/device");
     std::multimap<std::pair<pci_distance, int>, std::string> nearest_first;
-    for (const std::string &gpu : runtime_.discrete_gpus) {
+    for (const std::string &gpu : runtime().discrete_gpus) {
         const pci_position place = locate_pci("/sys/bus/pci/devices/" + gpu);
         nearest_first.emplace(
             std::pair(distance_between(place, nic), -shared_depth(place, nic)),
@@ -168,7 +210,7 @@ finding survey::try_pair(const std::string &device, const std::string &gpu,
         known.attempts < most_attempts) {
         ++known.attempts;
         known.result =
-            try_attaching(runtime_, gpu, attach, locate_kernel_().root);
+            try_attaching(runtime(), gpu, attach, locate_kernel_().root);
     }
     return known.result;
 }
@@ -176,11 +218,11 @@ finding survey::try_pair(const std::string &device, const std::string &gpu,
 finding survey::trial(const std::string &nic_name,
                       const std::vector<std::string> &gpus)
 {
-    if (!runtime_.exports_dmabuf ||
+    if (!runtime().exports_dmabuf ||
         abilities(nic_name).dmabuf.value != answer::yes) {
         return {answer::unknown, "there is no dma-buf to try"};
     }
-    if (runtime_.only_apus) {
+    if (runtime().only_apus) {
         return {answer::yes, "an APU's memory is host memory to begin with"};
     }
     std::optional<verbs_table> verbs;
@@ -216,7 +258,7 @@ bool survey::stays_for_gpu(const std::string &accessor,
                            const std::string &owner,
                            const attach_function &attach)
 {
-    return runtime_.only_apus ||
+    return runtime().only_apus ||
            (kernel().move_notify.value != answer::no &&
             try_pair(accessor, owner, attach).value == answer::yes);
 }
@@ -232,10 +274,13 @@ finding survey::gather_peermem(const std::string &nic_name)
         }
     }
 
+    if (runtime().has_started != nullptr && !runtime().has_started()) {
+        return {answer::unknown, awaits_rocr};
+    }
     finding result = {answer::unknown,
                       "no VRAM could be allocated for a trial registration"};
-    if (runtime_.with_trial_buffer != nullptr) {
-        runtime_.with_trial_buffer([&](void *address, size_t size) {
+    if (runtime().with_trial_buffer != nullptr) {
+        runtime().with_trial_buffer([&](void *address, size_t size) {
             result = probe_peermem(verbs, nic_name, address, size);
         });
     }

@@ -26,6 +26,8 @@ class survey {
 public:
     /// Surveys this machine. Reads nothing yet.
     explicit survey(gpu_runtime runtime);
+    /// The same, and learns of the GPUs only when a decision needs them.
+    explicit survey(std::function<gpu_runtime()> find_runtime);
 
     /// Surveys the machine that the two functions describe.
     survey(gpu_runtime runtime, std::function<kernel_location()> locate_kernel,
@@ -33,6 +35,11 @@ public:
 
     /// Reads only what can change the answer.
     decision decide(const std::string &nic_name, mode wanted, deciding_gpu by);
+
+    /// For a provisional decision: what it would be if peermem works. Nothing
+    /// if the kernel's files rule that out.
+    std::optional<decision> presume_peermem(const std::string &nic_name,
+                                            mode wanted, deciding_gpu by);
 
     /// The same path, but its reason and remedy leave nothing out.
     decision explain(const std::string &nic_name, mode wanted, deciding_gpu by);
@@ -63,15 +70,21 @@ private:
     finding deciding_trial(const std::string &nic_name, deciding_gpu by);
     finding try_pair(const std::string &device, const std::string &gpu,
                      const attach_function &attach);
-    evidence runtime_evidence(const std::string &nic_name) const;
+    const gpu_runtime &runtime();
+    evidence runtime_evidence(const std::string &nic_name);
+    evidence needed_evidence(const std::string &nic_name, mode wanted,
+                             deciding_gpu by);
     finding gather_peermem(const std::string &nic_name);
 
-    const gpu_runtime runtime_;
+    const std::function<gpu_runtime()> find_runtime_;
+    std::once_flag runtime_found_;
+    gpu_runtime runtime_;
     const std::function<kernel_location()> locate_kernel_;
     const std::function<verbs_table()> load_verbs_;
 
     ranked_mutex mutex_{lock_rank::survey};
     std::optional<kernel_evidence> kernel_ GUARDED_BY(mutex_);
+    std::optional<bool> may_have_peermem_ GUARDED_BY(mutex_);
     std::map<std::string, nic_evidence> abilities_ GUARDED_BY(mutex_);
     std::map<std::string, finding> peermem_ GUARDED_BY(mutex_);
     /// By device and GPU.

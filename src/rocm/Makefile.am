@@ -72,5 +72,7 @@ librocm_la_SOURCES = \
 	topology.h \
 	tracker.cc \
 	tracker.h \
+	visibility.cc \
+	visibility.h \
 	vmm_lock.h
 librocm_la_LIBADD = -ldl -lpthread

@@ -10,6 +10,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <cstring>
 #include <vector>
@@ -21,13 +22,6 @@ const char *const soname = "libhsa-runtime64.so.1";
 
 std::vector<std::string> usual_libraries()
 {
-    // PyTorch's wheels bundle ROCr under the second name. A second runtime
-    // would know nothing of the first one's memory.
-    for (const char *name : {soname, "libhsa-runtime64.so"}) {
-        if (shared_library::loaded(name)) {
-            return {name};
-        }
-    }
     std::vector<std::string> candidates{soname};
     if (const char *prefix = std::getenv("ROCM_PATH")) {
         candidates.push_back(std::string(prefix) + "/lib/" + soname);
@@ -37,11 +31,24 @@ std::vector<std::string> usual_libraries()
     return candidates;
 }
 
+bool is_running(const std::string &file)
+{
+    const std::optional<shared_library> rocr = shared_library::loaded(file);
+    decltype(&::hsa_system_get_info) ask = nullptr;
+    uint16_t version = 0;
+    return rocr && rocr->bind("hsa_system_get_info", ask) &&
+           ask(HSA_SYSTEM_INFO_VERSION_MAJOR, &version) == HSA_STATUS_SUCCESS;
+}
+
 shared_library open_rocr(const std::string &library)
 {
     try {
-        return shared_library::open(library.empty() ? usual_libraries()
-                                                    : std::vector{library});
+        if (!library.empty()) {
+            return shared_library::open({library});
+        }
+        const std::optional<loaded_rocr> loaded = find_loaded_rocr({});
+        return shared_library::open(loaded ? std::vector{loaded->file}
+                                           : usual_libraries());
     } catch (const error &failure) {
         throw error(failure.kind(),
                     std::string("cannot load ROCr: ") + failure.what());
@@ -69,6 +76,28 @@ bool descriptors_exhausted()
 }
 
 } // namespace
+
+// Wheels bundle ROCr under names of their own, and UCX's own module may have
+// brought a second copy. KFD serves only one.
+std::optional<loaded_rocr> find_loaded_rocr(const std::string &library)
+{
+    std::vector<std::string> files = loaded_files("libhsa-runtime64");
+    for (const std::string &file : loaded_files("libamdhip64")) {
+        const std::optional<shared_library> hip = shared_library::loaded(file);
+        if (const void *start = hip ? hip->find("hsa_init") : nullptr) {
+            files.insert(files.begin(), path_holding(start));
+        }
+    }
+    if (!library.empty() && shared_library::loaded(library)) {
+        files.insert(files.begin(), library);
+    }
+    const auto running = std::find_if(files.begin(), files.end(), is_running);
+    if (running != files.end()) {
+        return loaded_rocr{*running, true};
+    }
+    return files.empty() ? std::nullopt
+                         : std::optional(loaded_rocr{files.front(), false});
+}
 
 api api::load(const std::string &library)
 {

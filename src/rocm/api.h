@@ -6,6 +6,7 @@
 #include <hsa/hsa.h>
 #include <hsa/hsa_ext_amd.h>
 
+#include <optional>
 #include <string>
 
 // Every ROCr function that the plugin or its tools call or hook.
@@ -59,6 +60,15 @@
     X(hsa_amd_vmem_get_alloc_properties_from_handle)
 
 namespace rocm_dmabuf::rocm {
+
+struct loaded_rocr {
+    std::string file;
+    bool is_running;
+};
+
+/// The copy of ROCr that runs in this process, or else the one that the
+/// application is likely to start. `library` may name one. Loads nothing.
+std::optional<loaded_rocr> find_loaded_rocr(const std::string &library);
 
 /// ROCr's entry points, found at run time so that one binary serves every
 /// ROCm release and loads where there is none.

@@ -28,8 +28,7 @@ struct completion_event::state {
     }
 };
 
-completion_event::completion_event(const api &hsa)
-    : hsa_(hsa), state_(std::make_shared<state>())
+completion_event::completion_event() : state_(std::make_shared<state>())
 {
     if (!state_->fd.valid()) {
         throw errno_error("cannot create an event descriptor");
@@ -52,7 +51,7 @@ void completion_event::raise()
     eventfd_write(fd(), 1);
 }
 
-void completion_event::raise_after(hsa_signal_t done)
+void completion_event::raise_after(const api &hsa, hsa_signal_t done)
 {
     {
         // An earlier handler still fires: its signal has either finished or
@@ -63,9 +62,9 @@ void completion_event::raise_after(hsa_signal_t done)
         }
         state_->self = state_;
     }
-    if (hsa_.hsa_amd_signal_async_handler(done, HSA_SIGNAL_CONDITION_LT, 1,
-                                          state::on_signal,
-                                          state_.get()) != HSA_STATUS_SUCCESS) {
+    if (hsa.hsa_amd_signal_async_handler(done, HSA_SIGNAL_CONDITION_LT, 1,
+                                         state::on_signal,
+                                         state_.get()) != HSA_STATUS_SUCCESS) {
         // The sleeper then polls, which is slow but cannot hang.
         state::on_signal(0, state_.get());
     }

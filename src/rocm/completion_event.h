@@ -10,7 +10,7 @@ namespace rocm_dmabuf::rocm {
 /// A descriptor that becomes readable when a copy finishes.
 class completion_event {
 public:
-    explicit completion_event(const api &hsa);
+    completion_event();
 
     int fd() const;
     /// Makes it unreadable again.
@@ -18,12 +18,11 @@ public:
     /// Makes it readable now.
     void raise();
     /// Makes it readable once `done` has finished, or sooner.
-    void raise_after(hsa_signal_t done);
+    void raise_after(const api &hsa, hsa_signal_t done);
 
 private:
     struct state;
 
-    const api &hsa_;
     /// Shared with ROCr's handler, which cannot be cancelled.
     std::shared_ptr<state> state_;
 };

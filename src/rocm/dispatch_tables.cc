@@ -10,8 +10,9 @@
 #include <string_view>
 
 // ROCr hands its tables only to tools that were loaded before hsa_init, which
-// a UCX module seldom is. Each exported function is a stub that loads a table
-// pointer and jumps through a slot, so the tables can be read off two stubs.
+// a UCX module often is not. Each exported function is a stub that loads a
+// table pointer and jumps through a slot, so the tables can be read off two
+// stubs.
 // https://github.com/ROCm/ROCR-Runtime/blob/rocm-6.2.0/src/core/runtime/runtime.cpp#L2137
 //
 // Those tables belong to profilers, which put every slot back when they please.

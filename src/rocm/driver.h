@@ -10,6 +10,15 @@
 
 namespace rocm_dmabuf::rocm {
 
+/// Whether amdkfd is there, even if this user may not use it.
+bool has_driver();
+/// Throws unless this user may.
+void require_driver();
+/// As ROCr would say, which goes by the version of KFD's interface.
+bool driver_exports_dmabuf();
+/// Whether the GPU's memory is the host's. False if it cannot be asked.
+bool is_apu(const std::string &render_node);
+
 /// Throws on failure.
 unique_fd open_device(const std::string &path);
 

@@ -14,11 +14,31 @@
 namespace rocm_dmabuf::rocm {
 namespace {
 
-tracker *memory;
+const api *hooked;
+tracker_source *find_tracker;
+std::atomic<tracker *> known_tracker;
 
 const api &next()
 {
-    return memory->rocm().hsa;
+    return *hooked;
+}
+
+tracker &memory()
+{
+    return *known_tracker;
+}
+
+bool is_tracking()
+{
+    if (in_forked_child) {
+        return false;
+    }
+    if (known_tracker == nullptr) {
+        if (tracker *found = find_tracker()) {
+            known_tracker = found;
+        }
+    }
+    return known_tracker != nullptr;
 }
 
 // The application's call goes ahead whatever happens to our books.
@@ -35,10 +55,10 @@ void record(Update update) noexcept
 hsa_status_t after_allocate(hsa_status_t status, hsa_amd_memory_pool_t pool,
                             size_t size, void *const *address) noexcept
 {
-    const gpu *owner = memory->rocm().gpu_of(pool);
+    const gpu *owner = memory().rocm().gpu_of(pool);
     if (status == HSA_STATUS_SUCCESS && owner != nullptr) {
         record([&] {
-            memory->pool_allocated(address_of(*address), size, *owner);
+            memory().pool_allocated(address_of(*address), size, *owner);
         });
     }
     return status;
@@ -66,12 +86,12 @@ template <typename Free>
 hsa_status_t free_unwatched(void *address, Free free) noexcept
 {
     std::optional<allocation> gone;
-    record([&] { gone = memory->forget_unwatched(address_of(address)); });
+    record([&] { gone = memory().forget_unwatched(address_of(address)); });
     const hsa_status_t status = free();
     if (status != HSA_STATUS_SUCCESS && gone) {
         record([&] {
-            memory->mapped({gone->base, gone->size, next_allocation_id(),
-                            gone->owner, gone->kind});
+            memory().mapped({gone->base, gone->size, next_allocation_id(),
+                             gone->owner, gone->kind});
         });
     }
     return status;
@@ -81,14 +101,14 @@ template <auto Free>
 hsa_status_t on_free(void *address) noexcept
 {
     const auto free = [&] { return (next().*Free)(address); };
-    return memory->watches_all_pool_memory() ? free()
-                                             : free_unwatched(address, free);
+    return memory().watches_all_pool_memory() ? free()
+                                              : free_unwatched(address, free);
 }
 
 template <auto Function, auto Hook, typename... Args>
-hsa_status_t in_parent_only(Args... args) noexcept
+hsa_status_t if_tracking(Args... args) noexcept
 {
-    return in_forked_child ? (next().*Function)(args...) : Hook(args...);
+    return is_tracking() ? Hook(args...) : (next().*Function)(args...);
 }
 
 template <auto Function, typename... Args>
@@ -106,7 +126,7 @@ hsa_status_t keeping_dmabufs(Update update, Args... args) noexcept
     const auto lock = vmm_lock();
     const hsa_status_t status = (next().*Function)(args...);
     if (status == HSA_STATUS_SUCCESS) {
-        record([&] { update(memory->dmabufs()); });
+        record([&] { update(memory().dmabufs()); });
     }
     return status;
 }
@@ -128,8 +148,8 @@ hsa_status_t on_ipc_attach(const hsa_amd_ipc_memory_t *handle, size_t size,
     const hsa_status_t status =
         next().hsa_amd_ipc_memory_attach(handle, size, count, agents, address);
     if (status == HSA_STATUS_SUCCESS) {
-        memory->access_changed();
-        record([&] { memory->ipc_attached(address_of(*address)); });
+        memory().access_changed();
+        record([&] { memory().ipc_attached(address_of(*address)); });
     }
     return status;
 }
@@ -144,8 +164,8 @@ hsa_status_t map_for_interop(int fd, void *const *address,
         },
         args...);
     if (status == HSA_STATUS_SUCCESS) {
-        memory->access_changed();
-        record([&] { memory->rediscover(address_of(*address)); });
+        memory().access_changed();
+        record([&] { memory().rediscover(address_of(*address)); });
     }
     return status;
 }
@@ -179,7 +199,7 @@ hsa_status_t on_create(hsa_amd_memory_pool_t pool, size_t size,
     const hsa_status_t status =
         next().hsa_amd_vmem_handle_create(pool, size, type, flags, handle);
     if (status == HSA_STATUS_SUCCESS &&
-        memory->rocm().gpu_of(pool) != nullptr) {
+        memory().rocm().gpu_of(pool) != nullptr) {
         settle_export(next(), *handle);
     }
     return status;
@@ -216,7 +236,7 @@ template <auto Function, typename... Args>
 hsa_status_t on_access_change(Args... args) noexcept
 {
     const hsa_status_t status = serialised<Function>(args...);
-    memory->access_changed();
+    memory().access_changed();
     return status;
 }
 
@@ -230,13 +250,13 @@ hsa_status_t on_map(void *address, size_t size, size_t offset,
     const hsa_status_t status = keeping_dmabufs<&api::hsa_amd_vmem_map>(
         [&](kept_dmabufs &kept) {
             hide_host_pages(address_of(address), size);
-            mapping = describe_mapping(memory->rocm(), address_of(address),
+            mapping = describe_mapping(memory().rocm(), address_of(address),
                                        size, handle);
             kept.mapped(mapping.base, handle);
         },
         address, size, offset, handle, flags);
     if (status == HSA_STATUS_SUCCESS) {
-        record([&] { memory->mapped(mapping); });
+        record([&] { memory().mapped(mapping); });
     }
     return status;
 }
@@ -250,7 +270,7 @@ hsa_status_t on_unmap(void *address, size_t size) noexcept
         },
         address, size);
     if (status == HSA_STATUS_SUCCESS) {
-        record([&] { memory->unmapped(address_of(address), size); });
+        record([&] { memory().unmapped(address_of(address), size); });
     }
     return status;
 }
@@ -264,7 +284,7 @@ hsa_status_t on_freeze(hsa_executable_t program, const char *options) noexcept
     if (status == HSA_STATUS_SUCCESS) {
         record([&] {
             for (const uintptr_t base : load_addresses(next(), program)) {
-                memory->rediscover(base);
+                memory().rediscover(base);
             }
         });
     }
@@ -279,7 +299,7 @@ template <auto Function, signature_of<Function> Hook>
 hook make_hook(const char *name, api &hsa, hook::table_type table,
                std::optional<size_t> offset)
 {
-    const signature_of<Function> replacement = in_parent_only<Function, Hook>;
+    const signature_of<Function> replacement = if_tracking<Function, Hook>;
     return {name, reinterpret_cast<void *>(replacement),
             reinterpret_cast<void **>(&(hsa.*Function)), table, offset};
 }
@@ -296,9 +316,10 @@ hook make_hook(const char *name, api &hsa, hook::table_type table,
 #define GENERIC_AMD_HOOK(name, kind) AMD_HOOK(name, kind<&api::name>)
 // NOLINTEND(bugprone-macro-parentheses)
 
-std::vector<hook> make_hooks(api &hsa, tracker &target)
+std::vector<hook> make_hooks(api &hsa, tracker_source *source)
 {
-    memory = &target;
+    hooked = &hsa;
+    find_tracker = source;
     std::vector<hook> hooks{
         CORE_HOOK(hsa_memory_allocate, on_region_allocate),
         CORE_HOOK(hsa_memory_free, on_free<&api::hsa_memory_free>),

@@ -20,8 +20,11 @@ struct hook {
     std::optional<size_t> offset;
 };
 
-/// The hooks that keep `target` up to date, for someone to install. A process
-/// has one set of them.
-std::vector<hook> make_hooks(api &hsa, tracker &target);
+/// Called before each hooked call, until it returns a tracker.
+using tracker_source = tracker *() noexcept;
+
+/// The hooks that keep that tracker up to date, for someone to install. A
+/// process has one set of them.
+std::vector<hook> make_hooks(api &hsa, tracker_source *source);
 
 } // namespace rocm_dmabuf::rocm

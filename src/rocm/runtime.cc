@@ -3,6 +3,8 @@
 
 #include "rocm/runtime.h"
 
+#include "rocm/driver.h"
+#include "rocm/visibility.h"
 #include "util/error.h"
 
 #include <unistd.h>
@@ -90,10 +92,10 @@ hsa_amd_memory_pool_t pool_with(const api &hsa,
     return {};
 }
 
-const char *hip_mask()
+api load_for_driver(const std::string &library)
 {
-    const char *mask = std::getenv("HIP_VISIBLE_DEVICES");
-    return mask != nullptr ? mask : std::getenv("CUDA_VISIBLE_DEVICES");
+    require_driver();
+    return api::load(library);
 }
 
 } // namespace
@@ -120,22 +122,14 @@ std::string pci_address::name() const
     return text.data();
 }
 
-bool runtime::has_driver()
+runtime::runtime(const std::string &library)
+    : runtime(load_for_driver(library), false)
 {
-    return access("/dev/kfd", F_OK) == 0;
 }
 
-runtime::runtime(const std::string &library)
+runtime::runtime(api functions, bool started_earlier)
+    : hsa(std::move(functions)), started_earlier(started_earlier)
 {
-    if (access("/dev/kfd", R_OK | W_OK) != 0) {
-        throw error(error_kind::no_device,
-                    errno_error("no GPU: /dev/kfd").what());
-    }
-    hsa = api::load(library);
-    uint16_t version = 0;
-    started_earlier =
-        hsa.hsa_system_get_info(HSA_SYSTEM_INFO_VERSION_MAJOR, &version) !=
-        HSA_STATUS_ERROR_NOT_INITIALIZED;
     hsa.check(hsa.hsa_init(), "cannot start ROCr");
     try {
         discover();
@@ -166,7 +160,7 @@ void runtime::discover()
         }
     }
     if (gpus.empty()) {
-        throw no_visible_gpu();
+        throw error(error_kind::no_device, "no GPU is visible to ROCr");
     }
     for (const auto &[attribute, answer] :
          {std::pair(HSA_AMD_SYSTEM_INFO_DMABUF_SUPPORTED, &exports_dmabuf),

@@ -28,6 +28,9 @@ inline constexpr gpu_location unknown_location = UINT64_MAX;
 /// Of the physical GPU, also for a partition.
 pci_address address_at(gpu_location location);
 
+/// More than KFD can have in one node, partitions included.
+inline constexpr size_t most_gpus = 256;
+
 struct gpu {
     unsigned index; ///< in runtime::gpus
     hsa_agent_t agent;
@@ -48,21 +51,14 @@ struct gpu {
 
 using gpu_list = std::vector<const gpu *>;
 
-struct no_visible_gpu : error {
-    no_visible_gpu() : error(error_kind::no_device, "no GPU is visible to ROCr")
-    {
-    }
-};
-
 /// The running ROCr and the devices that this process can see.
 class runtime {
 public:
-    /// Whether the amdkfd driver is there; loads nothing.
-    static bool has_driver();
-
     /// Starts ROCr, from `library` if that is not empty, and leaves it running
     /// for the life of the process. Throws if that fails or finds no GPU.
     explicit runtime(const std::string &library = {});
+    /// The same for a copy that is loaded.
+    runtime(api functions, bool started_earlier);
     runtime(const runtime &) = delete;
     runtime &operator=(const runtime &) = delete;
 
@@ -75,8 +71,8 @@ public:
     bool has_vmm = false;
     /// Host pages have attributes that say which GPUs may use them.
     bool has_svm = false;
-    /// The application started ROCr first, so it may already own memory.
-    bool started_earlier = false;
+    /// The application may own memory that no hook has seen.
+    const bool started_earlier;
 
     gpu_list all_gpus() const;
     /// Each returns null if no visible GPU matches.

@@ -9,9 +9,12 @@
 #include <sys/eventfd.h>
 
 #include <array>
+#include <atomic>
 
 namespace rocm_dmabuf::rocm {
 namespace {
+
+std::atomic<bool> is_keeping;
 
 struct stock {
     ranked_mutex mutex;
@@ -23,7 +26,7 @@ struct stock {
 
     void settle() REQUIRES(mutex)
     {
-        const bool wanted = keepers != 0 && loans == 0;
+        const bool wanted = is_keeping && keepers != 0 && loans == 0;
         for (unique_fd &each : spare) {
             if (each.valid() != wanted) {
                 each.reset(wanted ? eventfd(0, EFD_CLOEXEC) : -1);
@@ -52,6 +55,12 @@ spare_descriptors::spare_descriptors()
 spare_descriptors::~spare_descriptors()
 {
     update(-1, 0);
+}
+
+void spare_descriptors::start_keeping()
+{
+    is_keeping = true;
+    replenish();
 }
 
 void spare_descriptors::replenish() noexcept

@@ -5,13 +5,17 @@
 
 namespace rocm_dmabuf::rocm {
 
-/// While any of these lives, the process keeps a few descriptors open that it
-/// does not need, so that a moment without descriptors fails no transfer.
+/// While any of these lives, a process with GPU memory keeps a few descriptors
+/// open that it does not need, so that a moment without descriptors fails no
+/// transfer.
 class spare_descriptors {
 public:
     spare_descriptors();
     spare_descriptors(const spare_descriptors &) = delete;
     ~spare_descriptors();
+
+    /// Until this is called, none is kept.
+    static void start_keeping();
 
     /// Runs `work`, and if it runs out of descriptors, again with the spare
     /// ones closed.

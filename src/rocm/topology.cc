@@ -8,6 +8,8 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
+#include <cinttypes>
 #include <fstream>
 
 namespace rocm_dmabuf::rocm {
@@ -85,9 +87,31 @@ void topology::read_new_nodes()
             nodes_[number] = {values["domain"] << 32 | values["location_id"],
                               {},
                               device,
-                              kfd_id};
+                              kfd_id,
+                              values["unique_id"]};
         }
     }
+}
+
+std::vector<kfd_gpu> topology::usable_gpus()
+{
+    constexpr uint64_t public_vram = 1;
+    const lock_guard lock(mutex_);
+    read_new_nodes();
+    std::vector<kfd_gpu> gpus;
+    for (const auto &[number, each] : nodes_) {
+        if (each.location) {
+            std::array<char, 24> uuid{};
+            std::snprintf(uuid.data(), uuid.size(), "GPU-%016" PRIx64,
+                          each.unique_id);
+            properties vram =
+                read_properties(node_folder(number) + "/mem_banks/0");
+            gpus.push_back({*each.location, uuid.data(), each.render_node,
+                            vram["size_in_bytes"],
+                            vram["heap_type"] == public_vram});
+        }
+    }
+    return gpus;
 }
 
 template <typename Predicate>

@@ -11,10 +11,23 @@ namespace rocm_dmabuf::rocm {
 
 enum class gpu_link { none, pcie, xgmi };
 
-/// The links between the node's GPUs, from KFD's files. Unlike ROCr, those
-/// also describe the GPUs that a visibility mask hides. Read on first use.
+/// A GPU, or a partition of one, as far as it is known without ROCr.
+struct kfd_gpu {
+    gpu_location location = unknown_location;
+    std::string uuid;
+    std::string render_node;
+    uint64_t vram_bytes = 0;
+    bool large_bar = true;
+};
+
+/// The node's GPUs and the links between them, from KFD's files. Unlike ROCr,
+/// those also describe the GPUs that a visibility mask hides. Read on first
+/// use.
 class topology {
 public:
+    /// Those that this process may open, in KFD's order.
+    std::vector<kfd_gpu> usable_gpus();
+
     /// Whether KFD maps memory of `owner`, which may be hidden, for `accessor`.
     /// It lists a link only where the memory then stays in VRAM.
     bool can_map(gpu_location accessor, gpu_location owner);
@@ -43,6 +56,7 @@ private:
         std::vector<link> links;              ///< empty until needed
         std::string render_node;
         uint32_t kfd_id = 0;
+        uint64_t unique_id = 0;
     };
 
     void read_new_nodes() REQUIRES(mutex_);

@@ -7,6 +7,8 @@
 #include "util/error.h"
 #include "util/format.h"
 
+#include <algorithm>
+
 namespace rocm_dmabuf::share {
 namespace {
 
@@ -19,11 +21,9 @@ struct claimed_buffer {
 
 } // namespace
 
-contact::contact(rocm::tracker &own, rocm::import_routes &routes,
-                 import_cache &cache, const random_id &name,
-                 const std::string &folder)
-    : own_(own), routes_(routes), cache_(cache), name_(name),
-      caller_(name, folder)
+contact::contact(const std::unique_ptr<own_gpus> &own, import_cache &cache,
+                 const random_id &name, const std::string &folder)
+    : own_(own), cache_(cache), name_(name), caller_(name, folder)
 {
 }
 
@@ -85,7 +85,7 @@ rocm::place contact::locate(const remote_key &key, uintptr_t address,
     found.address = found.memory.base + part.offset + skipped;
     found.length = std::min(length, part.length - skipped);
     if (is_this_process_) {
-        const std::optional<rocm::allocation> own = own_.find(address);
+        const std::optional<rocm::allocation> own = own_->memory.find(address);
         if (!own) {
             throw error(error_kind::stale_key, stale_key_reason);
         }
@@ -106,8 +106,31 @@ std::shared_ptr<const void> contact::claim_write(known_piece &target)
     return claim;
 }
 
+// It is asked once, so that the keys of such a peer cost nothing.
+void contact::require_link()
+{
+    const lock_guard lock(fetch_mutex_);
+    if (!is_linked_) {
+        const reply greeting = rocm::spare_descriptors::cover(
+            [&]() LOCK_ATTRIBUTE(no_thread_safety_analysis) {
+                return caller_.call(request{}).message;
+            });
+        is_linked_ = std::all_of(
+            greeting.gpus.begin(), greeting.gpus.begin() + greeting.gpu_count,
+            [&](rocm::gpu_location owner) {
+                return !own_->routes.accessors_of(owner).empty();
+            });
+    }
+    if (!*is_linked_) {
+        throw gpus_unlinked();
+    }
+}
+
 void contact::map_all(const remote_key &key)
 {
+    if (files() == nullptr) {
+        require_link();
+    }
     known_piece last{};
     for (size_t done = 0; done < key.length;) {
         done +=
@@ -246,7 +269,7 @@ import_cache::buffer_ptr contact::try_fetch(lookup &wanted)
         owned, is_this_process_
                    ? &owned->own.emplace(rocm::allocation{
                          part.address - part.offset, part.buffer_size})
-                   : &owned->mapping.emplace(routes_, answer.dmabuf.get(),
+                   : &owned->mapping.emplace(own_->routes, answer.dmabuf.get(),
                                              answer.message.ipc_handle));
     return cache_.insert(files()->book, identity, buffer, payer) ? buffer
                                                                  : nullptr;
@@ -259,7 +282,7 @@ parcel contact::ask(request_type type, lookup &wanted)
     question.wants_ledger = files() == nullptr ? 1 : 0;
     question.wants_ipc_handle =
         type == request_type::fetch &&
-        !routes_.takes_render_nodes(wanted.found.part.owner);
+        !own_->routes.takes_render_nodes(wanted.found.part.owner);
     question.token = wanted.key.token;
     question.registration = wanted.key.registration;
     question.address = wanted.address;

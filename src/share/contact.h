@@ -20,15 +20,31 @@ struct known_piece {
     std::weak_ptr<const void> writes;
 };
 
+/// What mapping a peer's memory takes of this process.
+struct own_gpus {
+    rocm::tracker &memory;
+    rocm::import_routes routes;
+};
+
+/// KFD cannot map the memory of one of a peer's GPUs for any of ours.
+struct gpus_unlinked : error {
+    gpus_unlinked()
+        : error(error_kind::unsupported,
+                "KFD cannot map the memory of one process's GPU for any of the "
+                "other's, and no other import keeps it in VRAM")
+    {
+    }
+};
+
 /// All that this process has of one exporter, for as long as that lives.
 /// Thread-safe.
 class contact {
 public:
     using budget_ptr = import_cache::budget_ptr;
 
-    contact(rocm::tracker &own, rocm::import_routes &routes,
-            import_cache &cache, const random_id &name,
-            const std::string &folder);
+    /// `own` need not be set until a key is used.
+    contact(const std::unique_ptr<own_gpus> &own, import_cache &cache,
+            const random_id &name, const std::string &folder);
     contact(const contact &) = delete;
     ~contact();
 
@@ -71,6 +87,7 @@ private:
         known_piece found;
     };
 
+    void require_link();
     bool find_piece(lookup &wanted);
     void add_piece(const known_piece &added);
     import_cache::buffer_ptr find_mapped(const known_piece &known,
@@ -80,14 +97,14 @@ private:
     import_cache::buffer_ptr try_fetch(lookup &wanted) REQUIRES(fetch_mutex_);
     parcel ask(request_type type, lookup &wanted) REQUIRES(fetch_mutex_);
 
-    rocm::tracker &own_;
-    rocm::import_routes &routes_;
+    const std::unique_ptr<own_gpus> &own_;
     import_cache &cache_;
     const random_id name_;
 
     /// Held while talking to the exporter, so that each buffer comes once.
     ranked_mutex fetch_mutex_{lock_rank::fetch};
     caller caller_ GUARDED_BY(fetch_mutex_);
+    std::optional<bool> is_linked_ GUARDED_BY(fetch_mutex_);
     /// These two are set before `files_`, and never change.
     std::unique_ptr<exporter_files> owned_files_;
     bool is_this_process_ = false;

@@ -25,19 +25,32 @@ remote_key offered_key::narrowed_to(uintptr_t start, size_t size) const
     return key;
 }
 
-exporter::exporter(rocm::tracker &memory, warnings warn)
-    : memory_(memory), warn_(warn)
-{
-    memory_.subscribe(*this);
-}
-
 exporter::~exporter()
 {
-    memory_.unsubscribe(*this);
+    if (memory_ != nullptr) {
+        memory_->unsubscribe(*this);
+    }
     server_.reset();
 }
 
-std::optional<std::string> exporter::start_serving(const std::string &folder)
+bool exporter::start(rocm::tracker &memory)
+{
+    if (is_inherited()) {
+        return false;
+    }
+    std::call_once(subscribed_, [&] {
+        memory.subscribe(*this);
+        memory_ = &memory;
+    });
+    const lock_guard lock(mutex_);
+    if (server_ != nullptr) {
+        server_->start();
+    }
+    is_serving_ = true;
+    return true;
+}
+
+std::optional<std::string> exporter::listen(const std::string &folder)
 {
     const lock_guard lock(mutex_);
     if (server_ != nullptr) {
@@ -53,11 +66,15 @@ std::optional<std::string> exporter::start_serving(const std::string &folder)
     } catch (const error &failure) {
         folder_problem_ = failure.what();
     }
-    server_ = std::make_unique<server>(
+    auto made = std::make_unique<server>(
         name_, std::move(in_folder), ledger_,
         [this](const request &question, server::enclosures &enclosed) {
             return answer(question, enclosed);
         });
+    if (is_serving_) {
+        made->start();
+    }
+    server_ = std::move(made);
     return folder_problem_;
 }
 
@@ -249,7 +266,7 @@ reply exporter::answer(const request &question, server::enclosures &enclosed)
 reply exporter::greet() const
 {
     reply greeting;
-    const std::vector<rocm::gpu> &gpus = memory_.rocm().gpus;
+    const std::vector<rocm::gpu> &gpus = memory_->rocm().gpus;
     if (gpus.size() > most_gpus) {
         return refusal(verdict::failed, "it has too many GPUs");
     }
@@ -296,10 +313,10 @@ reply exporter::describe(const request &question, unique_fd &dmabuf)
     // Never unasked, so that an importer can claim the buffer before it has it.
     if (question.type == request_type::fetch) {
         dmabuf = exported.valid() ? std::move(exported)
-                                  : rocm::export_dmabuf(memory_, member).fd;
+                                  : rocm::export_dmabuf(*memory_, member).fd;
         if (question.wants_ipc_handle != 0) {
             granted.ipc_handle =
-                rocm::export_ipc_handle(memory_.rocm().hsa, member);
+                rocm::export_ipc_handle(memory_->rocm().hsa, member);
         }
     }
     piece &part = granted.part;
@@ -332,7 +349,7 @@ exporter::loan &exporter::loan_of(const rocm::allocation &member,
             std::prev(holder)->second.size) {
         --holder;
     } else {
-        rocm::dmabuf exported = rocm::export_dmabuf(memory_, member);
+        rocm::dmabuf exported = rocm::export_dmabuf(*memory_, member);
         const off_t size = lseek(exported.fd.get(), 0, SEEK_END);
         if (size <= 0) {
             throw errno_error("cannot find the size of a dma-buf");

@@ -33,16 +33,23 @@ public:
         void (*withdrawal_goes_on_waiting)();
     };
 
-    exporter(rocm::tracker &memory, warnings warn);
+    explicit exporter(warnings warn) : warn_(warn) {}
     exporter(const exporter &) = delete;
     exporter &operator=(const exporter &) = delete;
     virtual ~exporter();
 
     const random_id &name() const { return name_; }
 
-    /// Starts answering, if it has not yet: in `folder` too, unless that is
+    /// A forked child must not write to its parent's ledger.
+    bool is_inherited() const { return getpid() != maker_; }
+
+    /// Opens its sockets, if it has not yet: in `folder` too, unless that is
     /// empty. Returns what has kept it out of the folder, if anything has.
-    std::optional<std::string> start_serving(const std::string &folder);
+    std::optional<std::string> listen(const std::string &folder);
+
+    /// To be called before each offer. The first has a thread answer on those
+    /// sockets. Returns false if the exporter is inherited.
+    bool serve(rocm::tracker &memory) { return is_serving_ || start(memory); }
 
     /// The key is good until `withdraw`, for the buffers that are not freed.
     /// It stays at the returned address until `withdraw`.
@@ -79,6 +86,7 @@ private:
         uint64_t announced;
     };
 
+    bool start(rocm::tracker &memory);
     void on_vanishing(const rocm::allocation &gone) noexcept override;
     reply answer(const request &question, server::enclosures &enclosed);
 
@@ -94,7 +102,10 @@ private:
     void revoke(registration &ended) noexcept REQUIRES(mutex_);
     random_id next_token() REQUIRES(mutex_);
 
-    rocm::tracker &memory_;
+    std::once_flag subscribed_;
+    rocm::tracker *memory_ = nullptr;
+    std::atomic<bool> is_serving_{false};
+    const pid_t maker_ = getpid();
     const warnings warn_;
     const random_id name_ = make_random_id();
 

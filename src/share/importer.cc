@@ -7,9 +7,13 @@
 #include "share/socket.h"
 #include "util/error.h"
 
-#include <algorithm>
-
 namespace rocm_dmabuf::share {
+
+void importer::use_gpus(rocm::tracker &own, rocm::topology &links,
+                        rocm::import_routes::attachment_test stays)
+{
+    own_.reset(new own_gpus{own, {own.rocm(), links, std::move(stays)}});
+}
 
 void importer::look_in(const std::string &folder)
 {
@@ -31,16 +35,13 @@ std::optional<obstacle> importer::obstacle_to(const random_id &exporter)
     std::optional<obstacle> found;
     bool presumed = false;
     try {
-        found = find_obstacle(exporter, folder);
+        rocm::spare_descriptors::cover([&] { knock(exporter, folder); });
     } catch (const error &failure) {
         presumed = failure.kind() == error_kind::no_descriptors ||
                    failure.kind() == error_kind::no_memory;
-        // One that has stopped is at least there, and of our user.
-        if (!presumed && failure.kind() != error_kind::timed_out) {
-            found =
-                obstacle{failure.what(), failure.kind() == error_kind::peer_gone
-                                             ? obstacle::absent
-                                             : obstacle::refused};
+        if (!presumed) {
+            found = obstacle{failure.what(),
+                             failure.kind() == error_kind::peer_gone};
         }
     }
     const lock_guard lock(mutex_);
@@ -56,39 +57,6 @@ bool importer::is_only_presumed(const random_id &exporter)
     return presumed_.count(exporter) != 0;
 }
 
-bool importer::can_map_all(const locations &accessors, const locations &owners)
-{
-    return std::all_of(
-        owners.begin(), owners.end(), [&](rocm::gpu_location owner) {
-            return std::count(accessors.begin(), accessors.end(), owner) != 0 ||
-                   std::any_of(accessors.begin(), accessors.end(),
-                               [&](rocm::gpu_location each) {
-                                   return routes_.links.can_map(each, owner);
-                               });
-        });
-}
-
-std::optional<obstacle> importer::find_obstacle(const random_id &exporter,
-                                                const std::string &folder)
-{
-    const reply greeting = rocm::spare_descriptors::cover(
-        [&] { return call(exporter, request{}, folder).message; });
-    const locations theirs(greeting.gpus.begin(),
-                           greeting.gpus.begin() + greeting.gpu_count);
-    locations ours;
-    for (const rocm::gpu &each : routes_.rocm.gpus) {
-        ours.push_back(each.location);
-    }
-    // UCP may abort unless both ends come to the same answer.
-    // https://github.com/openucx/ucx/blob/v1.16.0/src/ucp/wireup/wireup.c#L1617
-    if (can_map_all(ours, theirs) && can_map_all(theirs, ours)) {
-        return std::nullopt;
-    }
-    return obstacle{"KFD cannot map the memory of one process's GPU for any "
-                    "of the other's, and no other import keeps it in VRAM",
-                    obstacle::gpus_unlinked};
-}
-
 std::shared_ptr<peer> importer::connect(const random_id &exporter,
                                         const import_cache::budget_ptr &user)
 {
@@ -101,7 +69,7 @@ std::shared_ptr<peer> importer::connect(const random_id &exporter,
         }
         found = std::make_shared<peer>(
             exporter,
-            std::make_unique<contact>(own_, routes_, cache_, exporter, folder_),
+            std::make_unique<contact>(own_, cache_, exporter, folder_),
             watcher_);
         peers_[exporter] = found;
     }

@@ -8,34 +8,27 @@ namespace rocm_dmabuf::share {
 
 /// Why this process cannot use an exporter's memory.
 struct obstacle {
-    enum cause_type {
-        absent,        ///< it has no socket that we can see
-        refused,       ///< by its end or ours
-        gpus_unlinked, ///< its buffers would have to leave VRAM
-    };
-
     std::string reason;
-    cause_type cause;
+    /// It has no socket that we can see, rather than being another user's.
+    bool is_absent;
 };
 
 /// This process's peers. Every worker shares them, and so their mappings.
 /// It must outlive them. Thread-safe.
 class importer {
 public:
-    importer(rocm::tracker &own, rocm::topology &links,
-             rocm::import_routes::attachment_test stays)
-        : own_(own), routes_(own.rocm(), links, std::move(stays))
-    {
-    }
+    /// Called once, before any key is used. Peers can be met without it.
+    void use_gpus(rocm::tracker &own, rocm::topology &links,
+                  rocm::import_routes::attachment_test stays);
 
     /// For the exporters of other network namespaces, from now on.
     void look_in(const std::string &folder);
 
     import_cache &cache() { return cache_; }
 
-    /// The exporter is asked once: UCP cannot cope with a change of mind. If a
-    /// passing failure keeps it from answering, it is presumed reachable, and
-    /// each of its keys is judged when it is unpacked.
+    /// The exporter's socket is tried once: UCP cannot cope with a change of
+    /// mind. After a passing failure it is presumed reachable. Either way, each
+    /// of its keys is judged when it is unpacked.
     std::optional<obstacle> obstacle_to(const random_id &exporter);
     bool is_only_presumed(const random_id &exporter);
 
@@ -47,14 +40,7 @@ public:
     std::shared_ptr<peer> connected(const random_id &exporter);
 
 private:
-    using locations = std::vector<rocm::gpu_location>;
-
-    bool can_map_all(const locations &accessors, const locations &owners);
-    std::optional<obstacle> find_obstacle(const random_id &exporter,
-                                          const std::string &folder);
-
-    rocm::tracker &own_;
-    rocm::import_routes routes_;
+    std::unique_ptr<own_gpus> own_;
     import_cache cache_;
     watcher watcher_{cache_};
 

@@ -15,7 +15,7 @@ namespace rocm_dmabuf::share {
 
 /// Covers the key, the messages and the ledger. Peers of different versions
 /// are unreachable to each other.
-inline constexpr uint8_t protocol_version = 3;
+inline constexpr uint8_t protocol_version = 4;
 inline constexpr uint32_t message_magic = 0x42444352; // "RCDB"
 
 /// The longest that an importer blocks for an exporter.

@@ -33,13 +33,21 @@ server::server(const random_id &name, std::unique_ptr<folder_socket> in_folder,
         listen(listener_.get(), SOMAXCONN) != 0) {
         throw errno_error("cannot listen for importers");
     }
-    thread_ = start_thread("rocm_ipc_server", [this] { run(); });
 }
 
 server::~server()
 {
-    shutdown(listener_.get(), SHUT_RDWR);
-    thread_.join();
+    if (thread_.joinable()) {
+        shutdown(listener_.get(), SHUT_RDWR);
+        thread_.join();
+    }
+}
+
+void server::start()
+{
+    if (!thread_.joinable()) {
+        thread_ = start_thread("rocm_ipc_server", [this] { run(); });
+    }
 }
 
 void server::run()
@@ -125,8 +133,9 @@ bool server::serve(int socket)
     // With no room for control data, the kernel discards any descriptors sent.
     std::array<char, sizeof(request) + 1> bytes{};
     const ssize_t size = recv(socket, bytes.data(), bytes.size(), 0);
-    if (size < 0) {
-        return errno != EAGAIN;
+    if (size <= 0) {
+        // One that hangs up without a word has only knocked.
+        return size == 0 || errno != EAGAIN;
     }
     const std::optional<request> question = parse_request(bytes.data(), size);
     if (!question) {

@@ -27,12 +27,15 @@ public:
     static constexpr size_t most_waiting = 16;
     static constexpr std::chrono::seconds patience{1};
 
-    /// It answers on its abstract socket, and on `in_folder` if there is one.
+    /// It listens on its abstract socket, and on `in_folder` if there is one.
     server(const random_id &name, std::unique_ptr<folder_socket> in_folder,
            ledger &book, handler answer);
     server(const server &) = delete;
     server &operator=(const server &) = delete;
     ~server();
+
+    /// Until this is called it has no thread, and clients wait.
+    void start();
 
     /// Returns once the descriptors of earlier answers are closed.
     void await_answers() { const lock_guard wait(answering_); }

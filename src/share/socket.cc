@@ -100,8 +100,7 @@ int connect_to(const unique_fd &socket, const random_id &exporter,
 }
 
 // Returns no socket if the exporter is too busy for now.
-unique_fd send_request(const random_id &exporter, const std::string &folder,
-                       const request &question)
+unique_fd reach(const random_id &exporter, const std::string &folder)
 {
     unique_fd socket = open_socket();
     const int cause = connect_to(socket, exporter, folder);
@@ -118,8 +117,17 @@ unique_fd send_request(const random_id &exporter, const std::string &folder,
     if (!peer_is_our_user(socket.get())) {
         throw error(error_kind::unsupported, "the peer runs as another user");
     }
-    // If this fails, the reply or its absence says why.
-    send(socket.get(), &question, sizeof(question), MSG_NOSIGNAL);
+    return socket;
+}
+
+unique_fd send_request(const random_id &exporter, const std::string &folder,
+                       const request &question)
+{
+    unique_fd socket = reach(exporter, folder);
+    if (socket.valid()) {
+        // If this fails, the reply or its absence says why.
+        send(socket.get(), &question, sizeof(question), MSG_NOSIGNAL);
+    }
     return socket;
 }
 
@@ -211,6 +219,11 @@ bool send_reply(int socket, reply message, int ledger, int bell, int seat,
     message.has_dmabuf = dmabuf >= 0 ? 1 : 0;
     return envelope(&message, message.wire_size())
                .send(socket, {ledger, bell, seat, dmabuf}, MSG_DONTWAIT) >= 0;
+}
+
+void knock(const random_id &exporter, const std::string &folder)
+{
+    reach(exporter, folder);
 }
 
 parcel call(const random_id &exporter, const request &question,

@@ -52,6 +52,10 @@ struct parcel {
 bool send_reply(int socket, reply message, int ledger = -1, int bell = -1,
                 int seat = -1, int dmabuf = -1);
 
+/// Throws as `call` would if the exporter is not there, or is another user's.
+/// It need not be answering yet.
+void knock(const random_id &exporter, const std::string &folder);
+
 /// Puts one request to an exporter on a connection of its own, and throws
 /// unless it is granted within `reply_timeout`. One that is not in our network
 /// namespace is looked for in `folder`, unless that is empty.

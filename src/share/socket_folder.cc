@@ -102,7 +102,9 @@ folder_socket::folder_socket(const std::string &folder,
 
 folder_socket::~folder_socket()
 {
-    unlink(path_.c_str());
+    if (getpid() == maker_) {
+        unlink(path_.c_str());
+    }
 }
 
 } // namespace rocm_dmabuf::share

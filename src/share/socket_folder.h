@@ -24,6 +24,7 @@ public:
     int listener() const { return listener_.get(); }
 
 private:
+    const pid_t maker_ = getpid();
     const std::string path_;
     const parent_only_fd listener_;
 };

@@ -30,11 +30,14 @@ libuct_rocmdmabuf_la_SOURCES = \
 	copy/copy_domain.cc \
 	copy/copy_interface.cc \
 	copy/copy_interface.h \
-	copy/stand_in.cc \
 	domain.cc \
 	domain.h \
 	endpoint.h \
 	entry.cc \
+	gpu_state.cc \
+	gpu_state.h \
+	gpu_warnings.cc \
+	gpu_warnings.h \
 	held_memory.cc \
 	held_memory.h \
 	interface.cc \

@@ -4,6 +4,7 @@
 #include "uct/domain.h"
 
 #include "rocm/classify.h"
+#include "uct/gpu_state.h"
 #include "util/error.h"
 #include "util/format.h"
 
@@ -37,14 +38,22 @@ void require_within(const rocm::coverage &range, uintptr_t address,
     }
 }
 
-void require_no_hole(const rocm::runtime &rocm, uintptr_t address,
-                     size_t length)
+std::optional<rocm::coverage> cover_for_registration(uintptr_t address,
+                                                     size_t length)
 {
-    if (address != 0 && rocm::is_backed_hole(rocm, address)) {
+    gpu_state *gpus = gpu_state::current();
+    if (gpus == nullptr) {
+        return std::nullopt;
+    }
+    const auto range = gpus->memory.cover(address, length);
+    if (range) {
+        require_within(*range, address, length);
+    } else if (address != 0 && rocm::is_backed_hole(gpus->runtime, address)) {
         throw error(error_kind::invalid_address,
                     describe_range(address, length) +
                         " start where no GPU memory is mapped");
     }
+    return range;
 }
 
 ucs_status_t pack_no_key(abi::md * /*md*/, uct_mem_h /*memh*/,

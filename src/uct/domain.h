@@ -3,7 +3,7 @@
 
 // What our memory domains and their components have in common.
 
-#include "rocm/tracker.h"
+#include "nic/router.h"
 #include "uct/abi/adapters.h"
 #include "util/fork.h"
 
@@ -20,7 +20,10 @@ inline constexpr uint64_t host_memory = 1 << UCS_MEMORY_TYPE_HOST;
 void define_copy_component(abi::component &component, abi::tl &transport);
 void define_ipc_component(abi::component &component, abi::tl &transport);
 void define_cma_component(abi::component &component, abi::tl &transport);
-void define_stand_in_component(abi::component &component, abi::tl &transport);
+
+struct own_domain : abi::md {
+    std::shared_ptr<nic::router> nics; ///< of its context; may be null
+};
 
 inline constexpr uint64_t invalidation_flags = UCT_MD_FLAG_INVALIDATE |
                                                abi::md_flag_invalidate_rma |
@@ -59,6 +62,12 @@ inline ucs_log_level_t failure_level(uint64_t flags)
                                                       : UCS_LOG_LEVEL_ERROR;
 }
 
+inline error no_gpu_memory()
+{
+    return {error_kind::invalid_address,
+            "a buffer was passed as ROCm memory, but this process has none"};
+}
+
 /// Throws if the range is empty, null or wraps around.
 void require_range(uintptr_t address, size_t length);
 
@@ -66,10 +75,11 @@ void require_range(uintptr_t address, size_t length);
 void require_within(const rocm::coverage &range, uintptr_t address,
                     size_t length);
 
-/// For a range that is not GPU memory. Throws if it starts in a hole of a VMM
-/// reservation, where a registration would take the host pages behind it.
-void require_no_hole(const rocm::runtime &rocm, uintptr_t address,
-                     size_t length);
+/// Nothing for host memory. Throws if the range runs past the end of GPU
+/// memory, or starts in a hole of a VMM reservation, where a registration would
+/// take the host pages behind it.
+std::optional<rocm::coverage> cover_for_registration(uintptr_t address,
+                                                     size_t length);
 
 /// Counts an operation done, and calls back after the last.
 void complete(uct_completion_t *completion, ucs_status_t status);

@@ -1,16 +1,19 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
-// How the module meets UCX. It may be preloaded into every process of a shell,
-// so it does nothing until a UCX starts.
+// How the module meets UCX and ROCr. It may be preloaded into every process of
+// a shell, so it does nothing until a UCX starts.
 
-#include "rocm/runtime.h"
+#include "rocm/driver.h"
 #include "uct/abi/layout.h"
 #include "uct/abi/lists.h"
 #include "uct/abi/ucx_copy.h"
 #include "uct/abi/version.h"
+#include "uct/gpu_state.h"
+#include "uct/gpu_warnings.h"
 #include "uct/module.h"
 #include "uct/status.h"
+#include "util/fork.h"
 #include "util/mutex.h"
 
 #include <algorithm>
@@ -61,14 +64,14 @@ bool brings_own_module(const ucx_copy &copy, const abi::binding &bound)
 }
 
 /// Serves the first copy of UCX whose layout fits. Any other gets one message,
-/// in its own log, if the node has a GPU driver. `may_load` is false where UCX
+/// in its own log, if the process uses ROCr. `may_load` is false where UCX
 /// is loading its modules.
 void meet(const ucx_copy &copy, bool may_load)
 {
     if (const lock_guard lock(meeting); has_met(copy)) {
         return;
     }
-    const bool has_driver = rocm::runtime::has_driver();
+    const bool has_driver = rocm::has_driver();
     const abi::logger log(copy.symbols());
     abi::binding bound;
     abi::layout layout;
@@ -108,7 +111,7 @@ void meet(const ucx_copy &copy, bool may_load)
                   "have the process use one UCX";
     }
     if (!refusal.empty() && has_driver) {
-        LOG_THROUGH(log, UCS_LOG_LEVEL_WARN, "disabled: %s", refusal.c_str());
+        warn_gpu_users(log, "disabled: " + refusal);
     }
 }
 
@@ -163,6 +166,28 @@ ucs_status_t ucs_module_global_init() noexcept
     using namespace rocm_dmabuf::uct;
     try_to_meet(ucx_copy::around_libucs(__builtin_return_address(0)), false);
     return UCS_OK;
+}
+
+/// Any ROCr that starts takes each loaded file with this symbol for a tool, the
+/// lowest value first. A tool that came after us could allocate from inside
+/// hsa_init, where our hooks must not call that.
+/// https://github.com/ROCm/ROCR-Runtime/blob/rocm-6.2.0/src/core/runtime/runtime.cpp#L2137
+extern const uint32_t HSA_AMD_TOOL_PRIORITY = 1U << 31;
+
+bool OnLoad(const void *table, uint64_t /*version*/, uint64_t /*failures*/,
+            const char *const * /*failed_tools*/) noexcept
+{
+    using namespace rocm_dmabuf::uct;
+    if (!rocm_dmabuf::in_forked_child) {
+        release_gpu_warnings();
+    }
+    gpu_state::on_rocr_start(table);
+    return true;
+}
+
+void OnUnload() noexcept
+{
+    rocm_dmabuf::uct::gpu_state::on_rocr_stop();
 }
 }
 #pragma GCC visibility pop

@@ -17,14 +17,13 @@ interface::interface(abi::md *domain, uct_worker_h worker,
                      rocm::copier::limits cpu)
     : constructed_iface(domain, worker, params, settings.common,
                         internal_operations()),
-      shared_(plugin::get()), latency_(settings.latency),
-      copier_(shared_.memory, cpu),
-      queue_(shared_.runtime.hsa, shared_.runtime.cpu, settings.max_signals,
-             settings.batch_copies),
-      worker_(worker), max_endpoints_(settings.common.max_num_eps),
+      shared_(plugin::get()), latency_(settings.latency), cpu_limits_(cpu),
+      worker_(worker), max_signals_(settings.max_signals),
+      batching_(settings.batch_copies),
+      max_endpoints_(settings.common.max_num_eps),
       peer_failure_level_(
           static_cast<ucs_log_level_t>(settings.common.failure)),
-      event_(shared_.runtime.hsa), progress_id_(UCS_CALLBACKQ_ID_NULL)
+      progress_id_(UCS_CALLBACKQ_ID_NULL)
 {
     install_operations(super.ops);
     if ((params.field_mask & UCT_IFACE_PARAM_FIELD_ERR_HANDLER) != 0) {
@@ -38,6 +37,29 @@ interface::interface(abi::md *domain, uct_worker_h worker,
 interface::~interface()
 {
     ucx.uct_worker_progress_unregister_safe(worker_, &progress_id_);
+}
+
+interface::engines::engines(gpu_state &gpus, const interface &owner)
+    : gpus(gpus), copier(gpus.memory, owner.cpu_limits_),
+      queue(gpus.runtime.hsa, gpus.runtime.cpu, owner.max_signals_,
+            owner.batching_)
+{
+}
+
+bool interface::open_engines()
+{
+    if (gpu_state *gpus = gpu_state::current()) {
+        engines_ = std::make_unique<engines>(*gpus, *this);
+        on_engines_opened();
+    }
+    return engines_ != nullptr;
+}
+
+void interface::copy_without_gpu(const transfer &wanted)
+{
+    if (wanted.length != 0) {
+        throw no_gpu_memory();
+    }
 }
 
 void interface::query(uct_iface_attr_t &attr) const
@@ -79,9 +101,11 @@ endpoint *interface::create_endpoint(const void *iface)
 void interface::destroy_endpoint(endpoint &ep)
 {
     pending_.forget(ep);
-    // The caller may free its buffers next, and wants no more completions.
-    queue_.wait_for(operations_.disown(ep));
-    queue_.release_finished();
+    if (engines_) {
+        // The caller may free its buffers next, and wants no more completions.
+        engines_->queue.wait_for(operations_.disown(ep));
+        engines_->queue.release_finished();
+    }
     take_failure(ep);
     endpoints_.erase(&ep);
 }
@@ -91,17 +115,17 @@ rocm::place interface::locate(uintptr_t start, size_t length, size_t done)
     rocm::place found;
     found.address = start + done;
     found.length = length - done;
-    if (const auto memory = shared_.memory.find(found.address)) {
+    if (const auto memory = engines_->gpus.memory.find(found.address)) {
         found.memory = *memory;
         found.length = std::min(found.length,
                                 rocm::page_ceil(memory->end()) - found.address);
-    } else if (start == 0 || shared_.memory.find_known(start)) {
+    } else if (start == 0 || engines_->gpus.memory.find_known(start)) {
         throw error(error_kind::invalid_address,
                     describe_range(start, length) +
                         (start == 0 ? " are not a valid range"
                                     : " run past the end of GPU memory"));
-    } else if (!expects_host_memory_ || shared_.held.any_freed()) {
-        rocm::require_host_memory(shared_.runtime, start, length);
+    } else if (!expects_host_memory_ || engines_->gpus.held.any_freed()) {
+        rocm::require_host_memory(engines_->gpus.runtime, start, length);
     }
     return found;
 }
@@ -113,15 +137,16 @@ rocm::place interface::locate_local(const transfer &wanted, size_t done)
 
 void interface::wait_for_fence()
 {
-    if (fence_ticket_ > queue_.last_retired()) {
-        queue_.wait_for(fence_ticket_);
+    if (fence_ticket_ > engines_->queue.last_retired()) {
+        engines_->queue.wait_for(fence_ticket_);
     }
 }
 
 bool interface::can_start()
 {
-    return waiting_ != waiting::refuses ||
-           (fence_ticket_ <= queue_.last_retired() && queue_.has_room());
+    return waiting_ != waiting::refuses || !engines_ ||
+           (fence_ticket_ <= engines_->queue.last_retired() &&
+            engines_->queue.has_room());
 }
 
 void interface::post_copies(endpoint &ep, const transfer &wanted,
@@ -132,11 +157,12 @@ void interface::post_copies(endpoint &ep, const transfer &wanted,
         rocm::place local = locate_local(wanted, done);
         rocm::place remote = locate_remote(ep, wanted, done, started);
         const size_t length = std::min(local.length, remote.length);
-        const uint64_t next_ticket = queue_.last_ticket() + 1;
+        const uint64_t next_ticket = engines_->queue.last_ticket() + 1;
         const uint64_t ticket =
             wanted.way == direction::put
-                ? copier_.start(queue_, remote, local, length)
-                : copier_.start(queue_, local, remote, length);
+                ? engines_->copier.start(engines_->queue, remote, local, length)
+                : engines_->copier.start(engines_->queue, local, remote,
+                                         length);
         if (ticket != 0) {
             started.add_copies(std::min(next_ticket, ticket), ticket);
         }
@@ -150,6 +176,13 @@ ucs_status_t interface::start(endpoint &ep, const transfer *wanted,
 {
     if (ep.broken != UCS_OK) {
         return ep.broken;
+    }
+    if (!has_engines()) {
+        std::for_each(wanted, wanted + count, [&](const transfer &each) {
+            trace(each);
+            copy_without_gpu(each);
+        });
+        return UCS_OK;
     }
     if (!can_start() || pending_.blocks(ep)) {
         return UCS_ERR_NO_RESOURCE;
@@ -181,7 +214,7 @@ ucs_status_t interface::start(endpoint &ep, const transfer *wanted,
     started.completion = &result;
     const uint64_t last_ticket = started.last_ticket;
     track(std::move(started));
-    queue_.wait_for(last_ticket);
+    engines_->queue.wait_for(last_ticket);
     report_finished();
     return result.status;
 }
@@ -215,9 +248,10 @@ ucs_status_t interface::flush(endpoint &ep, unsigned flags,
         const ucs_status_t status = take_failure(ep);
         return cancelling ? UCS_OK : status;
     }
-    queue_.submit();
+    engines_->queue.submit();
     if (completion != nullptr) {
-        track({operation::flush, &ep, completion, 0, queue_.last_ticket()});
+        track({operation::flush, &ep, completion, 0,
+               engines_->queue.last_ticket()});
     }
     return UCS_INPROGRESS;
 }
@@ -225,7 +259,7 @@ ucs_status_t interface::flush(endpoint &ep, unsigned flags,
 ucs_status_t interface::flush_all()
 {
     if (!operations_.empty() || !pending_.empty()) {
-        queue_.submit();
+        engines_->queue.submit();
         return UCS_INPROGRESS;
     }
     ucs_status_t status = UCS_OK;

@@ -5,6 +5,7 @@
 #include "rocm/completion_event.h"
 #include "rocm/copier.h"
 #include "uct/abi/adapters.h"
+#include "uct/gpu_state.h"
 #include "uct/operation_log.h"
 #include "uct/pending_queue.h"
 #include "uct/plugin.h"
@@ -80,7 +81,10 @@ public:
     ucs_status_t flush(endpoint &ep, unsigned flags,
                        uct_completion_t *completion);
     ucs_status_t flush_all();
-    void fence() { fence_ticket_ = queue_.last_ticket(); }
+    void fence()
+    {
+        fence_ticket_ = engines_ ? engines_->queue.last_ticket() : 0;
+    }
     ucs_status_t add_pending(endpoint &ep, uct_pending_req_t &request);
     pending_queue &pending() { return pending_; }
 
@@ -100,6 +104,21 @@ protected:
         queues,  ///< and blocks only at a fence
         blocks,  ///< until the operation is complete
     };
+
+    /// The part that needs ROCr.
+    struct engines {
+        engines(gpu_state &gpus, const interface &owner);
+
+        gpu_state &gpus;
+        rocm::copier copier;
+        rocm::copy_queue queue;
+    };
+
+    /// Sets `engines_`, if the process has GPU memory by now.
+    bool has_engines() { return engines_ || open_engines(); }
+    virtual void on_engines_opened() {}
+    /// Takes their place until then, when all memory is the host's.
+    virtual void copy_without_gpu(const transfer &wanted);
 
     virtual void connect(endpoint &ep, const void *iface) = 0;
     /// Where the bytes from `done` on lie, at each end.
@@ -124,13 +143,14 @@ protected:
 
     plugin &shared_;
     const double latency_;
-    rocm::copier copier_;
-    rocm::copy_queue queue_;
+    const rocm::copier::limits cpu_limits_;
+    std::unique_ptr<engines> engines_;
     waiting waiting_ = waiting::refuses;
     /// If not, what looks like host memory has probably been freed.
     bool expects_host_memory_ = true;
 
 private:
+    bool open_engines();
     bool can_start();
     bool is_idle() const
     {
@@ -151,6 +171,8 @@ private:
     uct_worker_h worker_;
     uct_error_handler_t error_handler_ = nullptr;
     void *error_argument_ = nullptr;
+    const size_t max_signals_;
+    const rocm::batching batching_;
     const size_t max_endpoints_;
     const ucs_log_level_t peer_failure_level_;
 

@@ -84,21 +84,21 @@ void interface::fail_operations_since(uint64_t ticket)
 {
     const error failure(error_kind::io, "the GPU reported a failed copy");
     operations_.for_each_in_commands(
-        ticket + 1, queue_.last_retired(),
+        ticket + 1, engines_->queue.last_retired(),
         [&](operation &each) { each.status = fail(*each.ep, failure); });
 }
 
 unsigned interface::report_finished()
 {
     unsigned reported = 0;
-    for (uint64_t before = queue_.last_retired();
-         const std::optional<bool> worked = queue_.retire();
-         before = queue_.last_retired()) {
+    for (uint64_t before = engines_->queue.last_retired();
+         const std::optional<bool> worked = engines_->queue.retire();
+         before = engines_->queue.last_retired()) {
         if (!*worked) {
             fail_operations_since(before);
         }
         // A callback may post, flush or destroy an endpoint.
-        while (operations_.has_finished(queue_.last_retired())) {
+        while (operations_.has_finished(engines_->queue.last_retired())) {
             const operation finished = operations_.take_oldest();
             ++reported;
             if (finished.ep == nullptr) {
@@ -144,7 +144,7 @@ unsigned interface::progress()
     }
     idle_polls_ = 0;
     armed_ = false;
-    queue_.submit();
+    engines_->queue.submit();
     unsigned events = report_finished();
     if (handlers_due_) {
         events += call_error_handlers();
@@ -177,7 +177,7 @@ unsigned interface::run_pending()
     while (pending_.has_due() && can_start() && pending_.run_oldest()) {
         ++steps;
     }
-    queue_.submit();
+    engines_->queue.submit();
     return steps;
 }
 
@@ -204,11 +204,12 @@ ucs_status_t interface::arm()
         armed_ = true;
         return UCS_OK;
     }
-    const std::optional<hsa_signal_t> awaited = queue_.awaited_signal();
+    const std::optional<hsa_signal_t> awaited =
+        engines_->queue.awaited_signal();
     if (!awaited) {
         return UCS_ERR_BUSY;
     }
-    event_.raise_after(*awaited);
+    event_.raise_after(engines_->gpus.runtime.hsa, *awaited);
     return UCS_OK;
 }
 

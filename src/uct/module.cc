@@ -3,8 +3,10 @@
 
 #include "uct/module.h"
 
+#include "rocm/visibility.h"
 #include "uct/abi/adapters.h"
 #include "uct/domain.h"
+#include "uct/gpu_state.h"
 #include "uct/patches/patches.h"
 #include "uct/plugin.h"
 #include "uct/setting_types.h"
@@ -27,9 +29,9 @@ const module_settings *settings;
 registration copy{{}, {}, in_tree_name};
 registration ipc{{}, {}, "rocm_ipc"};
 registration cma{{}, {}, "rocm_cma"};
-registration stand_in{{}, {}, in_tree_name};
-
-bool has_driver;
+/// Has no domain. UCX asks it before the others, which by then can tell whether
+/// it is UCP that asks.
+abi::component herald;
 
 // A rank with no GPU of its own can still read a peer's ranges.
 void read_spans()
@@ -52,45 +54,53 @@ bool ucx_has_domain(const char *name)
            attr.md_resource_count != 0;
 }
 
-// Two of the domains are of use only to UCP, so nobody else is shown them.
-bool has_domain(const abi::component *component)
+bool sees_gpu(const plugin &active)
 {
-    const plugin *active = has_driver ? plugin::activate(*settings) : nullptr;
-    if (component == &stand_in.component) {
-        return active == nullptr && !in_forked_child &&
-               patches::ucp_is_asking() && !ucx_has_domain(in_tree_name);
-    }
-    if (active == nullptr || component == &copy.component) {
-        return active != nullptr;
-    }
-    if (component == &ipc.component) {
-        return active->shares;
+    return gpu_state::current() != nullptr ||
+           !rocm::visible_to_rocr(active.usable_gpus).empty();
+}
+
+// UCP gets the same domains in every process. It estimates a peer's protocols
+// by its own transports, and with UCX_UNIFIED_MODE it finds them by position.
+// https://github.com/openucx/ucx/issues/10273
+bool has_domain(const plugin &active, const abi::component *component)
+{
+    if (!patches::ucp_is_asking() &&
+        (component == &cma.component || !sees_gpu(active))) {
+        return false;
     }
     // UCX's cma has tried the system calls, and asked Yama to allow them.
-    return active->shares && patches::ucp_is_asking() &&
-           ucp_settings::newer_protocols() && ucx_has_domain("cma");
+    if (component == &cma.component) {
+        return active.shares && ucp_settings::newer_protocols() &&
+               ucx_has_domain("cma");
+    }
+    return component == &copy.component || active.shares;
 }
 
 // UCX asks once every module is loaded, and asks us first.
+ucs_status_t query_herald(abi::component *component,
+                          uct_md_resource_desc_t **list,
+                          unsigned *count) noexcept
+{
+    return guarded("cannot start", [&] {
+        read_spans();
+        patches::patch_ucp_queries();
+        return patches::report_no_domain(component, list, count);
+    });
+}
+
 ucs_status_t query_md_resources(abi::component *component,
                                 uct_md_resource_desc_t **list,
                                 unsigned *count) noexcept
 {
     return guarded("cannot start", [&] {
-        if (component == &copy.component) {
-            read_spans();
-            patches::patch_ucp_queries();
+        const plugin *active = plugin::activate(*settings);
+        if (active == nullptr || !has_domain(*active, component)) {
+            return patches::report_no_domain(component, list, count);
         }
-        if (!has_domain(component)) {
-            // Without a GPU, UCX's own would only make peers warn of it.
-            if (component == &ipc.component && plugin::saw_no_gpu() &&
-                patches::ucp_is_asking()) {
-                patches::supersede_component("rocm_ipc");
-            }
-            *list = nullptr;
-            *count = 0;
-            return UCS_OK;
-        }
+        // UCX's own would start ROCr as soon as it is asked.
+        patches::supersede_component(component == &copy.component ? in_tree_name
+                                                                  : "rocm_ipc");
         const ucs_status_t status =
             ucx.uct_md_query_single_md_resource(component, list, count);
         // UCP finds the domain of that setting by its name alone.
@@ -108,14 +118,9 @@ ucs_status_t query_devices(abi::md *md, abi::tl_device **list,
                            unsigned *count) noexcept
 {
     return guarded("cannot list the devices", [&] {
-        ucs_sys_device_t gpu = UCS_SYS_DEVICE_ID_UNKNOWN;
-        if (md->component != &stand_in.component) {
-            const plugin &shared = plugin::get();
-            gpu = shared.devices.id_of(shared.memory.gpu_in_use());
-        }
         return ucx.uct_single_device_resource(
             md, reinterpret_cast<registration *>(md->component)->device,
-            UCT_DEVICE_TYPE_ACC, gpu, list, count);
+            UCT_DEVICE_TYPE_ACC, plugin::get().device_in_use(), list, count);
     });
 }
 
@@ -140,10 +145,8 @@ void list_settings(registration &listed)
     list_settings(listed.component.md_config);
 }
 
-void add(registration &added, const char *name, const char *transport_name,
-         void (*define)(abi::component &, abi::tl &))
+void add(abi::component &component, const char *name)
 {
-    abi::component &component = added.component;
     std::snprintf(component.name, sizeof(component.name), "%s", name);
     component.query_md_resources = query_md_resources;
     component.cm_open = abi::refuse;
@@ -153,45 +156,55 @@ void add(registration &added, const char *name, const char *transport_name,
         return UCS_OK;
     };
     component.rkey_compare = ucx.uct_base_rkey_compare;
-    component.cm_config = {"", "", nullptr, 0, {}, 0};
+    component.md_config = component.cm_config = {"", "", nullptr, 0, {}, 0};
     component.md_vfs_init = [](abi::md *) {};
-
-    abi::tl &transport = added.transport;
-    std::snprintf(transport.name, sizeof(transport.name), "%s", transport_name);
-    transport.query_devices = query_devices;
-    define(component, transport);
-
     ucs_list_head_init(&component.tl_list);
-    ucs_list_add_tail(&component.tl_list, &transport.list);
     // UCP asks only the first detector and the first dma-buf provider.
     // https://github.com/openucx/ucx/blob/v1.22.0/src/ucp/core/ucp_context.c#L2074
     ucs_list_add_head(ucx.uct_components_list, &component.list);
 }
 
+void add(registration &added, const char *name, const char *transport_name,
+         void (*define)(abi::component &, abi::tl &))
+{
+    add(added.component, name);
+    abi::tl &transport = added.transport;
+    std::snprintf(transport.name, sizeof(transport.name), "%s", transport_name);
+    transport.query_devices = query_devices;
+    define(added.component, transport);
+    ucs_list_add_tail(&added.component.tl_list, &transport.list);
+}
+
 } // namespace
 
-void add_components(bool with_driver)
+void add_components(bool has_driver)
 {
     settings = new module_settings(read_module_settings());
-    has_driver = with_driver;
     if (!settings->enable) {
         return;
     }
-    add(stand_in, "rocm_no_gpu", "rocm_copy", define_stand_in_component);
-    const bool shares = has_driver && settings->own_ipc;
-    if (shares) {
+    if (settings->own_ipc) {
         add(cma, "rocm_dmabuf_cma", "rocm_ipc", define_cma_component);
         add(ipc, "rocm_dmabuf_ipc", "rocm_ipc", define_ipc_component);
     }
     add(copy, component_name, "rocm_copy", define_copy_component);
+    add(herald, "rocm_dmabuf_ucp");
+    herald.query_md_resources = query_herald;
+    abi::refuse_in(herald.md_open);
     if (has_driver) {
         on_settings_read = unlist_in_tree_settings;
         list_settings(module_table());
-        if (shares) {
+        if (settings->own_ipc) {
             list_settings(ipc);
         }
         list_settings(copy);
     }
+}
+
+bool is_own(const abi::component *component)
+{
+    return component == &copy.component || component == &ipc.component ||
+           component == &cma.component;
 }
 
 bool is_enabled()

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
+#include "uct/abi/declarations.h"
+
 namespace rocm_dmabuf::uct {
 
 inline constexpr const char *component_name = "rocm_dmabuf";
@@ -8,9 +10,11 @@ inline constexpr const char *component_name = "rocm_dmabuf";
 inline constexpr const char *in_tree_name = "rocm_cpy";
 
 /// Adds the components to the UCX that is served, unless a setting forbids it.
-/// ROCr is left alone until that UCX asks for a memory domain. Without a GPU
-/// driver, only what it takes to talk to peers that have one is served.
-void add_components(bool with_driver);
+/// Without a GPU driver, their settings are not listed.
+void add_components(bool has_driver);
+
+/// Whether it is one of them, whose domains are each an `own_domain`.
+bool is_own(const abi::component *component);
 
 /// Whether `add_components` has added them.
 bool is_enabled();

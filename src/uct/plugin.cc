@@ -3,9 +3,11 @@
 
 #include "uct/plugin.h"
 
-#include "rocm/existing_memory.h"
-#include "rocm/exit_guard.h"
+#include "rocm/driver.h"
+#include "rocm/visibility.h"
 #include "uct/abi/layout.h"
+#include "uct/gpu_state.h"
+#include "uct/gpu_warnings.h"
 #include "uct/patches/patches.h"
 #include "uct/status.h"
 #include "util/fork.h"
@@ -13,12 +15,7 @@
 namespace rocm_dmabuf::uct {
 namespace {
 
-// Not on the heap: its alignment needs aligned_alloc, which UCM misses when it
-// replaces malloc. A failed start would then free it into the wrong heap.
-// https://github.com/openucx/ucx/blob/v1.22.0/src/ucm/malloc/malloc_hook.c#L733
-alignas(plugin) std::array<std::byte, sizeof(plugin)> room;
 plugin *instance;
-bool rocr_has_no_gpu;
 
 template <ucs_log_level_t Level>
 void log_line(const std::string &line)
@@ -46,54 +43,65 @@ nic::services nic_services()
             abi::ucx_layout.mem_attr_has_flags};
 }
 
-rocm::import_routes::attachment_test trial_through(path::survey &survey)
+std::vector<rocm::kfd_gpu> find_usable_gpus(rocm::topology &links)
 {
-    return [&survey](rocm::render_nodes &nodes, const rocm::gpu &accessor,
-                     rocm::gpu_location owner) {
-        return survey.stays_for_gpu(
-            accessor.pci.name(), rocm::address_at(owner).name(),
-            [&](int dmabuf, size_t size) {
-                return std::make_shared<rocm::render_mapping>(
-                    nodes, rocm::gpu_list{&accessor}, dmabuf, size);
-            });
-    };
+    try {
+        rocm::require_driver();
+    } catch (const error &failure) {
+        PLUGIN_LOG(UCS_LOG_LEVEL_DIAG, "disabled: %s", failure.what());
+        return {};
+    }
+    return links.usable_gpus();
+}
+
+rocm::kfd_gpu usual_among(const std::vector<rocm::kfd_gpu> &usable)
+{
+    const std::vector<rocm::kfd_gpu> visible = rocm::visible_to_hip(usable);
+    if (!visible.empty()) {
+        return visible.front();
+    }
+    return usable.empty() ? rocm::kfd_gpu{} : usable.front();
+}
+
+const rocm::runtime *running_rocr()
+{
+    const gpu_state *gpus = gpu_state::current();
+    return gpus != nullptr ? &gpus->runtime : nullptr;
+}
+
+path::gpu_runtime describe_gpus()
+{
+    if (const rocm::runtime *rocr = running_rocr()) {
+        return path::runtime_of(*rocr);
+    }
+    const auto visible = rocm::visible_to_rocr(instance->usable_gpus);
+    return path::runtime_to_come(visible.empty() ? instance->usable_gpus
+                                                 : visible,
+                                 instance->exports_dmabuf, running_rocr);
 }
 
 } // namespace
 
 plugin::plugin(const module_settings &settings)
-    : runtime(settings.rocr_library), devices(runtime), memory(runtime),
-      held(memory, registrations), nics(runtime, nic_services()),
-      proximity(all_gpus),
-      metrics_file(settings.metrics_folder, nics.registered, warn_of_metrics),
-      sockets(settings.socket_folder),
-      importer(memory, links, trial_through(nics.survey)),
-      prefers_nearest_nic(settings.nearest_nic), spans(settings.spans),
-      shares(settings.own_ipc && runtime.exports_dmabuf)
+    : settings(settings), usable_gpus(find_usable_gpus(links)),
+      usual_gpu(usual_among(usable_gpus)),
+      exports_dmabuf(may_have_gpu() && rocm::driver_exports_dmabuf()),
+      shares(settings.own_ipc && (exports_dmabuf || !may_have_gpu())),
+      nics(describe_gpus, nic_services()),
+      metrics_file(may_have_gpu() ? settings.metrics_folder : "",
+                   nics.registered, warn_of_metrics),
+      sockets(may_have_gpu() ? settings.socket_folder : "")
 {
 }
 
-void plugin::attach(const module_settings &settings)
+void plugin::attach()
 {
-    watch_forks();
-    rocm::watch_exit();
+    gpu_state::watch_rocr();
     if (!settings.metrics_folder.empty()) {
         // If that fails, the file goes as a killed process's does.
         std::atexit(unless_forked<remove_metrics>);
     }
-    patches::hook_rocr(runtime.hsa, memory, settings.hooks);
-    patches::raise_memory_events(memory);
-    guarded(
-        "the CPU may find host pages behind VMM memory from before UCX started",
-        [&] {
-            rocm::hide_host_pages_of_existing_mappings(memory);
-            return UCS_OK;
-        },
-        UCS_LOG_LEVEL_WARN);
-    patches::supersede_component("rocm_cpy");
-    if (shares) {
-        patches::supersede_component("rocm_ipc");
-    }
+    patches::install_memory_events();
     patches::route_nic_domains();
 }
 
@@ -101,26 +109,28 @@ plugin *plugin::activate(const module_settings &settings)
 {
     static const bool active = [&] {
         try {
-            instance = new (room.data()) plugin(settings);
-            instance->attach(settings);
+            instance = new plugin(settings);
+            if (instance->may_have_gpu()) {
+                instance->attach();
+            }
             return true;
         } catch (const error &failure) {
-            rocr_has_no_gpu =
-                dynamic_cast<const rocm::no_visible_gpu *>(&failure) != nullptr;
-            // Many programs on a GPU node rightly have no ROCm or no GPU.
-            const bool expected = failure.kind() == error_kind::no_device &&
-                                  settings.rocr_library.empty();
-            report("disabled", failure,
-                   expected ? UCS_LOG_LEVEL_DIAG : UCS_LOG_LEVEL_WARN);
+            warn_gpu_users(ucx, std::string("disabled: ") + failure.what());
             return false;
         }
     }();
     return active && !in_forked_child ? instance : nullptr;
 }
 
-bool plugin::saw_no_gpu()
+ucs_sys_device_t plugin::device_in_use() const
 {
-    return rocr_has_no_gpu;
+    if (const gpu_state *gpus = gpu_state::current()) {
+        return gpus->devices.id_of(gpus->memory.gpu_in_use());
+    }
+    const auto visible = rocm::visible_to_hip(usable_gpus);
+    return visible.size() == 1
+               ? system_device_of(rocm::address_at(visible.front().location))
+               : UCS_SYS_DEVICE_ID_UNKNOWN;
 }
 
 plugin &plugin::get()

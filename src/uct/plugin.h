@@ -3,12 +3,9 @@
 
 #include "metrics/publisher.h"
 #include "nic/directory.h"
-#include "nic/proximity.h"
-#include "rocm/current_gpu.h"
+#include "nic/registration_table.h"
 #include "rocm/topology.h"
-#include "rocm/tracker.h"
 #include "share/importer.h"
-#include "uct/held_memory.h"
 #include "uct/ipc/meeting_place.h"
 #include "uct/ipc/unreached_peers.h"
 #include "uct/settings.h"
@@ -16,42 +13,42 @@
 
 namespace rocm_dmabuf::uct {
 
-/// What the domains and workers of a process share. It is never destroyed,
-/// since ROCr and UCX keep pointers into it until the process ends.
+/// What the domains and workers of a process share, as far as it needs no ROCr.
+/// It is never destroyed, since UCX keeps pointers into it.
 class plugin {
 public:
-    /// Starts ROCr and reaches into UCX, on the first call. Returns null if
-    /// there is no GPU to serve; UCX has then only learnt the node's GPUs.
+    /// Reaches into UCX, on the first call. Returns null if the process has a
+    /// ROCr that cannot be served.
     static plugin *activate(const module_settings &settings);
-    /// Only after `activate` has succeeded.
+    /// Only after `activate` has been called.
     static plugin &get();
-    /// Whether `activate` has found ROCr working, but without a GPU.
-    static bool saw_no_gpu();
 
-    /// Before `runtime`, which throws in a process that sees no GPU: such a
-    /// process still looks up the GPUs of its peers.
-    const std::vector<path::pci_position> all_gpus = number_gpus();
-    rocm::runtime runtime;
-    const system_devices devices;
+    bool may_have_gpu() const { return !usable_gpus.empty(); }
+    /// That of the one GPU that the process uses or is about to, if any.
+    ucs_sys_device_t device_in_use() const;
+
+    const module_settings &settings;
+    const numbered_gpus all_gpus;
     rocm::topology links;
-    rocm::tracker memory;
-    rocm::current_gpu current_gpu{memory};
+    /// Whatever the visibility masks say, since those may yet change.
+    const std::vector<rocm::kfd_gpu> usable_gpus;
+    /// What estimates go by. They must not change when ROCr starts, since UCP
+    /// keeps what it has made of them.
+    const rocm::kfd_gpu usual_gpu;
+    const bool exports_dmabuf;
+    /// Whether our rocm_ipc is wanted, and the driver can run it.
+    const bool shares;
+
     nic::registration_table registrations;
-    held_memory held;
     nic::directory nics;
-    nic::proximity proximity;
     metrics::publisher metrics_file;
     meeting_place sockets;
     share::importer importer;
     unreached_peers unreached;
-    const bool prefers_nearest_nic;
-    const span_mode spans;
-    /// Whether our rocm_ipc is wanted, and this ROCr and driver can run it.
-    const bool shares;
 
 private:
     explicit plugin(const module_settings &settings);
-    void attach(const module_settings &settings);
+    void attach();
 };
 
 } // namespace rocm_dmabuf::uct

@@ -227,11 +227,6 @@ bool ucp_settings::cma_claims_invalidation()
     return is_on("CMA_MEMORY_INVALIDATE", "n");
 }
 
-bool ucp_settings::connect_all_to_all()
-{
-    return is_on("CONNECT_ALL_TO_ALL", "n");
-}
-
 bool ucp_settings::newer_protocols()
 {
     return is_on("PROTO_ENABLE", "y");

@@ -32,10 +32,9 @@ namespace ucp_settings {
 bool measures_from_rocm();      ///< UCX_SELECT_DISTANCE_MD=rocm_cpy
 bool allocates_by_old_name();   ///< UCX_ALLOC_PRIO=md:rocm_cpy
 bool cma_claims_invalidation(); ///< UCX_CMA_MEMORY_INVALIDATE
-bool connect_all_to_all();
-bool newer_protocols(); ///< UCX_PROTO_ENABLE
-bool offloads_tags();   ///< UCX_*TM_ENABLE
-bool pipelines_rma();   ///< UCX_RMA_PPLN_ENABLE
+bool newer_protocols();         ///< UCX_PROTO_ENABLE
+bool offloads_tags();           ///< UCX_*TM_ENABLE
+bool pipelines_rma();           ///< UCX_RMA_PPLN_ENABLE
 } // namespace ucp_settings
 
 /// UCX_ROCM_COPY_*, for the memory domain.

@@ -3,7 +3,10 @@
 
 #include "uct/system_devices.h"
 
+#include "rocm/driver.h"
 #include "uct/abi/binding.h"
+
+#include <algorithm>
 
 namespace rocm_dmabuf::uct {
 namespace {
@@ -22,16 +25,30 @@ ucs_sys_device_t register_gpu(const std::string &address)
 
 } // namespace
 
-std::vector<path::pci_position> number_gpus()
+ucs_sys_device_t system_device_of(const rocm::pci_address &gpu)
 {
-    std::vector<path::pci_position> gpus = path::locate_amd_gpus();
-    // UCP remembers the distances in a remote key by the peer's number for the
-    // device. So a GPU must have one number, whichever others a process sees.
-    // https://github.com/openucx/ucx/blob/v1.22.0/src/ucp/core/ucp_rkey.h#L59
-    for (const path::pci_position &each : gpus) {
-        register_gpu(each.address());
+    return register_gpu(gpu.name());
+}
+
+// UCP remembers the distances in a remote key by the peer's number for the
+// device. So a GPU must have one number, whichever others a process sees.
+// https://github.com/openucx/ucx/blob/v1.22.0/src/ucp/core/ucp_rkey.h#L59
+numbered_gpus::numbered_gpus()
+{
+    if (rocm::has_driver()) {
+        positions_ = path::locate_amd_gpus();
     }
-    return gpus;
+    for (const path::pci_position &each : positions_) {
+        ids_.push_back(register_gpu(each.address()));
+    }
+}
+
+const path::pci_position *numbered_gpus::find(ucs_sys_device_t id) const
+{
+    const auto found = std::find(ids_.begin(), ids_.end(), id);
+    return id != UCS_SYS_DEVICE_ID_UNKNOWN && found != ids_.end()
+               ? &positions_[found - ids_.begin()]
+               : nullptr;
 }
 
 system_devices::system_devices(const rocm::runtime &rocm) : rocm_(rocm)
@@ -48,24 +65,16 @@ system_devices::system_devices(const rocm::runtime &rocm) : rocm_(rocm)
     }
 }
 
-const rocm::gpu *system_devices::find(ucs_sys_device_t id) const
-{
-    for (const rocm::gpu &each : rocm_.gpus) {
-        if (id != UCS_SYS_DEVICE_ID_UNKNOWN && id_of(&each) == id) {
-            return &each;
-        }
-    }
-    return nullptr;
-}
-
 const rocm::gpu *system_devices::gpu_of(ucs_sys_device_t id,
                                         const rocm::gpu *preferred) const
 {
     if (id == UCS_SYS_DEVICE_ID_UNKNOWN || id == id_of(preferred)) {
         return preferred;
     }
-    if (const rocm::gpu *found = find(id)) {
-        return found;
+    for (const rocm::gpu &each : rocm_.gpus) {
+        if (id_of(&each) == id) {
+            return &each;
+        }
     }
     throw error(error_kind::no_device, "system device " + std::to_string(id) +
                                            " is not a visible AMD GPU");

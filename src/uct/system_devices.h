@@ -8,9 +8,26 @@
 
 namespace rocm_dmabuf::uct {
 
-/// Enters the node's GPUs in UCX's table, with those that are hidden from this
-/// process, and returns them in that order.
-std::vector<path::pci_position> number_gpus();
+/// Enters the GPU in UCX's table, if it is not there yet.
+ucs_sys_device_t system_device_of(const rocm::pci_address &gpu);
+
+/// The node's GPUs in UCX's table, with those that are hidden from this
+/// process.
+class numbered_gpus {
+public:
+    numbered_gpus();
+
+    const std::vector<path::pci_position> &positions() const
+    {
+        return positions_;
+    }
+    /// Null unless that is one of them.
+    const path::pci_position *find(ucs_sys_device_t id) const;
+
+private:
+    std::vector<path::pci_position> positions_;
+    std::vector<ucs_sys_device_t> ids_;
+};
 
 /// The visible GPUs in UCX's table of system devices.
 class system_devices {
@@ -23,8 +40,6 @@ public:
                                  : UCS_SYS_DEVICE_ID_UNKNOWN;
     }
 
-    /// Null unless that is a visible GPU.
-    const rocm::gpu *find(ucs_sys_device_t id) const;
     /// `preferred` for an unknown device; throws if it is not a GPU.
     const rocm::gpu *gpu_of(ucs_sys_device_t id,
                             const rocm::gpu *preferred) const;

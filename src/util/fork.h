@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
-// A forked child has none of our threads and shares its parent's GPU state, so
-// it must leave both alone. That is checked where UCX or ROCr calls us, and the
-// code behind those callbacks runs only in the parent.
+// A child that is forked once ROCr has started has none of our threads and
+// shares its parent's GPU state, so it must leave both alone. That is checked
+// where UCX or ROCr calls us, and the code behind those callbacks runs only in
+// the parent. A child that is forked earlier is a process like any other.
 
 #include "util/error.h"
 

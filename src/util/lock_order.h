@@ -11,6 +11,7 @@ namespace rocm_dmabuf {
 /// listed above it.
 enum class lock_rank {
     meeting, ///< which copy of UCX is served
+    waking,  ///< which copy of ROCr is served, and the state that needs it
     metrics,
     exporter_choice, ///< which exporter the domains share
     atomics,         ///< an atomic operation on GPU memory

@@ -9,7 +9,9 @@
 #include <libdrm/amdgpu_drm.h>
 #include <linux/kfd_ioctl.h>
 
+#include <algorithm>
 #include <cerrno>
+#include <cstring>
 #include <map>
 #include <mutex>
 
@@ -84,6 +86,22 @@ int export_object(const gem_object *object, drm_prime_handle &args)
     return error;
 }
 
+// amdgpu_info_ioctl()
+int describe(const drm_amdgpu_info &args)
+{
+    if (args.query != AMDGPU_INFO_DEV_INFO || args.return_size == 0 ||
+        args.return_pointer == 0) {
+        return EINVAL;
+    }
+    drm_amdgpu_info_device device{};
+    device.family = AMDGPU_FAMILY_AI;
+    device.ids_flags = hardware().apu ? AMDGPU_IDS_FLAGS_FUSION : 0;
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): the kernel's interface
+    std::memcpy(reinterpret_cast<void *>(args.return_pointer), &device,
+                std::min<size_t>(args.return_size, sizeof(device)));
+    return 0;
+}
+
 } // namespace
 
 int give_to_kfd(int fd, int agent)
@@ -113,6 +131,8 @@ int render_node_ioctl(int fd, int agent, unsigned long request, void *argument)
     auto &all = per_process<clients>();
     const std::lock_guard lock(all.mutex);
     switch (_IOC_NR(request)) {
+    case _IOC_NR(DRM_IOCTL_AMDGPU_INFO):
+        return describe(*static_cast<drm_amdgpu_info *>(argument));
     case _IOC_NR(DRM_IOCTL_AMDGPU_GEM_CREATE):
         return create(all, client, agent,
                       *static_cast<drm_amdgpu_gem_create *>(argument));

@@ -94,7 +94,8 @@ struct self_tests {
 self_tests run_self_tests(const ucx_facts &ucx, const request &wanted)
 {
     std::vector<const ucx_port *> ports;
-    for (const path::nic &device : path::survey({}).nics().nics) {
+    for (const path::nic &device :
+         path::survey(path::gpu_runtime{}).nics().nics) {
         if (const ucx_port *port = ucx.port_of(device.name)) {
             ports.push_back(port);
         }

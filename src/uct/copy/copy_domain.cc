@@ -40,7 +40,7 @@ ucs_status_t query(abi::md *md, abi::md_attr *attr) noexcept
 {
     abi::set_defaults(*attr);
     abi::md_attr_tail &tail = abi::tail_of(*attr);
-    attr->flags = UCT_MD_FLAG_REG | UCT_MD_FLAG_ALLOC;
+    attr->flags = UCT_MD_FLAG_REG;
     // For an endpoint that handles errors, UCP takes only lanes whose keys can
     // be invalidated. Only this worker can use ours, so there is nothing to do.
     // To anybody else, the flags would promise keys that are unique.
@@ -48,14 +48,17 @@ ucs_status_t query(abi::md *md, abi::md_attr *attr) noexcept
         domain_of(md).claims_invalidation = true;
         attr->flags |= invalidation_flags;
     }
-    attr->max_alloc = SIZE_MAX;
     // Without host memory, UCP finds no lane for its staging endpoint.
     attr->reg_mem_types = rocm_memory | managed_memory | host_memory;
     // See held_memory. No transfer registers GPU memory here.
     attr->cache_mem_types = managed_memory | host_memory;
     tail.access_mem_types = attr->reg_mem_types;
-    tail.alloc_mem_types = rocm_memory;
-    tail.detect_mem_types = rocm_memory;
+    // With no detector, UCP looks up the type of no buffer.
+    if (domain_of(md).shared.may_have_gpu()) {
+        attr->flags |= UCT_MD_FLAG_ALLOC;
+        attr->max_alloc = SIZE_MAX;
+        tail.alloc_mem_types = tail.detect_mem_types = rocm_memory;
+    }
     tail.dmabuf_mem_types = domain_of(md).offers_dmabuf ? rocm_memory : 0;
     return UCS_OK;
 }
@@ -97,21 +100,24 @@ ucs_status_t answer_for_host(abi::mem_attr &attr)
 ucs_status_t answer(copy_domain &domain, uintptr_t address, size_t length,
                     abi::mem_attr &attr)
 {
-    plugin &shared = domain.shared;
+    gpu_state *gpus = gpu_state::current();
+    if (gpus == nullptr) {
+        return answer_for_host(attr);
+    }
     const std::optional<rocm::coverage> range =
-        shared.memory.cover(address, length);
+        gpus->memory.cover(address, length);
     if (!range) {
         return answer_for_host(attr);
     }
-    domain.nics->announce();
-    shared.unreached.note_gpu_memory();
-    shared.current_gpu.note_use(range->first);
+    domain.nics->settle();
+    domain.shared.unreached.note_gpu_memory();
+    gpus->current_gpu.note_use(range->first);
     const uint64_t wanted = attr.field_mask;
     if ((wanted & UCT_MD_MEM_ATTR_FIELD_MEM_TYPE) != 0) {
         attr.mem_type = UCS_MEMORY_TYPE_ROCM;
     }
     if ((wanted & UCT_MD_MEM_ATTR_FIELD_SYS_DEV) != 0) {
-        attr.sys_dev = shared.devices.id_of(range->first.owner);
+        attr.sys_dev = gpus->devices.id_of(range->first.owner);
     }
     if ((wanted & UCT_MD_MEM_ATTR_FIELD_BASE_ADDRESS) != 0) {
         attr.base_address = rocm::pointer_to(range->first.base);
@@ -151,28 +157,29 @@ ucs_status_t detect_memory_type(abi::md *md, const void *address, size_t length,
     return status;
 }
 
-ucs_status_t allocate(plugin &shared, size_t length, void *&address,
-                      ucs_sys_device_t device, unsigned flags, uct_mem_h &memh)
+ucs_status_t allocate(size_t length, void *&address, ucs_sys_device_t device,
+                      unsigned flags, uct_mem_h &memh)
 {
     if ((flags & UCT_MD_MEM_FLAG_FIXED) != 0) {
         throw error(error_kind::unsupported,
                     "GPU memory has no fixed addresses");
     }
+    gpu_state &gpus = gpu_state::start();
     const rocm::gpu &owner =
-        *shared.devices.gpu_of(device, &shared.current_gpu.get());
+        *gpus.devices.gpu_of(device, &gpus.current_gpu.get());
     auto handle = std::make_unique<copy_memh>();
-    handle->owned = rocm::allocate(shared.runtime.hsa, owner.pool, length);
+    handle->owned = rocm::allocate(gpus.runtime.hsa, owner.pool, length);
     // Our own calls bypass the hooks. The deallocation callback sees the free.
     const uintptr_t base = rocm::address_of(handle->owned.get());
-    shared.memory.pool_allocated(base, length, owner);
-    handle->gpu.emplace(shared.held,
-                        std::vector{shared.memory.find_known(base).value()});
+    gpus.memory.pool_allocated(base, length, owner);
+    handle->gpu.emplace(gpus.held,
+                        std::vector{gpus.memory.find_known(base).value()});
     address = handle->owned.get();
     memh = handle.release();
     return UCS_OK;
 }
 
-ucs_status_t mem_alloc(abi::md *md, size_t *length, void **address,
+ucs_status_t mem_alloc(abi::md * /*md*/, size_t *length, void **address,
                        ucs_memory_type_t type, ucs_sys_device_t device,
                        unsigned flags, const char * /*name*/,
                        uct_mem_h *memh) noexcept
@@ -182,20 +189,17 @@ ucs_status_t mem_alloc(abi::md *md, size_t *length, void **address,
     }
     return guarded(
         "mem_alloc",
-        [&] {
-            return allocate(domain_of(md).shared, *length, *address, device,
-                            flags, *memh);
-        },
+        [&] { return allocate(*length, *address, device, flags, *memh); },
         failure_level(flags));
 }
 
-ucs_status_t mem_free(abi::md *md, uct_mem_h memh) noexcept
+ucs_status_t mem_free(abi::md * /*md*/, uct_mem_h memh) noexcept
 {
     const std::unique_ptr<copy_memh> handle(static_cast<copy_memh *>(memh));
     return guarded("mem_free", [&] {
         handle->gpu.reset();
         if (handle->owned.valid()) {
-            domain_of(md).shared.memory.releasing(
+            gpu_state::get().memory.releasing(
                 rocm::address_of(handle->owned.get()));
         }
         return UCS_OK;
@@ -209,16 +213,15 @@ ucs_status_t mem_reg(abi::md *md, void *pointer, size_t length,
         const uintptr_t address = rocm::address_of(pointer);
         require_range(address, length);
         auto handle = std::make_unique<copy_memh>();
-        plugin &shared = domain_of(md).shared;
-        if (const auto range = shared.memory.cover(address, length)) {
-            require_within(*range, address, length);
-            handle->gpu.emplace(shared.held, shared.memory.members(*range));
+        if (const auto range = cover_for_registration(address, length)) {
+            gpu_state &gpus = gpu_state::get();
+            nic::directory::note_use(*domain_of(md).nics);
+            handle->gpu.emplace(gpus.held, gpus.memory.members(*range));
             if (const ucs_status_t status = patches::register_postponed(
                     *domain_of(md).nics, {address, address + length})) {
                 return status;
             }
         } else {
-            require_no_hole(shared.runtime, address, length);
             handle->host.emplace(address, length);
         }
         *memh = handle.release();
@@ -253,8 +256,8 @@ abi::md_table make_ops()
 // peer may lack the plugin.
 bool spares_other_peers(const plugin &shared)
 {
-    return shared.spans == span_mode::automatic &&
-           !patches::patch_ucp_keys(shared.spans) &&
+    return shared.settings.spans == span_mode::automatic &&
+           !patches::patch_ucp_keys(shared.settings.spans) &&
            ucp_settings::newer_protocols();
 }
 
@@ -266,21 +269,32 @@ ucs_status_t md_open(abi::component *component, const char * /*name*/,
         plugin &shared = plugin::get();
         const path::mode mode =
             static_cast<const domain_settings *>(config)->dmabuf;
-        if (mode == path::mode::yes && !shared.runtime.exports_dmabuf) {
+        if (mode == path::mode::yes && shared.may_have_gpu() &&
+            !shared.exports_dmabuf) {
             throw error(error_kind::unsupported,
                         "UCX_ROCM_COPY_DMABUF=yes, but ROCr cannot export "
                         "dma-bufs with this amdkfd driver (interface 1.12 or "
                         "later is needed)");
         }
-        std::unique_ptr<copy_domain> made(new copy_domain{
-            {&ops, component},
-            shared,
-            std::make_shared<nic::router>(shared.memory, shared.nics, mode,
-                                          spares_other_peers(shared))});
-        if (mode != path::mode::no && shared.runtime.exports_dmabuf) {
+        const bool offers_dmabuf =
+            mode != path::mode::no && shared.exports_dmabuf;
+        const auto nics = std::make_shared<nic::router>(
+            shared.nics, shared.all_gpus.positions(),
+            nic::router::options{mode, offers_dmabuf,
+                                 shared.settings.nearest_nic,
+                                 spares_other_peers(shared)});
+        std::unique_ptr<copy_domain> made(
+            new copy_domain{{{&ops, component}, nics}, shared});
+        if (offers_dmabuf) {
             made->offers_dmabuf.emplace();
         }
-        patches::patch_ucp();
+        if (shared.may_have_gpu()) {
+            patches::patch_ucp_ratings();
+        }
+        // This libucp may have come after the first GPU memory.
+        if (gpu_state::current() != nullptr) {
+            patches::patch_ucp_for_gpu_memory();
+        }
         shared.nics.domain_opened(made->nics);
         *opened = made.release();
         return UCS_OK;

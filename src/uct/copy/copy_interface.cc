@@ -22,6 +22,8 @@ constexpr double vram_bandwidth = 200e9;
 // a registration that it cannot cache. This rate keeps zero-copy ahead.
 // https://github.com/openucx/ucx/blob/v1.22.0/src/ucp/rndv/rndv_ppln.c#L53
 constexpr double contended_bandwidth = 4e9;
+// Host memory is to take the transports that it takes without us.
+constexpr double shunned_bandwidth = 1e6;
 // UCP stages through short operations of about this size.
 constexpr double bcopy_size = 8192;
 // With UCX_RMA_PPLN_ENABLE, each staged put or get holds a fragment of 512 KiB
@@ -73,7 +75,6 @@ copy_interface::copy_interface(abi::md *domain, uct_worker_h worker,
                                const copy_settings &settings)
     : interface(domain, worker, params, settings.transport,
                 {settings.d2h_thresh, settings.h2d_thresh}),
-      cpu_limits_{settings.d2h_thresh, settings.h2d_thresh},
       pipelines_rma_(ucp_settings::pipelines_rma())
 {
     // UCP's staging protocols take UCS_ERR_NO_RESOURCE for a failure.
@@ -85,9 +86,13 @@ copy_interface::copy_interface(abi::md *domain, uct_worker_h worker,
     super.ops.ep_get_short = ep_short<direction::get, void>;
     // UCP sets a worker's handlers once all its interfaces are open.
     if (const std::optional<shared_library> ucp = calling_libucp(params)) {
-        patches::serve_atomics(*ucp);
+        if (shared_.may_have_gpu()) {
+            patches::serve_atomics(*ucp);
+        }
         staging_endpoints_due_ = 2;
     }
+    patches::restore_claims(*static_cast<copy_domain *>(domain)->nics);
+    shared_.metrics_file.refresh();
 }
 
 // UCP makes its endpoints for staging, one for ROCm memory and one for managed
@@ -124,7 +129,19 @@ cost copy_interface::estimate(const abi::perf_attr &operation)
         !is(operation, abi::ep_operation::get_short)) {
         return {submit_time, latency_, vram_bandwidth};
     }
-    const rocm::gpu &device = shared_.runtime.default_gpu();
+    // Before UCX 1.20, the estimate of a lane names no memory.
+    const auto may_be_on_gpu = [&](uint64_t field,
+                                   const ucs_memory_type_t &type) {
+        return asks(operation, field) ? type != UCS_MEMORY_TYPE_HOST
+                                      : gpu_state::current() != nullptr;
+    };
+    if (!may_be_on_gpu(abi::perf_field_local_memory_type,
+                       operation.local_memory_type) &&
+        !may_be_on_gpu(abi::perf_field_remote_memory_type,
+                       operation.remote_memory_type)) {
+        return {submit_time, latency_, shunned_bandwidth};
+    }
+    const rocm::kfd_gpu &device = shared_.usual_gpu;
     const double engine_time = submit_time + latency_;
     if (is(operation, abi::ep_operation::put_short)) {
         const bool by_cpu = device.large_bar && cpu_limits_.cpu_write != 0;
@@ -186,29 +203,45 @@ rocm::place copy_interface::locate_remote(endpoint & /*ep*/,
 void copy_interface::copy_short(const transfer &wanted)
 {
     trace(wanted);
+    if (!has_engines()) {
+        copy_without_gpu(wanted);
+        return;
+    }
     wait_for_fence();
     // The local buffer is nearly always host memory, which only ROCr, under
     // its global lock, could confirm.
     const bool local_is_host =
-        wanted.local != 0 && !shared_.memory.find_known(wanted.local);
+        wanted.local != 0 && !engines_->gpus.memory.find_known(wanted.local);
     if (!(local_is_host && copy_by_cpu(wanted))) {
         copy_in_parts(wanted, local_is_host);
+    }
+}
+
+void copy_interface::copy_without_gpu(const transfer &wanted)
+{
+    if (wanted.length != 0) {
+        require_range(wanted.local, wanted.length);
+        require_range(wanted.remote, wanted.length);
+        const bool puts = wanted.way == direction::put;
+        std::memmove(rocm::pointer_to(puts ? wanted.remote : wanted.local),
+                     rocm::pointer_to(puts ? wanted.local : wanted.remote),
+                     wanted.length);
     }
 }
 
 // Every small message comes this way, twice.
 bool copy_interface::copy_by_cpu(const transfer &wanted)
 {
-    const auto memory = shared_.memory.find_known(wanted.remote);
+    const auto memory = engines_->gpus.memory.find_known(wanted.remote);
     if (!memory || wanted.length == 0 ||
         !memory->covers(wanted.remote, wanted.length)) {
         return false;
     }
     return wanted.way == direction::put
-               ? copier_.write_by_cpu(*memory, wanted.remote, wanted.local,
-                                      wanted.length)
-               : copier_.read_by_cpu(wanted.local, *memory, wanted.remote,
-                                     wanted.length);
+               ? engines_->copier.write_by_cpu(*memory, wanted.remote,
+                                               wanted.local, wanted.length)
+               : engines_->copier.read_by_cpu(wanted.local, *memory,
+                                              wanted.remote, wanted.length);
 }
 
 void copy_interface::copy_in_parts(const transfer &wanted, bool local_is_host)
@@ -219,9 +252,9 @@ void copy_interface::copy_in_parts(const transfer &wanted, bool local_is_host)
         const rocm::place remote = locate(wanted.remote, wanted.length, done);
         const size_t length = std::min(local.length, remote.length);
         if (wanted.way == direction::put) {
-            copier_.copy(remote, local, length);
+            engines_->copier.copy(remote, local, length);
         } else {
-            copier_.copy(local, remote, length);
+            engines_->copier.copy(local, remote, length);
         }
         done += length;
     }

@@ -3,14 +3,14 @@
 
 #include "rocm/export_check.h"
 #include "rocm/spare_descriptors.h"
+#include "uct/domain.h"
 #include "uct/interface.h"
 
 namespace rocm_dmabuf::uct {
 
 /// The memory domain rocm_dmabuf.
-struct copy_domain : abi::md {
+struct copy_domain : own_domain {
     plugin &shared;
-    std::shared_ptr<nic::router> nics;
     std::optional<rocm::export_demand> offers_dmabuf{};
     bool claims_invalidation = false;
     rocm::spare_descriptors spare{};
@@ -48,11 +48,11 @@ private:
     rocm::place locate_local(const transfer &wanted, size_t done) override;
     rocm::place locate_remote(endpoint &ep, const transfer &wanted, size_t done,
                               operation &started) override;
+    void copy_without_gpu(const transfer &wanted) override;
     bool copy_by_cpu(const transfer &wanted);
     [[gnu::noinline]] void copy_in_parts(const transfer &wanted,
                                          bool local_is_host);
 
-    const rocm::copier::limits cpu_limits_;
     const bool pipelines_rma_;
     uint64_t address_ = 0;
     unsigned staging_endpoints_due_ = 0;

@@ -110,7 +110,8 @@ rocm::place cma_interface::locate_remote(endpoint & /*ep*/,
     rocm::place bounce;
     bounce.length = rocm::bounce_ring::capacity;
     if (!bounce_.valid()) {
-        bounce_ = rocm::allocate_for_all_gpus(shared_.runtime, bounce.length);
+        bounce_ =
+            rocm::allocate_for_all_gpus(engines_->gpus.runtime, bounce.length);
     }
     bounce.address = rocm::address_of(bounce_.get());
     bounce.open_to_gpus = true;
@@ -125,11 +126,11 @@ void cma_interface::post_copies(endpoint &ep, const transfer &wanted,
         const rocm::place bounce = locate_remote(ep, wanted, done, started);
         const size_t length = std::min(local.length, bounce.length);
         if (wanted.way == direction::put) {
-            copier_.copy(bounce, local, length);
+            engines_->copier.copy(bounce, local, length);
             ep.host.write(wanted.remote + done, bounce.address, length);
         } else {
             ep.host.read(bounce.address, wanted.remote + done, length);
-            copier_.copy(local, bounce, length);
+            engines_->copier.copy(local, bounce, length);
         }
         done += length;
     }

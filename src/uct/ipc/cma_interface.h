@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
+#include "uct/domain.h"
 #include "uct/interface.h"
 
 namespace rocm_dmabuf::uct {
 
-struct cma_domain : abi::md {
-    std::shared_ptr<nic::router> nics; ///< of its context; may be null
+struct cma_domain : own_domain {
     bool claims_invalidation;
 };
 

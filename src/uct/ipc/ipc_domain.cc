@@ -6,6 +6,7 @@
 #include "rocm/classify.h"
 #include "uct/abi/adapters.h"
 #include "uct/domain.h"
+#include "uct/gpu_state.h"
 #include "uct/ipc/ipc_interface.h"
 #include "uct/plugin.h"
 #include "uct/status.h"
@@ -22,6 +23,10 @@ share::exporter &exporter_of(abi::md *md)
 {
     return *static_cast<ipc_domain *>(md)->exporter;
 }
+
+/// For a process with no GPU memory, and a domain that a child has inherited.
+share::offered_key unshareable{
+    {share::protocol_version, 0, {}, {}, {}, {}, 0, 0}, {}};
 
 void report_overdue_importer()
 {
@@ -51,11 +56,9 @@ std::shared_ptr<share::exporter> shared_exporter()
     static auto *const known = new registry;
     const lock_guard lock(known->mutex);
     std::shared_ptr<share::exporter> exporter = known->current.lock();
-    if (exporter == nullptr) {
-        exporter = std::make_shared<share::exporter>(
-            plugin::get().memory,
-            share::exporter::warnings{report_overdue_importer,
-                                      report_unfinished_write});
+    if (exporter == nullptr || exporter->is_inherited()) {
+        exporter = std::make_shared<share::exporter>(share::exporter::warnings{
+            report_overdue_importer, report_unfinished_write});
         known->current = exporter;
     }
     return exporter;
@@ -87,15 +90,19 @@ ucs_status_t mem_reg(abi::md *md, void *pointer, size_t length,
     const auto body = [&] {
         const uintptr_t address = rocm::address_of(pointer);
         require_range(address, length);
-        plugin &shared = plugin::get();
+        gpu_state *gpus = gpu_state::join();
+        if (gpus == nullptr || !exporter_of(md).serve(gpus->memory)) {
+            *memh = &unshareable;
+            return UCS_OK;
+        }
         std::vector<rocm::allocation> members;
-        if (const auto range = shared.memory.cover(address, length)) {
+        if (const auto range = gpus->memory.cover(address, length)) {
             require_within(*range, address, length);
-            members = shared.memory.members(*range);
+            members = gpus->memory.members(*range);
         } else {
             // The application may call host memory ROCm's, as it may that of
             // hipHostMalloc. Peers then take another transport.
-            rocm::require_host_memory(shared.runtime, address, length);
+            rocm::require_host_memory(gpus->runtime, address, length);
         }
         *memh = const_cast<share::offered_key *>(
             &exporter_of(md).offer(address, length, std::move(members)));
@@ -109,7 +116,10 @@ ucs_status_t mem_reg(abi::md *md, void *pointer, size_t length,
 // https://github.com/openucx/ucx/blob/v1.22.0/src/ucp/core/ucp_mm.c#L404
 ucs_status_t withdraw(abi::md *md, uct_mem_h memh) noexcept
 {
-    exporter_of(md).withdraw(*static_cast<const share::offered_key *>(memh));
+    if (memh != &unshareable) {
+        exporter_of(md).withdraw(
+            *static_cast<const share::offered_key *>(memh));
+    }
     return UCS_OK;
 }
 
@@ -136,12 +146,25 @@ bool is_usable(const share::remote_key &key)
     if (key.shareable == 0) {
         return false;
     }
+    if (gpu_state::join() == nullptr) {
+        PLUGIN_LOG(UCS_LOG_LEVEL_DIAG,
+                   "rocm_ipc leaves a buffer to a slower transport: this "
+                   "process has not started ROCr, or has no GPU");
+        return false;
+    }
     share::importer &importer = plugin::get().importer;
     const std::shared_ptr<share::peer> owner = importer.connected(key.exporter);
     try {
         if (owner != nullptr) {
             owner->with_contact([&](share::contact &met) { met.map_all(key); });
         }
+    } catch (const share::gpus_unlinked &failure) {
+        plugin::get().unreached.add(
+            key.exporter.data(), failure.what(),
+            "Let each process use both GPUs (ROCR_VISIBLE_DEVICES, device "
+            "cgroups), or give GPUs on PCIe a large BAR and a kernel with "
+            "CONFIG_HSA_AMD_P2P=y");
+        return false;
     } catch (const error &failure) {
         const bool has_exited = failure.kind() == error_kind::peer_gone &&
                                 !importer.is_only_presumed(key.exporter);
@@ -218,8 +241,10 @@ ucs_status_t md_open(abi::component *component, const char * /*name*/,
 {
     return guarded("cannot open rocm_ipc's memory domain", [&] {
         static abi::md_table ops = make_ops();
-        *opened = new ipc_domain{
-            {&ops, component}, shared_exporter(), plugin::get().nics.current()};
+        plugin &shared = plugin::get();
+        *opened =
+            new ipc_domain{{{&ops, component}, shared.nics.current()},
+                           shared.may_have_gpu() ? shared_exporter() : nullptr};
         return UCS_OK;
     });
 }

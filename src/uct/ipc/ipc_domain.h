@@ -1,22 +1,21 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
-#include "nic/router.h"
 #include "rocm/export_check.h"
 #include "rocm/spare_descriptors.h"
 #include "share/exporter.h"
 #include "share/import_cache.h"
-#include "uct/abi/declarations.h"
+#include "uct/domain.h"
 #include "uct/ipc/pointers.h"
 
 namespace rocm_dmabuf::uct {
 
 /// The memory domain of rocm_ipc. It is apart from rocm_dmabuf because UCP
 /// would otherwise send host memory to host memory through that transport too.
-struct ipc_domain : abi::md {
-    /// One for the process, while any of these domains is open.
+struct ipc_domain : own_domain {
+    /// One for the process, while any of these domains is open. Null if the
+    /// process can have no GPU.
     std::shared_ptr<share::exporter> exporter;
-    std::shared_ptr<nic::router> nics; ///< of its context; may be null
     share::import_cache::budget_ptr imports =
         std::make_shared<share::import_cache::budget>();
     rocm::spare_descriptors spare{};

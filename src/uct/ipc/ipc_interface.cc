@@ -55,18 +55,31 @@ ipc_interface::ipc_interface(abi::md *domain, uct_worker_h worker,
       domain_(*static_cast<ipc_domain *>(domain)),
       min_zcopy_(settings.min_zcopy)
 {
-    static std::atomic<uint64_t> opened{0};
-    shared_.sockets.start_serving(*domain_.exporter, shared_.importer);
-    address_ = {domain_.exporter->name(), ++opened};
+    static std::atomic<uint32_t> opened{0};
     expects_host_memory_ = false;
+    if (domain_.exporter == nullptr || domain_.exporter->is_inherited()) {
+        address_.state = standing::no_gpu;
+        return;
+    }
+    shared_.sockets.listen(*domain_.exporter, shared_.importer);
+    address_ = {domain_.exporter->name(), ++opened,
+                share::may_stand_for_strangers(geteuid())
+                    ? standing::unmapped_user
+                    : standing::listening};
     shared_.importer.cache().set_limits(*domain_.imports,
                                         cache_limits(settings));
-    shared_.importer.cache().add_queue(queue_);
 }
 
 ipc_interface::~ipc_interface()
 {
-    shared_.importer.cache().remove_queue(queue_);
+    if (engines_) {
+        shared_.importer.cache().remove_queue(engines_->queue);
+    }
+}
+
+void ipc_interface::on_engines_opened()
+{
+    shared_.importer.cache().add_queue(engines_->queue);
 }
 
 void ipc_interface::query(uct_iface_attr_t &attr) const
@@ -85,7 +98,7 @@ void ipc_interface::query(uct_iface_attr_t &attr) const
 
 cost ipc_interface::estimate(const abi::perf_attr &operation)
 {
-    const rocm::gpu_location ours = shared_.runtime.default_gpu().location;
+    const rocm::gpu_location ours = shared_.usual_gpu.location;
     const bool beside_nics =
         domain_.nics != nullptr && domain_.nics->any_direct();
     if (asks(operation, abi::perf_field_local_memory_type) &&
@@ -96,7 +109,7 @@ cost ipc_interface::estimate(const abi::perf_attr &operation)
                             : shared_.links.host_bandwidth(ours)};
     }
     const double link = shared_.links.peer_bandwidth(ours);
-    if (beside_nics && shared_.proximity.has_choice()) {
+    if (beside_nics && domain_.nics->nearness.has_choice()) {
         return {submit_time, latency_, nic::rating_above_nics};
     }
     return {submit_time, latency_,
@@ -128,13 +141,14 @@ std::optional<std::string> ipc_interface::obstacle_to(const void *device,
     if (device == nullptr || iface == nullptr) {
         return "no address";
     }
+    if (address_.state == standing::no_gpu) {
+        return "this process has no GPU";
+    }
     std::memcpy(&place, device, sizeof(place));
-    // Every kind of address starts with what tells processes apart: UCX's own
-    // is the process id, and ours has the exporter's random one.
     const auto warn_of = [&](const std::string &reason,
                              const std::string &remedy) {
-        shared_.unreached.add({static_cast<const char *>(iface), sizeof(pid_t)},
-                              reason, remedy);
+        shared_.unreached.add(iface, reason, remedy);
+        shared_.metrics_file.refresh();
         return reason;
     };
     if (place == ucx.ucs_get_system_id()) {
@@ -153,39 +167,39 @@ std::optional<std::string> ipc_interface::obstacle_to(const void *device,
         theirs.number == address_.number) {
         return "the same worker, which rocm_copy serves";
     }
-    const auto obstacle = shared_.importer.obstacle_to(theirs.exporter);
+    if (theirs.state == standing::no_gpu) {
+        return "the peer has no GPU";
+    }
+    const auto obstacle =
+        theirs.state == standing::listening
+            ? shared_.importer.obstacle_to(theirs.exporter)
+            : share::obstacle{"the peer shares only with its own user", false};
     if (!obstacle) {
         return std::nullopt;
     }
-    if (obstacle->cause == share::obstacle::gpus_unlinked) {
-        return warn_of(
-            obstacle->reason,
-            "Let each process use both GPUs (ROCR_VISIBLE_DEVICES, device "
-            "cgroups), or give GPUs on PCIe a large BAR and a kernel with "
-            "CONFIG_HSA_AMD_P2P=y");
-    }
     return warn_of(
         obstacle->reason,
-        obstacle->cause == share::obstacle::absent
+        obstacle->is_absent
             ? shared_.sockets.remedy()
             : "Run both as one user, whom their user namespaces map");
 }
 
 void *ipc_interface::device_endpoint()
 {
-    const rocm::gpu &owner = shared_.current_gpu.get();
+    const rocm::gpu &owner = gpu_state::start().current_gpu.get();
+    has_engines();
     rocm::pool_buffer &kept = device_endpoints_[&owner];
     if (!kept.valid()) {
         constexpr size_t size = sizeof(abi::device_tl_rocm_ipc);
         rocm::pool_buffer made =
-            rocm::allocate(shared_.runtime.hsa, owner.pool, size);
+            rocm::allocate(engines_->gpus.runtime.hsa, owner.pool, size);
         rocm::place from;
         from.address = rocm::address_of(&abi::device_tl_rocm_ipc);
         rocm::place to;
         to.address = rocm::address_of(made.get());
         to.memory = {to.address, size, rocm::next_allocation_id(), &owner,
                      rocm::memory_kind::pool};
-        copier_.copy(to, from, size);
+        engines_->copier.copy(to, from, size);
         kept = std::move(made);
     }
     return kept.get();

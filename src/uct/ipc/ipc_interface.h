@@ -24,9 +24,14 @@ public:
     void *device_endpoint() override;
 
 private:
+    /// Both ends of a connection must choose the same lanes, so one that will
+    /// reach nobody says so.
+    enum class standing : uint32_t { listening, no_gpu, unmapped_user };
+
     struct iface_address {
         share::random_id exporter;
-        uint64_t number; ///< among that process's interfaces
+        uint32_t number; ///< among that process's interfaces
+        standing state;
     };
 
     static iface_address read_address(const void *iface);
@@ -38,6 +43,7 @@ private:
     void on_posted(const transfer &wanted) override;
     void verify(const operation &finished) override;
     void on_idle() override;
+    void on_engines_opened() override;
 
     const ipc_domain &domain_;
     const size_t min_zcopy_;

@@ -18,10 +18,9 @@ meeting_place::meeting_place(const std::string &setting)
     }
 }
 
-void meeting_place::start_serving(share::exporter &exporter,
-                                  share::importer &importer)
+void meeting_place::listen(share::exporter &exporter, share::importer &importer)
 {
-    const std::optional<std::string> problem = exporter.start_serving(folder_);
+    const std::optional<std::string> problem = exporter.listen(folder_);
     importer.look_in(problem ? "" : folder_);
     if (problem) {
         note(*problem);

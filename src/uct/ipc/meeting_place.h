@@ -14,7 +14,7 @@ public:
 
     /// Nobody is looked for in a folder where this process cannot be found,
     /// since both ends of a connection must choose the same lanes.
-    void start_serving(share::exporter &exporter, share::importer &importer);
+    void listen(share::exporter &exporter, share::importer &importer);
 
     /// What would let a process of another network namespace be reached.
     std::string remedy();

@@ -6,15 +6,18 @@
 #include "uct/status.h"
 #include "util/counters.h"
 
+#include <sys/types.h>
+
 #include <utility>
 
 namespace rocm_dmabuf::uct {
 
-void unreached_peers::add(const std::string &peer, const std::string &reason,
+void unreached_peers::add(const void *address, const std::string &reason,
                           const std::string &remedy)
 {
     const lock_guard lock(mutex_);
-    if (peers_.insert(peer).second) {
+    if (peers_.emplace(static_cast<const char *>(address), sizeof(pid_t))
+            .second) {
         count(counter::ipc_unreachable_peers);
     }
     if (advice_.empty()) {

@@ -14,8 +14,9 @@ namespace rocm_dmabuf::uct {
 /// to light first. Thread-safe.
 class unreached_peers {
 public:
-    /// `peer` is any bytes that tell it from the others.
-    void add(const std::string &peer, const std::string &reason,
+    /// Every kind of address starts with what tells processes apart: UCX's own
+    /// is the process id, and ours has the exporter's random one.
+    void add(const void *address, const std::string &reason,
              const std::string &remedy);
 
     void note_gpu_memory()

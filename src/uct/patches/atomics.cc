@@ -7,8 +7,9 @@
 
 #include "rocm/classify.h"
 #include "rocm/copier.h"
+#include "uct/gpu_state.h"
+#include "uct/gpu_warnings.h"
 #include "uct/patches/patches.h"
-#include "uct/plugin.h"
 #include "uct/status.h"
 #include "util/counters.h"
 #include "util/mutex.h"
@@ -58,7 +59,7 @@ void apply(const atomic_message &request, const rocm::allocation &memory,
     const lock_guard lock(mutex);
     // Never destroyed: ROCr may be gone by then.
     static auto *const copier = new rocm::copier(
-        plugin::get().memory, {sizeof(uint64_t), sizeof(uint64_t)});
+        gpu_state::get().memory, {sizeof(uint64_t), sizeof(uint64_t)});
 
     Word value = 0;
     rocm::place on_host;
@@ -78,12 +79,12 @@ void apply(const atomic_message &request, const rocm::allocation &memory,
 /// Returns false if the request is for host memory.
 bool apply_on_gpu(const atomic_message &request, void *old)
 {
-    plugin &shared = plugin::get();
+    gpu_state &gpus = gpu_state::get();
     const uintptr_t address = request.head.address;
-    const auto memory = shared.memory.find_known(address);
+    const auto memory = gpus.memory.find_known(address);
     if (!memory) {
-        if (shared.held.any_freed()) {
-            rocm::require_host_memory(shared.runtime, address,
+        if (gpus.held.any_freed()) {
+            rocm::require_host_memory(gpus.runtime, address,
                                       request.head.length);
         }
         return false;
@@ -141,12 +142,12 @@ abi::am_handler original;
 // UCP's own handler still answers, from a copy of the old value. By then the
 // GPU has the new one.
 template <uct_am_callback_t abi::am_handler::*Handler>
-ucs_status_t on_request(void *worker, void *data, size_t length,
-                        unsigned flags) noexcept
+[[gnu::noinline]] ucs_status_t serve(void *worker, void *data, size_t length,
+                                     unsigned flags) noexcept
 {
     atomic_message request{};
     uint64_t old = 0;
-    if (plugin::get().held.any() && length <= sizeof(request)) {
+    if (length <= sizeof(request)) {
         std::memcpy(&request, data, length);
         try {
             if (apply_on_gpu(request, &old)) {
@@ -163,6 +164,15 @@ ucs_status_t on_request(void *worker, void *data, size_t length,
     return (original.*Handler)(worker, data, length, flags);
 }
 
+template <uct_am_callback_t abi::am_handler::*Handler>
+ucs_status_t on_request(void *worker, void *data, size_t length, unsigned flags)
+{
+    const gpu_state *gpus = gpu_state::current();
+    return gpus != nullptr && gpus->held.any()
+               ? serve<Handler>(worker, data, length, flags)
+               : (original.*Handler)(worker, data, length, flags);
+}
+
 } // namespace
 
 void serve_atomics(const shared_library &ucp)
@@ -170,16 +180,18 @@ void serve_atomics(const shared_library &ucp)
     auto *entry = static_cast<abi::am_handler *>(
         ucp.find("ucp_am_handler_UCP_AM_ID_ATOMIC_REQ"));
     const bool is_known = size_of_symbol(entry) == sizeof(abi::am_handler);
-    static ranked_mutex mutex;
-    const lock_guard lock(mutex);
     if (!is_known) {
         static std::once_flag once;
         std::call_once(once, [] {
-            PLUGIN_LOG(UCS_LOG_LEVEL_WARN,
-                       "this UCP hides its handler of atomic operations, or "
-                       "has an unknown one, so do not use them on GPU memory");
+            warn_gpu_users(
+                ucx, "this UCP hides its handler of atomic operations, or "
+                     "has an unknown one, so do not use them on GPU memory");
         });
-    } else if (entry->cb != on_request<&abi::am_handler::cb>) {
+        return;
+    }
+    static ranked_mutex mutex;
+    const lock_guard lock(mutex);
+    if (entry->cb != on_request<&abi::am_handler::cb>) {
         original = *entry;
         entry->cb = on_request<&abi::am_handler::cb>;
         entry->proxy_cb = on_request<&abi::am_handler::proxy_cb>;

@@ -8,15 +8,6 @@
 namespace rocm_dmabuf::uct::patches {
 namespace {
 
-ucs_status_t report_no_domain(abi::component * /*component*/,
-                              uct_md_resource_desc_t **list,
-                              unsigned *count) noexcept
-{
-    *list = nullptr;
-    *count = 0;
-    return UCS_OK;
-}
-
 // It stays a valid link, since its owner unlinks it again at exit.
 void unlist(ucs_config_global_list_entry_t &table)
 {
@@ -27,6 +18,15 @@ void unlist(ucs_config_global_list_entry_t &table)
 }
 
 } // namespace
+
+ucs_status_t report_no_domain(abi::component * /*component*/,
+                              uct_md_resource_desc_t **list,
+                              unsigned *count) noexcept
+{
+    *list = nullptr;
+    *count = 0;
+    return UCS_OK;
+}
 
 void supersede_component(const char *name)
 {

@@ -63,19 +63,24 @@ private:
     rocm::tracker &memory_;
 };
 
-event_source *source;
+std::atomic<event_source *> source;
+std::atomic<bool> has_handler;
 
 void report_to_new_handler(abi::event_handler *handler) noexcept
 {
-    if ((handler->events & UCM_EVENT_MEM_TYPE_ALLOC) != 0) {
-        source->report_existing([&](uintptr_t base, size_t size) {
+    if ((handler->events & UCM_EVENT_MEM_TYPE_ALLOC) == 0) {
+        return;
+    }
+    has_handler = true;
+    if (event_source *known = source) {
+        known->report_existing([&](uintptr_t base, size_t size) {
             ucm_event_t event = event_for(UCM_EVENT_MEM_TYPE_ALLOC, base, size);
             handler->cb(UCM_EVENT_MEM_TYPE_ALLOC, &event, handler->arg);
         });
     }
 }
 
-// Our hooks are always in place, since our own index depends on them. UCM has
+// Our hooks come with ROCr, since our own index depends on them. UCM has
 // just loaded its modules, whose installers it calls next.
 ucs_status_t install(int /*events*/) noexcept
 {
@@ -87,15 +92,21 @@ abi::event_installer installer{install, report_to_new_handler, {}};
 
 } // namespace
 
+void install_memory_events()
+{
+    ucs_list_add_tail(ucx.ucm_event_installer_list, &installer.list);
+}
+
 void raise_memory_events(rocm::tracker &memory)
 {
-    source = new event_source(memory);
-    memory.subscribe(*source);
-    ucs_list_add_tail(ucx.ucm_event_installer_list, &installer.list);
-    // A cache that is older than we are will not ask.
-    if (*ucx.ucs_memtype_cache_global_instance != nullptr) {
-        source->report_existing([](uintptr_t base, size_t size) {
-            source->on_appeared(base, size);
+    auto *const made = new event_source(memory);
+    memory.subscribe(*made);
+    source = made;
+    // A handler that is older than the source will not ask again.
+    if (memory.rocm().started_earlier &&
+        (has_handler || *ucx.ucs_memtype_cache_global_instance != nullptr)) {
+        made->report_existing([&](uintptr_t base, size_t size) {
+            made->on_appeared(base, size);
         });
     }
 }

@@ -10,7 +10,6 @@
 #include "uct/status.h"
 #include "util/fork.h"
 
-#include <algorithm>
 #include <array>
 #include <memory>
 
@@ -45,7 +44,7 @@ void close_original(abi::md *domain) noexcept
 void close(abi::md *domain) noexcept
 {
     const std::unique_ptr<routed_ops> ops(&routed(domain));
-    plugin::get().proximity.remove(ops->nic);
+    forget_claims(domain);
     ops->router->remove(ops->nic);
     ops->handles.reset();
     close_original(domain);
@@ -58,7 +57,7 @@ ucs_status_t query(abi::md *domain, abi::md_attr *attr) noexcept
 {
     const routed_ops &ops = routed(domain);
     const ucs_status_t status = ops.original->query(domain, attr);
-    if (ops.nic.path.chosen == path::route::staging) {
+    if (ops.nic.hide_gpu_memory) {
         attr->reg_mem_types &= ~rocm_memory;
         attr->reg_nonblock_mem_types &= ~rocm_memory;
     }
@@ -75,15 +74,12 @@ ucs_status_t register_memory(abi::md *domain, void *pointer, size_t length,
                              const abi::reg_params &params, uct_mem_h &memh)
 {
     routed_ops &ops = routed(domain);
-    plugin &shared = plugin::get();
     const uintptr_t address = rocm::address_of(pointer);
-    const auto range = shared.memory.cover(address, length);
+    const auto range = cover_for_registration(address, length);
     if (!range) {
-        require_no_hole(shared.runtime, address, length);
         return ops.original->mem_reg(domain, pointer, length, &params, &memh);
     }
-    ops.router->announce();
-    require_within(*range, address, length);
+    ops.router->settle();
     return ops.handles->register_range(*range, {address, address + length},
                                        params, memh);
 }
@@ -124,7 +120,7 @@ ucs_status_t mkey_pack(abi::md *domain, uct_mem_h memh, void *address,
 
 std::string obstacle_to_splitting(abi::md *domain, const uct_md_attr_t &claims)
 {
-    if (plugin::get().spans == span_mode::no) {
+    if (plugin::get().settings.spans == span_mode::no) {
         return "UCX_ROCM_DMABUF_SPANS=no; unset it";
     }
     if (ucp_settings::offloads_tags()) {
@@ -140,8 +136,7 @@ std::string obstacle_to_splitting(abi::md *domain, const uct_md_attr_t &claims)
 
 ucs_status_t take_over(abi::md *domain, const char *name)
 {
-    plugin &shared = plugin::get();
-    const std::shared_ptr<nic::router> router = shared.nics.current();
+    const std::shared_ptr<nic::router> router = plugin::get().nics.current();
     if (router == nullptr) {
         return UCS_OK;
     }
@@ -167,46 +162,17 @@ ucs_status_t take_over(abi::md *domain, const char *name)
     ops->nic.obstacle = obstacle_to_splitting(domain, claims);
     ops->handles.emplace(domain, *ops->original, *router, ops->nic, claims);
     router->add(ops->nic);
-    const nic::routed_nic &added = ops->nic;
     domain->ops = ops.release();
-    if (shared.prefers_nearest_nic) {
-        shared.proximity.add(added);
-    }
     return UCS_OK;
 }
 
 struct wrapped_component {
     const char *name;
-    decltype(abi::component::query_md_resources) query_md_resources = nullptr;
     decltype(abi::component::md_open) md_open = nullptr;
 };
 
 // Both name their domains after verbs devices.
 std::array<wrapped_component, 2> components{{{"ib"}, {"gga"}}};
-
-// Among equal NICs, UCP takes the first ones, at both ends and whatever they
-// can register. If GPU memory then needs a lane from another, the two ends
-// disagree about their lanes, and UCP aborts.
-// https://github.com/openucx/ucx/blob/v1.22.0/src/ucp/wireup/wireup.c#L2081
-template <size_t Index>
-ucs_status_t query_md_resources(abi::component *component,
-                                uct_md_resource_desc_t **list,
-                                unsigned *count) noexcept
-{
-    const ucs_status_t status =
-        components[Index].query_md_resources(component, list, count);
-    const std::shared_ptr<nic::router> router = plugin::get().nics.current();
-    if (status == UCS_OK && *count > 1 && router != nullptr) {
-        guarded("cannot order the NICs", [&] {
-            std::stable_partition(*list, *list + *count,
-                                  [&](const uct_md_resource_desc_t &nic) {
-                                      return !router->lacks_path(nic.md_name);
-                                  });
-            return UCS_OK;
-        });
-    }
-    return status;
-}
 
 template <size_t Index>
 ucs_status_t md_open(abi::component *component, const char *name,
@@ -232,8 +198,6 @@ void wrap()
 {
     if (abi::component *found = abi::find_component(*ucx.uct_components_list,
                                                     components[Index].name)) {
-        components[Index].query_md_resources =
-            std::exchange(found->query_md_resources, query_md_resources<Index>);
         components[Index].md_open =
             std::exchange(found->md_open, md_open<Index>);
     }
@@ -245,6 +209,13 @@ const nic::routed_nic *nic_behind(const abi::md *domain)
 {
     return domain->ops->query == query
                ? &static_cast<const routed_ops *>(domain->ops)->nic
+               : nullptr;
+}
+
+nic::router *router_behind(const abi::md *domain)
+{
+    return domain->ops->query == query
+               ? static_cast<const routed_ops *>(domain->ops)->router.get()
                : nullptr;
 }
 

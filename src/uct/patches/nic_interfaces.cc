@@ -182,7 +182,6 @@ void read_key_tables()
     if (ib == nullptr) {
         return;
     }
-    watch_forks();
     original = *ib;
     ib->rkey_unpack = abi::fitted_with_params<rkey_unpack>();
     ib->rkey_release = rkey_release;

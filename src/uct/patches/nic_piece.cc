@@ -34,7 +34,7 @@ nic_piece::nic_piece(nic_domain &domain, const nic::piece &range,
                   spans::span_handle::flag_ours};
     domain_.table.add(range.buffer.id, *this);
     // Another thread's free may have looked in the table a moment too early.
-    const auto there = domain_.router.memory.find_known(range.buffer.base);
+    const auto there = domain_.router.memory().find_known(range.buffer.base);
     if (!there || there->id != range.buffer.id) {
         end();
         throw freed();

@@ -6,8 +6,8 @@
 #include "nic/registrability.h"
 #include "uct/abi/adapters.h"
 #include "uct/domain.h"
+#include "uct/gpu_state.h"
 #include "uct/patches/patches.h"
-#include "uct/plugin.h"
 #include "uct/status.h"
 
 #include <cstring>
@@ -67,7 +67,7 @@ ucs_status_t nic_range::enter(const abi::reg_params &given, uintptr_t address,
     for (const std::unique_ptr<nic_piece> &part : parts_) {
         // Without UCP's cache, ucp_mem_map has been to our own domain already.
         if (postponed.contains(part->range) &&
-            !plugin::get().held.has(part->range.buffer.id)) {
+            !gpu_state::get().held.has(part->range.buffer.id)) {
             is_finished = false;
             continue;
         }

@@ -7,6 +7,8 @@
 #include "config.h"
 
 #include "uct/abi/adapters.h"
+#include "uct/domain.h"
+#include "uct/module.h"
 #include "uct/patches/imports.h"
 #include "uct/patches/patches.h"
 #include "uct/plugin.h"
@@ -83,13 +85,19 @@ void share_among_ranks(uct_ppn_bandwidth_t &staging)
     staging = {0, staging.dedicated + staging.shared};
 }
 
-/// Returns whether it has raised a NIC's rating.
-bool adjust(uct_iface_h iface, abi::perf_attr &attr)
+nic::router *context_of(const abi::md *domain)
 {
-    nic::proximity &nics = plugin::get().proximity;
-    const nic::routed_nic *nic =
-        nic_behind(reinterpret_cast<abi::base_iface *>(iface)->md);
-    const auto raised = nic != nullptr ? nics.raised_rate(*nic) : std::nullopt;
+    return is_own(domain->component)
+               ? static_cast<const own_domain *>(domain)->nics.get()
+               : router_behind(domain);
+}
+
+/// Returns whether it has raised a NIC's rating.
+bool adjust(const abi::md *domain, nic::proximity &nics, abi::perf_attr &attr)
+{
+    const nic::routed_nic *nic = nic_behind(domain);
+    const auto raised =
+        nic != nullptr ? nics.raised_rate(nic->name) : std::nullopt;
     if (raised) {
         abi::replace_bandwidth(attr, *raised);
     } else if (nic != nullptr && is(attr, abi::ep_operation::am_zcopy)) {
@@ -108,8 +116,14 @@ ucs_status_t estimate_perf(uct_iface_h iface, abi::perf_attr *attr) noexcept
         asks(*attr, abi::perf_field_local_memory_type)) {
         lanes_name_memory = true;
     }
-    const bool is_raised = status == UCS_OK && !in_forked_child &&
-                           is_for_gpu_memory(*attr) && adjust(iface, *attr);
+    const abi::md *domain = reinterpret_cast<abi::base_iface *>(iface)->md;
+    bool is_raised = false;
+    if (nic::router *context = context_of(domain)) {
+        nic::directory::note_use(*context);
+        is_raised = status == UCS_OK && !in_forked_child &&
+                    is_for_gpu_memory(*attr) &&
+                    adjust(domain, context->nearness, *attr);
+    }
     awaits_for_messages = is(*attr, abi::ep_operation::am_zcopy);
     awaiting_distance = estimate::none;
     if (is_for_zero_copy(*attr)) {
@@ -118,12 +132,22 @@ ucs_status_t estimate_perf(uct_iface_h iface, abi::perf_attr *attr) noexcept
     return status;
 }
 
-/// With no estimate of a lane, the figure is for a peer.
-void rate_way(const rocm::gpu &gpu, ucs_sys_device_t device, estimate lane,
-              ucs_sys_dev_distance_t &way)
+std::optional<nic::proximity::rating> rating_of(const path::pci_position &gpu,
+                                                const std::string &nic)
 {
-    const auto rating =
-        plugin::get().proximity.rate(gpu.pci.name(), pci_address_of(device));
+    for (const auto &context : plugin::get().nics.routers_by_use()) {
+        if (context->nearness.has(nic)) {
+            return context->nearness.rate(gpu, nic);
+        }
+    }
+    return std::nullopt;
+}
+
+/// With no estimate of a lane, the figure is for a peer.
+void rate_way(const path::pci_position &gpu, ucs_sys_device_t device,
+              estimate lane, ucs_sys_dev_distance_t &way)
+{
+    const auto rating = rating_of(gpu, pci_address_of(device));
     if (!rating) {
         return;
     }
@@ -145,16 +169,13 @@ void rate_way(const rocm::gpu &gpu, ucs_sys_device_t device, estimate lane,
 // UCX 1.16 takes any two PCI roots for two sockets, and rates the way between
 // them as low as 220 MB/s. These are its successors' figures for one socket.
 // https://github.com/openucx/ucx/blob/v1.17.0/src/ucs/sys/topo/base/topo.c#L365
-void mend_way_in_socket(const rocm::gpu &gpu, ucs_sys_device_t device,
+void mend_way_in_socket(const path::pci_position &gpu, ucs_sys_device_t device,
                         ucs_sys_dev_distance_t &way)
 {
     constexpr double latency_between_sockets = 500e-9;
-    const auto place = [](const std::string &address) {
-        return path::locate_pci("/sys/bus/pci/devices/" + address);
-    };
     if (way.latency >= latency_between_sockets &&
-        path::distance_between(place(gpu.pci.name()),
-                               place(pci_address_of(device))) ==
+        path::distance_between(gpu, path::locate_pci("/sys/bus/pci/devices/" +
+                                                     pci_address_of(device))) ==
             path::pci_distance::numa_node) {
         way = {300e-9, 17000. * (1 << 20)};
     }
@@ -178,9 +199,9 @@ ucs_status_t get_distance(ucs_sys_device_t memory, ucs_sys_device_t device,
     const estimate lane = is_for_lane
                               ? std::exchange(awaiting_distance, estimate::none)
                               : estimate::none;
-    const system_devices &devices = plugin::get().devices;
-    const rocm::gpu *gpu = devices.find(memory);
-    if (gpu != nullptr && devices.find(device) != nullptr) {
+    const numbered_gpus &gpus = plugin::get().all_gpus;
+    const path::pci_position *gpu = gpus.find(memory);
+    if (gpu != nullptr && gpus.find(device) != nullptr) {
         // Our transports report one GPU, but serve all alike.
         device = memory;
     }

@@ -6,21 +6,26 @@
 
 #include "nic/extent.h"
 #include "nic/router.h"
-#include "rocm/tracker.h"
+#include "rocm/hooks.h"
 #include "uct/settings.h"
 #include "util/shared_library.h"
 
 namespace rocm_dmabuf::uct::patches {
 
-/// Makes ROCr's allocation calls report to `memory`.
-void hook_rocr(rocm::api &hsa, rocm::tracker &memory, hook_method method);
+/// Makes ROCr's allocation calls report to the tracker, once there is one.
+void hook_rocr(rocm::api &hsa, rocm::tracker_source *memory,
+               hook_method method);
 
-/// Feeds UCX's memory-type and registration caches from `memory`.
+/// The two feed UCX's memory-type and registration caches from `memory`.
+void install_memory_events();
 void raise_memory_events(rocm::tracker &memory);
 
 /// Makes a component of UCX's own ROCm module report no memory domain.
 /// https://github.com/openucx/ucx/blob/v1.22.0/src/uct/rocm/base/rocm_base.c#L372
 void supersede_component(const char *name);
+ucs_status_t report_no_domain(abi::component *component,
+                              uct_md_resource_desc_t **list,
+                              unsigned *count) noexcept;
 
 /// Keeps that module's hooks in ROCr, which would repeat our events, from
 /// being installed. Hooks that are in place already stay.
@@ -38,8 +43,10 @@ void route_nic_domains();
 /// maps, so that nothing can fail after ucp_mem_map. May throw.
 ucs_status_t register_postponed(const nic::router &nics, nic::extent wanted);
 
-/// Null unless that is an RDMA domain that has been passed to a router.
+/// Each returns null unless that is an RDMA domain that has been passed to a
+/// router.
 const nic::routed_nic *nic_behind(const abi::md *domain);
+nic::router *router_behind(const abi::md *domain);
 
 /// Lets the RDMA transports use a key that points to a table of keys.
 void read_key_tables();
@@ -63,7 +70,7 @@ void reveal_table_keys(const shared_library &ucp);
 /// Tells the first of those that this thread has packed such a key.
 void note_table_key(const void *packed);
 
-/// Applies the next three to a loaded UCP, with or without a GPU.
+/// Applies the next two to a loaded UCP, with or without a GPU.
 void patch_ucp_queries();
 
 /// Lets the plugin tell UCP's questions about components and domains from
@@ -74,19 +81,23 @@ bool ucp_is_asking();
 /// apply it.
 void send_atomics_as_messages(const shared_library &ucp);
 
-/// Applies the next three to a loaded UCP, where they are needed.
-void patch_ucp();
+/// Applies the next one, which a process without GPU memory is spared.
+void patch_ucp_for_gpu_memory();
 /// Makes UCP choose a protocol that suits every element of an iov.
 void judge_whole_iovs(const shared_library &ucp);
 
+/// Applies the next one to a loaded UCP.
+void patch_ucp_ratings();
 /// Makes UCP rate its lanes so that GPU memory takes the nearest NIC.
 void rate_lanes(const shared_library &ucp);
 
-/// Shows UCP's wire-up what UCX claims for a NIC, even if it has no path.
-void restore_claims_for_wire_up(const shared_library &ucp);
-
-/// For that, with each domain whose attributes UCP has just copied.
+/// For each domain whose attributes UCP has just copied.
 void note_claims(const abi::md *domain, abi::md_attr *attr);
+/// Shows UCP's wire-up what UCX claims for those NICs, even if they have no
+/// path. It is called when a worker is made.
+void restore_claims(const nic::router &nics);
+/// For a domain that is closing.
+void forget_claims(const abi::md *domain);
 
 /// Makes the atomic operations that UCP does in software work on GPU memory,
 /// for the workers that have yet to set their handlers.

@@ -33,7 +33,7 @@ bool divert(void *function, void *replacement)
 
 } // namespace
 
-void hook_rocr(rocm::api &hsa, rocm::tracker &memory, hook_method method)
+void hook_rocr(rocm::api &hsa, rocm::tracker_source *memory, hook_method method)
 {
     const std::vector<rocm::hook> hooks = rocm::make_hooks(hsa, memory);
     if (method != hook_method::reloc) {

@@ -2,6 +2,7 @@
 #include "config.h"
 
 #include "uct/abi/binding.h"
+#include "uct/gpu_warnings.h"
 #include "uct/patches/patches.h"
 #include "uct/status.h"
 
@@ -27,13 +28,11 @@ std::optional<shared_library> loaded_libucp()
 void attempt(const char *loss, void (*patch)(const shared_library &),
              const shared_library &ucp)
 {
-    guarded(
-        loss,
-        [&] {
-            patch(ucp);
-            return UCS_OK;
-        },
-        UCS_LOG_LEVEL_WARN);
+    try {
+        patch(ucp);
+    } catch (const std::exception &failure) {
+        warn_gpu_users(ucx, std::string(loss) + ": " + failure.what());
+    }
 }
 
 } // namespace
@@ -75,23 +74,22 @@ void patch_ucp_queries()
     }
 }
 
-void patch_ucp()
+void patch_ucp_ratings()
 {
-    const std::optional<shared_library> ucp = loaded_libucp();
-    if (!ucp) {
-        return;
+    if (const std::optional<shared_library> ucp = loaded_libucp()) {
+        static std::once_flag rated;
+        std::call_once(rated, attempt,
+                       "GPUs will not prefer their nearest NICs", rate_lanes,
+                       *ucp);
     }
-    static std::once_flag rated;
-    std::call_once(rated, attempt, "GPUs will not prefer their nearest NICs",
-                   rate_lanes, *ucp);
-    static std::once_flag judged;
-    std::call_once(judged, attempt, "an iov must hold one kind of memory",
-                   judge_whole_iovs, *ucp);
-    if (ucp_settings::connect_all_to_all()) {
-        static std::once_flag restored;
-        std::call_once(restored, attempt,
-                       "UCX_CONNECT_ALL_TO_ALL needs NICs that are alike",
-                       restore_claims_for_wire_up, *ucp);
+}
+
+void patch_ucp_for_gpu_memory()
+{
+    if (const std::optional<shared_library> ucp = loaded_libucp()) {
+        static std::once_flag judged;
+        std::call_once(judged, attempt, "an iov must hold one kind of memory",
+                       judge_whole_iovs, *ucp);
     }
 }
 

@@ -3,7 +3,7 @@
 
 #include "uct/spans/local_copy.h"
 
-#include "uct/plugin.h"
+#include "uct/gpu_state.h"
 #include "uct/spans/span_handle.h"
 #include "util/format.h"
 
@@ -27,7 +27,7 @@ rocm::place on_host(const void *address, size_t length)
 rocm::place on_gpu(const uct_iov_t &run)
 {
     rocm::place found = on_host(run.buffer, run.length);
-    const auto buffer = plugin::get().memory.find(found.address);
+    const auto buffer = gpu_state::get().memory.find(found.address);
     if (!buffer || !has_key(*static_cast<const abi::nic_memh *>(run.memh))) {
         throw error(error_kind::invalid_address,
                     describe_range(found.address, run.length) +
@@ -40,7 +40,7 @@ rocm::place on_gpu(const uct_iov_t &run)
 void copy(span_interface &nic, const rocm::place &to, const rocm::place &from)
 {
     if (!nic.copier) {
-        nic.copier = std::make_unique<rocm::copier>(plugin::get().memory,
+        nic.copier = std::make_unique<rocm::copier>(gpu_state::get().memory,
                                                     rocm::copier::limits{});
     }
     nic.copier->copy(to, from, from.length);
