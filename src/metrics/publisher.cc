@@ -28,22 +28,16 @@ publisher::subscription publisher::subscribe()
     if (folder_.empty()) {
         return nullptr;
     }
+    try {
+        if (writer_ == nullptr) {
+            start();
+        }
+    } catch (const std::exception &failure) {
+        end();
+        note(failure);
+    }
     ++subscribers_;
-    catch_up();
     return subscription(this);
-}
-
-void publisher::start_following() noexcept
-{
-    const lock_guard lock(mutex_);
-    follows_ = true;
-    catch_up();
-}
-
-void publisher::refresh() noexcept
-{
-    const lock_guard lock(mutex_);
-    catch_up();
 }
 
 void publisher::unsubscribe::operator()(publisher *from) const noexcept
@@ -60,48 +54,40 @@ void publisher::stop() noexcept
     end();
 }
 
-void publisher::catch_up() noexcept
-{
-    if (subscribers_ == 0 || thread_.joinable()) {
-        return;
-    }
-    try {
-        const bool is_new = !file_ || file_->is_inherited();
-        if (is_new) {
-            open_file();
-        }
-        update(is_new);
-        if (follows_) {
-            thread_ = start_thread(
-                "rocm_metrics",
-                [this, ended = ending_.emplace().get_future().share()] {
-                    keep_up_to_date(ended);
-                });
-        }
-    } catch (const std::exception &failure) {
-        end();
-        note(failure);
-    }
-}
-
-void publisher::open_file()
+void publisher::start()
 {
     // The application may change its working folder.
     folder_ = std::filesystem::absolute(folder_);
-    if (!who_ || who_->pid != std::to_string(getpid())) {
+    if (!who_) {
         who_ = process::current();
     }
-    file_.emplace(folder_, who_->id);
+    writer_ = std::make_unique<writer>();
+    writer_->file.emplace(folder_, who_->id);
+    update(true);
+    writer_->thread = start_thread(
+        "rocm_metrics",
+        [this, ended = writer_->ending.emplace().get_future().share()] {
+            keep_up_to_date(ended);
+        });
 }
 
 void publisher::end() noexcept
 {
-    // A promise that is dropped wakes whoever waits for it.
-    ending_.reset();
-    if (thread_.joinable()) {
-        thread_.join();
+    if (writer_ != nullptr && writer_->thread.joinable()) {
+        // A promise that is dropped wakes whoever waits for it.
+        writer_->ending.reset();
+        writer_->thread.join();
     }
-    file_.reset();
+    writer_.reset();
+}
+
+void publisher::after_fork_in_child() noexcept
+{
+    // Its destructor would remove the file, and want the thread.
+    [[maybe_unused]] static const writer *volatile parents;
+    parents = writer_.release();
+    who_.reset();
+    updating_.unlock();
 }
 
 void publisher::keep_up_to_date(const std::shared_future<void> &ended) noexcept
@@ -114,11 +100,13 @@ void publisher::keep_up_to_date(const std::shared_future<void> &ended) noexcept
 
 void publisher::update(bool with_sweep) noexcept
 {
+    const std::lock_guard lock(updating_);
     try {
         if (with_sweep) {
-            file_->remove_abandoned();
+            writer_->file->remove_abandoned();
         }
-        file_->replace(exposition(*who_, figures::current(registered_)));
+        writer_->file->replace(
+            exposition(*who_, figures::current(registered_)));
     } catch (const std::exception &failure) {
         note(failure);
     }

@@ -10,8 +10,8 @@
 
 namespace rocm_dmabuf::metrics {
 
-/// Keeps the process's file of metrics for as long as somebody subscribes.
-/// Thread-safe.
+/// Keeps the process's file of metrics up to date for as long as somebody
+/// subscribes. Thread-safe.
 class publisher {
     struct unsubscribe {
         void operator()(publisher *from) const noexcept;
@@ -27,17 +27,23 @@ public:
     /// The first one writes the file before it returns.
     subscription subscribe();
 
-    /// From now on a thread keeps the file up to date. Until then the figures
-    /// seldom change, and `refresh` is called when they may have.
-    void start_following() noexcept;
-    void refresh() noexcept;
-
     /// Removes the file, for a process that exits with subscriptions left.
     void stop() noexcept;
 
+    /// For pthread_atfork. A child that subscribes gets a file of its own, and
+    /// leaves its parent's alone.
+    void before_fork() noexcept { updating_.lock(); }
+    void after_fork_in_parent() noexcept { updating_.unlock(); }
+    void after_fork_in_child() noexcept;
+
 private:
-    void catch_up() noexcept REQUIRES(mutex_);
-    void open_file() REQUIRES(mutex_);
+    struct writer {
+        std::optional<text_file> file;
+        std::optional<std::promise<void>> ending;
+        std::thread thread;
+    };
+
+    void start() REQUIRES(mutex_);
     void end() noexcept REQUIRES(mutex_);
     void keep_up_to_date(const std::shared_future<void> &ended) noexcept;
     void update(bool with_sweep) noexcept;
@@ -49,14 +55,14 @@ private:
 
     /// While the thread runs, these are its own.
     std::optional<process> who_;
-    std::optional<text_file> file_;
     bool warned_ = false;
+    /// Null while nothing is written.
+    std::unique_ptr<writer> writer_;
+    /// So that a fork finds the thread holding no other lock.
+    std::mutex updating_;
 
     ranked_mutex mutex_{lock_rank::metrics};
-    bool follows_ GUARDED_BY(mutex_) = false;
     size_t subscribers_ GUARDED_BY(mutex_) = 0;
-    std::optional<std::promise<void>> ending_ GUARDED_BY(mutex_);
-    std::thread thread_ GUARDED_BY(mutex_);
 };
 
 } // namespace rocm_dmabuf::metrics

@@ -58,9 +58,7 @@ text_file::text_file(const std::string &folder, const std::string &process_id)
 
 text_file::~text_file()
 {
-    if (!is_inherited()) {
-        unlink(path_.c_str());
-    }
+    unlink(path_.c_str());
 }
 
 void text_file::replace(const std::string &text)

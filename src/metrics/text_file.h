@@ -23,11 +23,7 @@ public:
     /// Removes what this user's dead processes have left in the folder.
     void remove_abandoned() const;
 
-    /// A forked child must leave its parent's file alone.
-    bool is_inherited() const { return getpid() != writer_; }
-
 private:
-    const pid_t writer_ = getpid();
     const std::string folder_;
     const std::string path_;
     unique_fd locked_;

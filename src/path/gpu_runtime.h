@@ -24,8 +24,6 @@ struct scratch {
 /// survey.
 struct gpu_runtime {
     bool exports_dmabuf = false;
-    /// If this is set and says no, there is no trial buffer yet.
-    std::function<bool()> has_started;
     /// Calls `use` with a small, fresh VRAM buffer; false if none could be
     /// allocated.
     std::function<bool(
@@ -41,6 +39,8 @@ struct gpu_runtime {
     /// Of the smallest of them.
     uint64_t vram_bytes = 0;
     bool only_apus = false;
+    /// If this is set and says no, there is no trial buffer yet.
+    std::function<bool()> has_started = nullptr;
 };
 
 /// `rocr` must outlive the result.

@@ -55,6 +55,17 @@ rocm::tracker *find_tracker() noexcept
     return gpus != nullptr ? &gpus->memory : nullptr;
 }
 
+std::optional<rocm::loaded_rocr> find_rocr()
+{
+    return rocm::find_loaded_rocr(plugin::get().settings.rocr_library);
+}
+
+bool is_hooked()
+{
+    const lock_guard lock(mutex);
+    return hooked != nullptr;
+}
+
 void adopt(const rocm::api &running, bool started_earlier)
 {
     const lock_guard lock(mutex);
@@ -114,7 +125,6 @@ void gpu_state::make(const rocm::api &hsa, bool started_earlier)
             return UCS_OK;
         },
         UCS_LOG_LEVEL_WARN);
-    shared.metrics_file.start_following();
 }
 
 gpu_state *gpu_state::join_or_throw()
@@ -171,10 +181,7 @@ gpu_state &gpu_state::start()
 
 void gpu_state::watch_rocr()
 {
-    const auto find = [] {
-        return rocm::find_loaded_rocr(plugin::get().settings.rocr_library);
-    };
-    std::optional<rocm::loaded_rocr> loaded = find();
+    const std::optional<rocm::loaded_rocr> loaded = find_rocr();
     if (loaded) {
         // Refuses one that is too old, while UCX's own module can still serve.
         rocm::api::load(loaded->file);
@@ -186,7 +193,16 @@ void gpu_state::watch_rocr()
     }
     is_watching = true;
     // Another thread may have started it meanwhile.
-    if (loaded = find(); loaded && loaded->is_running) {
+    look_for_rocr();
+}
+
+void gpu_state::look_for_rocr()
+{
+    if (join() != nullptr) {
+        return;
+    }
+    const std::optional<rocm::loaded_rocr> loaded = find_rocr();
+    if (loaded && loaded->is_running && !is_hooked()) {
         adopt(rocm::api::load(loaded->file), true);
         join();
     }

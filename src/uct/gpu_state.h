@@ -28,6 +28,8 @@ public:
     /// Joins a ROCr that is running, and has later ones report. Throws if the
     /// process has a copy that cannot be served.
     static void watch_rocr();
+    /// Joins a ROCr that is running, even if it has not reported.
+    static void look_for_rocr();
     /// What ROCr tells its tools. `inside` is any address of that copy's.
     static void on_rocr_start(const void *inside) noexcept;
     static void on_rocr_stop() noexcept;

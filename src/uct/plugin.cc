@@ -100,6 +100,12 @@ void plugin::attach()
     if (!settings.metrics_folder.empty()) {
         // If that fails, the file goes as a killed process's does.
         std::atexit(unless_forked<remove_metrics>);
+        if (const int code = pthread_atfork(
+                [] { instance->metrics_file.before_fork(); },
+                [] { instance->metrics_file.after_fork_in_parent(); },
+                [] { instance->metrics_file.after_fork_in_child(); })) {
+            throw errno_error("cannot register a fork handler", code);
+        }
     }
     patches::install_memory_events();
     patches::route_nic_domains();

@@ -6,6 +6,7 @@
 #include "clients/programs.h"
 #include "support/job.h"
 #include "support/other_ucx.h"
+#include "support/ucp_link.h"
 
 #include <gtest/gtest.h>
 
@@ -100,7 +101,7 @@ TEST_F(preload, lets_every_other_ucx_make_a_worker_with_no_gpu)
         job()
             .preload_plugin()
             .machine({"--gpus=0"})
-            .logs("md [0-9 ]+:.*rocm_no_gpu", 1)
+            .logs("md [0-9 ]+:.*rocm_dmabuf *$", 1)
             .logs("UCP endpoint", 1)
             .output_of({prefix + "/bin/ucx_info", "-p", "-e", "-u", "tr"});
     }
@@ -136,13 +137,24 @@ TEST_F(preload, serves_an_unknown_version_whose_layout_it_knows)
 TEST_F(preload, declines_a_known_version_whose_layout_is_another)
 {
     with_shim("odd_ucx")
-        .logs("rocm_dmabuf: ", 1)
-        .logs("disabled: it cannot serve the UCX of .*/libuct.*: its mkey_pack "
-              "has an unknown layout",
-              1)
+        .logs("rocm_dmabuf: ", 0)
         .logs("Memory domain: self", 1)
         .logs("Memory domain: rocm_dmabuf", 0)
         .output_of({ucx_program("ucx_info"), "-d"});
+    with_shim("odd_ucx")
+        .env("UCX_TLS", "self")
+        .logs("WARN .*disabled: it cannot serve the UCX of .*/libuct.*: its "
+              "mkey_pack has an unknown layout",
+              2)
+        .ranks(2)
+        .run([](rank &self) {
+            // The one is told at once, and the other when it starts ROCr.
+            if (self.index() == 0) {
+                gpu_count();
+            }
+            const context ucp;
+            gpu_count();
+        });
     with_shim("odd_ucx")
         .logs("\"code\": \"version-mismatch\"", 1)
         .may_log("rocm_dmabuf: disabled|transport 'rocm' is not available")

@@ -23,6 +23,7 @@ test_plugin_SOURCES = \
 	index_test.cc \
 	iov_test.cc \
 	kinds_test.cc \
+	late_paths_test.cc \
 	loading_test.cc \
 	loopback.h \
 	machines_test.cc \
@@ -35,6 +36,7 @@ test_plugin_SOURCES = \
 	query_test.cc \
 	reuse_test.cc \
 	revocation_test.cc \
+	rocr_start_test.cc \
 	settings_test.cc \
 	staging_test.cc \
 	transports_test.cc \

@@ -112,17 +112,21 @@ TEST(absence, host_transfers_work_with_no_visible_gpu)
         });
 }
 
-TEST(absence, a_missing_or_wrong_rocr_gives_one_message)
+TEST(absence, a_missing_or_wrong_rocr_is_named_when_it_is_needed)
 {
     for (const auto &[library, message] : std::map<std::string, std::string>{
              {"/nonexistent/libhsa.so", "cannot load ROCr: /nonexistent"},
-             {"libm.so.6", "ROCr lacks hsa_init"}}) {
-        job settings;
-        settings.env("UCX_ROCM_DMABUF_ROCR_LIBRARY", library)
-            .logs("rocm_dmabuf: disabled: " + message, 1);
-        EXPECT_EQ(count_lines(ucx_info(settings, "-d").value_or(""),
-                              "Memory domain: rocm_dmabuf"),
-                  0);
+             {"libutil.so.1", "ROCr lacks hsa_init"}}) {
+        job settings = job().env("UCX_ROCM_DMABUF_ROCR_LIBRARY", library);
+        EXPECT_NE(ucx_info(settings, "-d"), "");
+        settings.logs("rocm_dmabuf: mem_alloc: " + message, 1)
+            .may_log("failed to allocate")
+            .run([](rank &) {
+                uct_allocated_memory_t made{};
+                EXPECT_NE(
+                    domain().allocate(MiB, UCS_SYS_DEVICE_ID_UNKNOWN, made),
+                    UCS_OK);
+            });
     }
 }
 

@@ -126,8 +126,7 @@ TEST_F(metrics, count_a_peer_that_rocm_ipc_cannot_reach_once)
         .run([](rank &self) {
             for (int round = 0; round < 2; ++round) {
                 link both(self);
-                both.transfer(operation::tag, pool_memory(MiB), 0, MiB,
-                              route::staging);
+                both.transfer_all(pool_memory(MiB), 0, MiB, route::staging);
                 EXPECT_TRUE(shows("unreachable_peers_total", "", 1));
                 self.barrier();
             }

@@ -5,6 +5,7 @@
 
 #include "support/job.h"
 #include "support/nic_load.h"
+#include "support/other_ucx.h"
 #include "support/ucp_link.h"
 
 #include <set>
@@ -236,6 +237,30 @@ TEST(nearest_nic, is_one_of_those_that_the_user_names)
         expect_all_on(both, pool_memory(length, 7), {4});
         expect_all_on(both, pool_memory(length, 0), {1});
     });
+}
+
+void use_far_nics_beside_a_context_with_all(rank &self)
+{
+    setenv("UCX_NET_DEVICES", "sim2:1,sim5:1", 1);
+    link both(self);
+    unsetenv("UCX_NET_DEVICES");
+    const context with_all;
+    const pool_memory mine(length);
+    const mapping mapped(with_all, mine);
+    expect_all_on(both, mine, {2});
+}
+
+TEST(nearest_nic, is_one_of_the_contexts_own)
+{
+    node().run(use_far_nics_beside_a_context_with_all);
+    // Before 1.20, a far NIC's rating is below that of staging.
+    for (const std::string &prefix : other_ucx_prefixes()) {
+        node()
+            .preload_plugin()
+            .env("LD_LIBRARY_PATH", prefix + "/lib")
+            .may_log("UCP API version is incompatible")
+            .run(use_far_nics_beside_a_context_with_all);
+    }
 }
 
 TEST(nearest_nic, is_a_farther_one_if_its_port_is_down)

@@ -26,6 +26,7 @@ void PrintTo(const mismatch &value, std::ostream *stream)
 
 const mismatch mismatches[] = {
     {"first_nic_without_path", "no,yes", {}, route::dmabuf},
+    {"only_the_last_nic_with_a_path", "no,no,yes", {}, route::dmabuf},
     {"last_nic_without_path", "yes,yes,no", {}, route::dmabuf},
     {"node_without_path", "yes", {{"UCX_ROCM_COPY_DMABUF", "no"}}, {}},
     {"node_with_fewer_nics",
@@ -58,6 +59,10 @@ INSTANTIATE_TEST_SUITE_P(
 TEST_P(unlike, ends_connect_and_transfer)
 {
     const mismatch &tried = std::get<0>(GetParam());
+    const bool lacks_driver = tried.name == std::string("node_without_gpu");
+    if (lacks_driver && std::get<1>(GetParam()) == "y") {
+        GTEST_SKIP() << "UCP aborts between those without the plugin too";
+    }
     job()
         .ranks(2)
         .over_nic()
@@ -71,7 +76,7 @@ TEST_P(unlike, ends_connect_and_transfer)
                 for (const auto &[name, value] : tried.settings) {
                     setenv(name, value, 1);
                 }
-                if (tried.name == std::string("node_without_gpu")) {
+                if (lacks_driver) {
                     hide_gpu_driver();
                 }
             }

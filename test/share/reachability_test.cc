@@ -72,14 +72,17 @@ TEST(unlinked_gpus, are_unreachable_when_hidden_from_each_other)
     }
     const job machine = job().machine({"--link=pcie", "--bar=small"});
     with_masks(machine, "ROCR_VISIBLE_DEVICES", {"1", "1"}, route::ipc);
-    // Only one of these two could reach all of the other's GPUs. UCP aborts if
-    // the ends of a connection disagree.
+    // Only one of these two can reach all of the other's GPUs.
     for (const int sees_both : {0, 1}) {
-        job(machine).ranks(2).logs(unlinked_warning, 2).run([&](rank &self) {
+        job(machine).ranks(2).logs(unlinked_warning, 1).run([&](rank &self) {
             setenv("ROCR_VISIBLE_DEVICES",
                    self.index() == sees_both ? "0,1" : "1", 1);
             link both(self);
-            both.transfer_all(pool_memory(4 * MiB), 1, 3 * MiB, route::staging);
+            const pool_memory mine(4 * MiB);
+            both.transfer_all(mine, 1, 3 * MiB, std::nullopt);
+            EXPECT_EQ(plugin_counter("ipc_bytes") != 0,
+                      self.index() == sees_both);
+            EXPECT_EQ(machine_counter("gpu.evicted_bytes"), 0U);
         });
     }
 }

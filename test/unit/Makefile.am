@@ -24,7 +24,8 @@ test_unit_SOURCES = \
 	proximity_test.cc \
 	registration_table_test.cc \
 	spelling_test.cc \
-	ucp_key_test.cc
+	ucp_key_test.cc \
+	visibility_test.cc
 test_unit_LDADD = $(top_builddir)/src/uct/libpending.la \
 	$(top_builddir)/src/uct/libspelling.la \
 	$(top_builddir)/src/uct/libucpkey.la \

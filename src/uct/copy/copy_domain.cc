@@ -289,6 +289,7 @@ ucs_status_t md_open(abi::component *component, const char * /*name*/,
             made->offers_dmabuf.emplace();
         }
         if (shared.may_have_gpu()) {
+            gpu_state::look_for_rocr();
             patches::patch_ucp_ratings();
         }
         // This libucp may have come after the first GPU memory.

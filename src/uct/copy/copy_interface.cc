@@ -92,7 +92,6 @@ copy_interface::copy_interface(abi::md *domain, uct_worker_h worker,
         staging_endpoints_due_ = 2;
     }
     patches::restore_claims(*static_cast<copy_domain *>(domain)->nics);
-    shared_.metrics_file.refresh();
 }
 
 // UCP makes its endpoints for staging, one for ROCm memory and one for managed

@@ -148,7 +148,6 @@ std::optional<std::string> ipc_interface::obstacle_to(const void *device,
     const auto warn_of = [&](const std::string &reason,
                              const std::string &remedy) {
         shared_.unreached.add(iface, reason, remedy);
-        shared_.metrics_file.refresh();
         return reason;
     };
     if (place == ucx.ucs_get_system_id()) {
