@@ -7,8 +7,6 @@
 #include "util/error.h"
 #include "util/format.h"
 
-#include <algorithm>
-
 namespace rocm_dmabuf::share {
 namespace {
 
@@ -106,31 +104,22 @@ std::shared_ptr<const void> contact::claim_write(known_piece &target)
     return claim;
 }
 
-// It is asked once, so that the keys of such a peer cost nothing.
-void contact::require_link()
+contact::locations contact::gpus()
 {
     const lock_guard lock(fetch_mutex_);
-    if (!is_linked_) {
+    if (!gpus_) {
         const reply greeting = rocm::spare_descriptors::cover(
             [&]() LOCK_ATTRIBUTE(no_thread_safety_analysis) {
                 return caller_.call(request{}).message;
             });
-        is_linked_ = std::all_of(
-            greeting.gpus.begin(), greeting.gpus.begin() + greeting.gpu_count,
-            [&](rocm::gpu_location owner) {
-                return !own_->routes.accessors_of(owner).empty();
-            });
+        gpus_.emplace(greeting.gpus.begin(),
+                      greeting.gpus.begin() + greeting.gpu_count);
     }
-    if (!*is_linked_) {
-        throw gpus_unlinked();
-    }
+    return *gpus_;
 }
 
 void contact::map_all(const remote_key &key)
 {
-    if (files() == nullptr) {
-        require_link();
-    }
     known_piece last{};
     for (size_t done = 0; done < key.length;) {
         done +=

@@ -26,21 +26,12 @@ struct own_gpus {
     rocm::import_routes routes;
 };
 
-/// KFD cannot map the memory of one of a peer's GPUs for any of ours.
-struct gpus_unlinked : error {
-    gpus_unlinked()
-        : error(error_kind::unsupported,
-                "KFD cannot map the memory of one process's GPU for any of the "
-                "other's, and no other import keeps it in VRAM")
-    {
-    }
-};
-
 /// All that this process has of one exporter, for as long as that lives.
 /// Thread-safe.
 class contact {
 public:
     using budget_ptr = import_cache::budget_ptr;
+    using locations = std::vector<rocm::gpu_location>;
 
     /// `own` need not be set until a key is used.
     contact(const std::unique_ptr<own_gpus> &own, import_cache &cache,
@@ -50,6 +41,9 @@ public:
 
     /// Null until the exporter has first answered.
     const exporter_files *files() const { return files_; }
+
+    /// Those that the exporter uses. It is asked once.
+    locations gpus();
 
     /// Who pays for a buffer from the unpacking of its key to its first use.
     void set_default_budget(const budget_ptr &payer);
@@ -87,7 +81,6 @@ private:
         known_piece found;
     };
 
-    void require_link();
     bool find_piece(lookup &wanted);
     void add_piece(const known_piece &added);
     import_cache::buffer_ptr find_mapped(const known_piece &known,
@@ -104,7 +97,7 @@ private:
     /// Held while talking to the exporter, so that each buffer comes once.
     ranked_mutex fetch_mutex_{lock_rank::fetch};
     caller caller_ GUARDED_BY(fetch_mutex_);
-    std::optional<bool> is_linked_ GUARDED_BY(fetch_mutex_);
+    std::optional<locations> gpus_ GUARDED_BY(fetch_mutex_);
     /// These two are set before `files_`, and never change.
     std::unique_ptr<exporter_files> owned_files_;
     bool is_this_process_ = false;

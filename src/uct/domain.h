@@ -62,12 +62,6 @@ inline ucs_log_level_t failure_level(uint64_t flags)
                                                       : UCS_LOG_LEVEL_ERROR;
 }
 
-inline error no_gpu_memory()
-{
-    return {error_kind::invalid_address,
-            "a buffer was passed as ROCm memory, but this process has none"};
-}
-
 /// Throws if the range is empty, null or wraps around.
 void require_range(uintptr_t address, size_t length);
 

@@ -174,12 +174,12 @@ ucs_status_t ucs_module_global_init() noexcept
 /// https://github.com/ROCm/ROCR-Runtime/blob/rocm-6.2.0/src/core/runtime/runtime.cpp#L2137
 extern const uint32_t HSA_AMD_TOOL_PRIORITY = 1U << 31;
 
-bool OnLoad(const void *table, uint64_t /*version*/, uint64_t /*failures*/,
+bool OnLoad(HsaApiTable *table, uint64_t /*version*/, uint64_t /*failures*/,
             const char *const * /*failed_tools*/) noexcept
 {
     using namespace rocm_dmabuf::uct;
     if (!rocm_dmabuf::in_forked_child) {
-        release_gpu_warnings();
+        warn_at_first_allocation(*table);
     }
     gpu_state::on_rocr_start(table);
     return true;

@@ -25,8 +25,9 @@ alignas(gpu_state) std::array<std::byte, sizeof(gpu_state)> room;
 struct hooked_rocr {
     rocm::api hsa;
     bool started_earlier;
-    /// It is running, and has not been found to lack a GPU since it started.
-    bool is_worth_joining = false;
+    bool is_running = false;
+    /// Since it last started.
+    bool has_been_tried = false;
 };
 
 std::atomic<bool> is_watching;
@@ -83,7 +84,9 @@ void adopt(const rocm::api &running, bool started_earlier)
                         running.library_path +
                         " for host memory; have the process use one ROCr");
     }
-    hooked->is_worth_joining = true;
+    hooked->is_running = true;
+    hooked->has_been_tried = false;
+    forks_lose_gpu = true;
 }
 
 rocm::import_routes::attachment_test trial_through(path::survey &survey)
@@ -132,8 +135,8 @@ gpu_state *gpu_state::join_or_throw()
     const rocm::api *hsa = nullptr;
     {
         const lock_guard lock(mutex);
-        if (current() != nullptr || hooked == nullptr ||
-            !hooked->is_worth_joining) {
+        if (current() != nullptr || hooked == nullptr || !hooked->is_running ||
+            hooked->has_been_tried) {
             return current();
         }
         hsa = &hooked->hsa;
@@ -141,8 +144,7 @@ gpu_state *gpu_state::join_or_throw()
     const rocr_reference reference(*hsa);
     patches::patch_ucp_for_gpu_memory();
     const lock_guard lock(mutex);
-    if (std::exchange(hooked->is_worth_joining, false) &&
-        current() == nullptr) {
+    if (!std::exchange(hooked->has_been_tried, true) && current() == nullptr) {
         make(*hsa, hooked->started_earlier);
     }
     return current();
@@ -177,6 +179,17 @@ gpu_state &gpu_state::start()
         return *started;
     }
     throw error(error_kind::no_device, "no GPU is visible to ROCr");
+}
+
+bool gpu_state::may_yet_start()
+{
+    {
+        const lock_guard lock(mutex);
+        if (hooked != nullptr && hooked->is_running) {
+            return false;
+        }
+    }
+    return !plugin::get().gpus_in_sight().empty();
 }
 
 void gpu_state::watch_rocr()
@@ -226,7 +239,8 @@ void gpu_state::on_rocr_stop() noexcept
     if (is_watching && !in_forked_child) {
         const lock_guard lock(mutex);
         if (hooked != nullptr) {
-            hooked->is_worth_joining = false;
+            hooked->is_running = false;
+            forks_lose_gpu = current() != nullptr;
         }
     }
 }

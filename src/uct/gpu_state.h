@@ -24,6 +24,8 @@ public:
     static gpu_state *join() noexcept;
     /// Starts ROCr if need be. Throws if that gives no GPU.
     static gpu_state &start();
+    /// Whether ROCr is not running, and would see a GPU if it were.
+    static bool may_yet_start();
 
     /// Joins a ROCr that is running, and has later ones report. Throws if the
     /// process has a copy that cannot be served.

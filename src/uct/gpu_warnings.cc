@@ -7,6 +7,8 @@
 #include "uct/status.h"
 #include "util/mutex.h"
 
+#include <atomic>
+
 namespace rocm_dmabuf::uct {
 namespace {
 
@@ -19,6 +21,30 @@ warnings &waiting() REQUIRES(mutex)
 {
     static auto *const all = new warnings;
     return *all;
+}
+
+void release_gpu_warnings()
+{
+    warnings due;
+    {
+        const lock_guard lock(mutex);
+        due.swap(waiting());
+    }
+    for (const auto &[log, text] : due) {
+        LOG_THROUGH(log, UCS_LOG_LEVEL_WARN, "%s", text.c_str());
+    }
+}
+
+decltype(&hsa_amd_memory_pool_allocate) rocrs_allocate;
+
+hsa_status_t allocate(hsa_amd_memory_pool_t pool, size_t size, uint32_t flags,
+                      void **address) noexcept
+{
+    static std::atomic<bool> is_first{true};
+    if (is_first.exchange(false)) {
+        release_gpu_warnings();
+    }
+    return rocrs_allocate(pool, size, flags, address);
 }
 
 } // namespace
@@ -37,15 +63,12 @@ void warn_gpu_users(const abi::logger &log, const std::string &text)
     }
 }
 
-void release_gpu_warnings()
+void warn_at_first_allocation(HsaApiTable &table)
 {
-    warnings due;
-    {
-        const lock_guard lock(mutex);
-        due.swap(waiting());
-    }
-    for (const auto &[log, text] : due) {
-        LOG_THROUGH(log, UCS_LOG_LEVEL_WARN, "%s", text.c_str());
+    const lock_guard lock(mutex);
+    auto &slot = table.amd_ext_->hsa_amd_memory_pool_allocate_fn;
+    if (!waiting().empty() && rocrs_allocate == nullptr) {
+        rocrs_allocate = std::exchange(slot, allocate);
     }
 }
 

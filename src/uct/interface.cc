@@ -8,6 +8,7 @@
 #include "util/format.h"
 
 #include <algorithm>
+#include <cstring>
 
 namespace rocm_dmabuf::uct {
 
@@ -48,17 +49,23 @@ interface::engines::engines(gpu_state &gpus, const interface &owner)
 
 bool interface::open_engines()
 {
-    if (gpu_state *gpus = gpu_state::current()) {
+    if (gpu_state *gpus =
+            expects_host_memory_ ? gpu_state::current() : &gpu_state::start()) {
         engines_ = std::make_unique<engines>(*gpus, *this);
         on_engines_opened();
     }
     return engines_ != nullptr;
 }
 
-void interface::copy_without_gpu(const transfer &wanted)
+void interface::copy_host_memory(const transfer &wanted)
 {
     if (wanted.length != 0) {
-        throw no_gpu_memory();
+        require_range(wanted.local, wanted.length);
+        require_range(wanted.remote, wanted.length);
+        const bool puts = wanted.way == direction::put;
+        std::memmove(rocm::pointer_to(puts ? wanted.remote : wanted.local),
+                     rocm::pointer_to(puts ? wanted.local : wanted.remote),
+                     wanted.length);
     }
 }
 
@@ -180,7 +187,7 @@ ucs_status_t interface::start(endpoint &ep, const transfer *wanted,
     if (!has_engines()) {
         std::for_each(wanted, wanted + count, [&](const transfer &each) {
             trace(each);
-            copy_without_gpu(each);
+            copy_host_memory(each);
         });
         return UCS_OK;
     }

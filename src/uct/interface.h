@@ -44,6 +44,18 @@ struct cost {
     double bandwidth;
 };
 
+/// For an operation that UCP is to choose only if it has no other.
+inline constexpr cost last_resort{1e-3, 1e-3, 1e6};
+
+/// Before UCX 1.20, the estimate of a lane names no memory. `type` is passed by
+/// reference, since a field outside the mask is uninitialised.
+inline bool may_concern_gpu(const abi::perf_attr &operation, uint64_t field,
+                            const ucs_memory_type_t &type)
+{
+    return asks(operation, field) ? type != UCS_MEMORY_TYPE_HOST
+                                  : gpu_state::current() != nullptr;
+}
+
 /// What our transports share: zero-copy operations on a copy queue,
 /// their completions, flush, fence, pending requests and wake-up.
 class interface : public abi::constructed_iface {
@@ -114,11 +126,11 @@ protected:
         rocm::copy_queue queue;
     };
 
-    /// Sets `engines_`, if the process has GPU memory by now.
+    /// Sets `engines_`. Returns false if all memory is still the host's, and
+    /// the transport can copy that.
     bool has_engines() { return engines_ || open_engines(); }
     virtual void on_engines_opened() {}
-    /// Takes their place until then, when all memory is the host's.
-    virtual void copy_without_gpu(const transfer &wanted);
+    static void copy_host_memory(const transfer &wanted);
 
     virtual void connect(endpoint &ep, const void *iface) = 0;
     /// Where the bytes from `done` on lie, at each end.
@@ -146,7 +158,8 @@ protected:
     const rocm::copier::limits cpu_limits_;
     std::unique_ptr<engines> engines_;
     waiting waiting_ = waiting::refuses;
-    /// If not, what looks like host memory has probably been freed.
+    /// If not, each operation needs a GPU, and what looks like host memory has
+    /// probably been freed.
     bool expects_host_memory_ = true;
 
 private:

@@ -3,10 +3,8 @@
 
 #include "uct/module.h"
 
-#include "rocm/visibility.h"
 #include "uct/abi/adapters.h"
 #include "uct/domain.h"
-#include "uct/gpu_state.h"
 #include "uct/patches/patches.h"
 #include "uct/plugin.h"
 #include "uct/setting_types.h"
@@ -54,19 +52,13 @@ bool ucx_has_domain(const char *name)
            attr.md_resource_count != 0;
 }
 
-bool sees_gpu(const plugin &active)
-{
-    return gpu_state::current() != nullptr ||
-           !rocm::visible_to_rocr(active.usable_gpus).empty();
-}
-
 // UCP gets the same domains in every process. It estimates a peer's protocols
 // by its own transports, and with UCX_UNIFIED_MODE it finds them by position.
 // https://github.com/openucx/ucx/issues/10273
 bool has_domain(const plugin &active, const abi::component *component)
 {
     if (!patches::ucp_is_asking() &&
-        (component == &cma.component || !sees_gpu(active))) {
+        (component == &cma.component || active.gpus_in_sight().empty())) {
         return false;
     }
     // UCX's cma has tried the system calls, and asked Yama to allow them.
@@ -78,13 +70,18 @@ bool has_domain(const plugin &active, const abi::component *component)
 }
 
 // UCX asks once every module is loaded, and asks us first.
+void on_first_question()
+{
+    read_spans();
+    patches::patch_ucp_queries();
+}
+
 ucs_status_t query_herald(abi::component *component,
                           uct_md_resource_desc_t **list,
                           unsigned *count) noexcept
 {
     return guarded("cannot start", [&] {
-        read_spans();
-        patches::patch_ucp_queries();
+        on_first_question();
         return patches::report_no_domain(component, list, count);
     });
 }
@@ -94,6 +91,10 @@ ucs_status_t query_md_resources(abi::component *component,
                                 unsigned *count) noexcept
 {
     return guarded("cannot start", [&] {
+        // A user of UCT may ask no other.
+        if (component == &copy.component) {
+            on_first_question();
+        }
         const plugin *active = plugin::activate(*settings);
         if (active == nullptr || !has_domain(*active, component)) {
             return patches::report_no_domain(component, list, count);
@@ -118,9 +119,14 @@ ucs_status_t query_devices(abi::md *md, abi::tl_device **list,
                            unsigned *count) noexcept
 {
     return guarded("cannot list the devices", [&] {
+        // UCP takes transports on one system device for rivals, of which
+        // UCX_UNIFIED_MODE keeps only the best.
+        const ucs_sys_device_t gpu = md->component == &copy.component
+                                         ? plugin::get().device_in_use()
+                                         : UCS_SYS_DEVICE_ID_UNKNOWN;
         return ucx.uct_single_device_resource(
             md, reinterpret_cast<registration *>(md->component)->device,
-            UCT_DEVICE_TYPE_ACC, plugin::get().device_in_use(), list, count);
+            UCT_DEVICE_TYPE_ACC, gpu, list, count);
     });
 }
 

@@ -128,6 +128,22 @@ plugin *plugin::activate(const module_settings &settings)
     return active && !in_forked_child ? instance : nullptr;
 }
 
+std::vector<rocm::gpu_location> plugin::gpus_in_sight() const
+{
+    std::vector<rocm::gpu_location> locations;
+    const auto add = [&](const auto &gpus) {
+        for (const auto &each : gpus) {
+            locations.push_back(each.location);
+        }
+    };
+    if (const rocm::runtime *rocr = running_rocr()) {
+        add(rocr->gpus);
+    } else {
+        add(rocm::visible_to_rocr(usable_gpus));
+    }
+    return locations;
+}
+
 ucs_sys_device_t plugin::device_in_use() const
 {
     if (const gpu_state *gpus = gpu_state::current()) {

@@ -24,6 +24,8 @@ public:
     static plugin &get();
 
     bool may_have_gpu() const { return !usable_gpus.empty(); }
+    /// Those that ROCr sees, or would see if it started now.
+    std::vector<rocm::gpu_location> gpus_in_sight() const;
     /// That of the one GPU that the process uses or is about to, if any.
     ucs_sys_device_t device_in_use() const;
 

@@ -1,23 +1,28 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
-// A child that is forked once ROCr has started has none of our threads and
+// A child that is forked while ROCr runs has none of our threads and
 // shares its parent's GPU state, so it must leave both alone. That is checked
 // where UCX or ROCr calls us, and the code behind those callbacks runs only in
-// the parent. A child that is forked earlier is a process like any other.
+// the parent. A child that is forked at another time is a process like any
+// other.
 
 #include "util/error.h"
 
 #include <pthread.h>
 
+#include <atomic>
+
 namespace rocm_dmabuf {
 
 inline bool in_forked_child = false;
+/// Whether ROCr is running.
+inline std::atomic<bool> forks_lose_gpu{false};
 
 inline void watch_forks()
 {
-    const int code =
-        pthread_atfork(nullptr, nullptr, [] { in_forked_child = true; });
+    const int code = pthread_atfork(nullptr, nullptr,
+                                    [] { in_forked_child = forks_lose_gpu; });
     if (code != 0) {
         throw errno_error("cannot register a fork handler", code);
     }

@@ -148,13 +148,18 @@ TEST_F(preload, declines_a_known_version_whose_layout_is_another)
               2)
         .ranks(2)
         .run([](rank &self) {
-            // The one is told at once, and the other when it starts ROCr.
+            // The one is told at once, and the other when it allocates.
             if (self.index() == 0) {
                 gpu_count();
             }
             const context ucp;
-            gpu_count();
+            const pool_memory first(MiB);
         });
+    // UCX's own module would start ROCr, and allocate nothing.
+    with_shim("odd_ucx").env("UCX_TLS", "self").run([](rank &) {
+        const context ucp;
+        gpu_count();
+    });
     with_shim("odd_ucx")
         .logs("\"code\": \"version-mismatch\"", 1)
         .may_log("rocm_dmabuf: disabled|transport 'rocm' is not available")

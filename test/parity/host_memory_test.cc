@@ -72,6 +72,8 @@ TEST(host_memory, reaches_a_peers_gpu)
         const link_options options = options_of(each);
         over_tcp(each).ranks(2).run([&](rank &self) {
             link both(self, options);
+            // This starts ROCr, without which a rank has no engines.
+            gpu_count();
             expect_rocm_ipc(both, *memory_of(self.index() == 1, 8 * MiB),
                             "ipc_bytes");
         });

@@ -5,6 +5,7 @@
 
 #include "support/job.h"
 #include "support/job_folder.h"
+#include "support/other_ucx.h"
 #include "support/uct_link.h"
 #include "util/shared_library.h"
 
@@ -68,6 +69,49 @@ TEST(a_rank_without_gpu_memory, starts_no_rocr_for_a_peers)
             // The same endpoint takes rocm_ipc once both have some.
             both.transfer_all(pool_memory(size), 0, size, route::ipc);
         });
+    }
+}
+
+void read_with_an_early_key(rank &self, bool into_gpu)
+{
+    link both(self);
+    if (self.index() == 1) {
+        const pool_memory lent(size);
+        lent.fill(1);
+        const mapping mapped(both.ucp, lent);
+        self.send(0, mapped.pack());
+        self.barrier();
+        return;
+    }
+    const remote_region theirs(both.ep(), self.receive(1));
+    EXPECT_FALSE(rocr_is_running());
+    std::unique_ptr<memory> mine = std::make_unique<host_memory>(size);
+    if (into_gpu) {
+        mine = std::make_unique<pool_memory>(size);
+    }
+    for (const size_t length : {size_t{8}, size}) {
+        EXPECT_EQ(both.local.wait(theirs.get(mine->at(), length)), UCS_OK);
+        EXPECT_TRUE(mine->holds(0, length, 1));
+    }
+    EXPECT_EQ(rocr_is_running(), into_gpu);
+    EXPECT_EQ(plugin_counter("ipc_bytes") >= size, into_gpu);
+    self.barrier();
+}
+
+TEST(a_key, that_comes_before_rocr_takes_rocm_ipc_only_to_gpu_memory)
+{
+    std::vector<job> jobs{pair(), pair().over_tcp()};
+    for (const std::string &prefix : other_ucx_prefixes()) {
+        jobs.push_back(pair()
+                           .preload_plugin()
+                           .env("LD_LIBRARY_PATH", prefix + "/lib")
+                           .may_log("UCP API version is incompatible"));
+    }
+    for (const job &each : jobs) {
+        for (const bool into_gpu : {false, true}) {
+            job(each).run(
+                [&](rank &self) { read_with_an_early_key(self, into_gpu); });
+        }
     }
 }
 
@@ -164,6 +208,10 @@ TEST(a_forked_child, uses_the_gpu_through_a_context_of_its_own)
             .run([&](rank &self) {
                 // It has no worker, whose thread UCX's child would lack.
                 const context parents;
+                if (self.index() == 1) {
+                    require(hsa_init(), "hsa_init");
+                    require(hsa_shut_down(), "hsa_shut_down");
+                }
                 in_a_child([&] {
                     link both(self);
                     both.transfer_all(pool_memory(size), 0, size, expected);

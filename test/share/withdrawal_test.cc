@@ -40,6 +40,7 @@ TEST(a_cancelled_receive, leaves_its_buffer_to_the_application)
             both.abandon();
             if (self.index() == 0) {
                 // The GPU at the other end cannot fetch host memory.
+                gpu_count();
                 const host_memory sent(size);
                 sent.fill(message);
                 EXPECT_EQ(both.local.wait(

@@ -120,7 +120,7 @@ void probe_modules(const ucx_library &ucx, const send_result &send)
 ///   #  resource 5  :  md 2  dev 4  flags -- rocm_copy/rocm_cpy
 /// Returns whether the plugin has a part in that.
 bool probe_resources(const ucx_library &ucx, ucp_context_h context,
-                     const send_result &send)
+                     bool has_gpu, const send_result &send)
 {
     words plugin_components;
     words plugin_mds;
@@ -130,7 +130,8 @@ bool probe_resources(const ucx_library &ucx, ucp_context_h context,
             (fields.size() < 6 && fields[0] != "component")) {
             continue;
         }
-        if (fields[0] == "component" &&
+        // With no GPU its domains are there too, but serve nothing.
+        if (fields[0] == "component" && has_gpu &&
             starts_with(fields.back(), "rocm_dmabuf")) {
             plugin_components.push_back(fields[1]);
         } else if (fields[0] == "md" &&
@@ -183,7 +184,8 @@ void probe(const std::string &bundle, const send_result &send)
         send("allocation", failure.what());
     }
     const auto context = ucx.start();
-    const bool has_plugin = probe_resources(ucx, context.get(), send);
+    const bool has_plugin =
+        probe_resources(ucx, context.get(), rocr.has_value(), send);
     if (has_plugin) {
         send("setting names", join(uct::abi::setting_names(), " "));
     }

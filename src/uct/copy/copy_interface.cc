@@ -22,8 +22,6 @@ constexpr double vram_bandwidth = 200e9;
 // a registration that it cannot cache. This rate keeps zero-copy ahead.
 // https://github.com/openucx/ucx/blob/v1.22.0/src/ucp/rndv/rndv_ppln.c#L53
 constexpr double contended_bandwidth = 4e9;
-// Host memory is to take the transports that it takes without us.
-constexpr double shunned_bandwidth = 1e6;
 // UCP stages through short operations of about this size.
 constexpr double bcopy_size = 8192;
 // With UCX_RMA_PPLN_ENABLE, each staged put or get holds a fragment of 512 KiB
@@ -128,17 +126,12 @@ cost copy_interface::estimate(const abi::perf_attr &operation)
         !is(operation, abi::ep_operation::get_short)) {
         return {submit_time, latency_, vram_bandwidth};
     }
-    // Before UCX 1.20, the estimate of a lane names no memory.
-    const auto may_be_on_gpu = [&](uint64_t field,
-                                   const ucs_memory_type_t &type) {
-        return asks(operation, field) ? type != UCS_MEMORY_TYPE_HOST
-                                      : gpu_state::current() != nullptr;
-    };
-    if (!may_be_on_gpu(abi::perf_field_local_memory_type,
-                       operation.local_memory_type) &&
-        !may_be_on_gpu(abi::perf_field_remote_memory_type,
-                       operation.remote_memory_type)) {
-        return {submit_time, latency_, shunned_bandwidth};
+    // Host memory is to take the transports that it takes without us.
+    if (!may_concern_gpu(operation, abi::perf_field_local_memory_type,
+                         operation.local_memory_type) &&
+        !may_concern_gpu(operation, abi::perf_field_remote_memory_type,
+                         operation.remote_memory_type)) {
+        return last_resort;
     }
     const rocm::kfd_gpu &device = shared_.usual_gpu;
     const double engine_time = submit_time + latency_;
@@ -203,7 +196,7 @@ void copy_interface::copy_short(const transfer &wanted)
 {
     trace(wanted);
     if (!has_engines()) {
-        copy_without_gpu(wanted);
+        copy_host_memory(wanted);
         return;
     }
     wait_for_fence();
@@ -213,18 +206,6 @@ void copy_interface::copy_short(const transfer &wanted)
         wanted.local != 0 && !engines_->gpus.memory.find_known(wanted.local);
     if (!(local_is_host && copy_by_cpu(wanted))) {
         copy_in_parts(wanted, local_is_host);
-    }
-}
-
-void copy_interface::copy_without_gpu(const transfer &wanted)
-{
-    if (wanted.length != 0) {
-        require_range(wanted.local, wanted.length);
-        require_range(wanted.remote, wanted.length);
-        const bool puts = wanted.way == direction::put;
-        std::memmove(rocm::pointer_to(puts ? wanted.remote : wanted.local),
-                     rocm::pointer_to(puts ? wanted.local : wanted.remote),
-                     wanted.length);
     }
 }
 

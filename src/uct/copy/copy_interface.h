@@ -48,7 +48,6 @@ private:
     rocm::place locate_local(const transfer &wanted, size_t done) override;
     rocm::place locate_remote(endpoint &ep, const transfer &wanted, size_t done,
                               operation &started) override;
-    void copy_without_gpu(const transfer &wanted) override;
     bool copy_by_cpu(const transfer &wanted);
     [[gnu::noinline]] void copy_in_parts(const transfer &wanted,
                                          bool local_is_host);

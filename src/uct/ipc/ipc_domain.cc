@@ -14,6 +14,7 @@
 #include "util/format.h"
 #include "util/mutex.h"
 
+#include <algorithm>
 #include <cstring>
 
 namespace rocm_dmabuf::uct {
@@ -136,35 +137,53 @@ ucs_status_t mkey_pack(abi::md * /*md*/, uct_mem_h memh, void *address,
     });
 }
 
+// The peer's GPUs are known only now, since it may have chosen them late.
+bool is_linked(share::contact &owner, const share::remote_key &key)
+{
+    plugin &shared = plugin::get();
+    const std::vector<rocm::gpu_location> ours = shared.gpus_in_sight();
+    for (const rocm::gpu_location theirs : owner.gpus()) {
+        if (std::none_of(ours.begin(), ours.end(), [&](auto each) {
+                return shared.links.can_map(each, theirs);
+            })) {
+            shared.unreached.add(
+                key.exporter.data(),
+                "KFD cannot map the memory of one process's GPU for any of the "
+                "other's, and no other import keeps it in VRAM",
+                "Let each process use both GPUs (ROCR_VISIBLE_DEVICES, device "
+                "cgroups), or give GPUs on PCIe a large BAR and a kernel with "
+                "CONFIG_HSA_AMD_P2P=y");
+            return false;
+        }
+    }
+    return true;
+}
+
 // Unpacking is UCP's last chance to choose another lane, so the buffers are
-// mapped now. A stale key must not be sent there, though: the peer would then
-// serve the request from whatever has taken the memory's place. Nor must the
-// key of a peer that has stopped, which would stay on the slow lane for good.
+// mapped now, if ROCr has started. A stale key must not be sent there, though:
+// the peer would then serve the request from whatever has taken the memory's
+// place. Nor must the key of a peer that has stopped, which would stay on the
+// slow lane for good.
 // https://github.com/openucx/ucx/blob/v1.22.0/src/ucp/core/ucp_rkey.c#L1022
 bool is_usable(const share::remote_key &key)
 {
-    if (key.shareable == 0) {
-        return false;
-    }
-    if (gpu_state::join() == nullptr) {
-        PLUGIN_LOG(UCS_LOG_LEVEL_DIAG,
-                   "rocm_ipc leaves a buffer to a slower transport: this "
-                   "process has not started ROCr, or has no GPU");
+    const bool can_map = gpu_state::join() != nullptr;
+    if (key.shareable == 0 || (!can_map && !gpu_state::may_yet_start())) {
         return false;
     }
     share::importer &importer = plugin::get().importer;
     const std::shared_ptr<share::peer> owner = importer.connected(key.exporter);
     try {
-        if (owner != nullptr) {
-            owner->with_contact([&](share::contact &met) { met.map_all(key); });
-        }
-    } catch (const share::gpus_unlinked &failure) {
-        plugin::get().unreached.add(
-            key.exporter.data(), failure.what(),
-            "Let each process use both GPUs (ROCR_VISIBLE_DEVICES, device "
-            "cgroups), or give GPUs on PCIe a large BAR and a kernel with "
-            "CONFIG_HSA_AMD_P2P=y");
-        return false;
+        return owner == nullptr ||
+               owner->with_contact([&](share::contact &met) {
+                   if (met.files() == nullptr && !is_linked(met, key)) {
+                       return false;
+                   }
+                   if (can_map) {
+                       met.map_all(key);
+                   }
+                   return true;
+               });
     } catch (const error &failure) {
         const bool has_exited = failure.kind() == error_kind::peer_gone &&
                                 !importer.is_only_presumed(key.exporter);

@@ -98,6 +98,12 @@ void ipc_interface::query(uct_iface_attr_t &attr) const
 
 cost ipc_interface::estimate(const abi::perf_attr &operation)
 {
+    // An operation on host memory would have to start ROCr.
+    if (gpu_state::current() == nullptr &&
+        !may_concern_gpu(operation, abi::perf_field_local_memory_type,
+                         operation.local_memory_type)) {
+        return last_resort;
+    }
     const rocm::gpu_location ours = shared_.usual_gpu.location;
     const bool beside_nics =
         domain_.nics != nullptr && domain_.nics->any_direct();
@@ -185,8 +191,8 @@ std::optional<std::string> ipc_interface::obstacle_to(const void *device,
 
 void *ipc_interface::device_endpoint()
 {
-    const rocm::gpu &owner = gpu_state::start().current_gpu.get();
     has_engines();
+    const rocm::gpu &owner = engines_->gpus.current_gpu.get();
     rocm::pool_buffer &kept = device_endpoints_[&owner];
     if (!kept.valid()) {
         constexpr size_t size = sizeof(abi::device_tl_rocm_ipc);

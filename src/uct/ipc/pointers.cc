@@ -3,6 +3,7 @@
 
 #include "uct/ipc/pointers.h"
 
+#include "uct/gpu_state.h"
 #include "uct/plugin.h"
 #include "uct/status.h"
 #include "util/fork.h"
@@ -25,6 +26,7 @@ exposed_ptr expose(uct_rkey_t rkey)
     unpacked_key &key = key_of(rkey);
     exposed_ptr known = std::atomic_load(&key.exposed);
     if (known == nullptr) {
+        gpu_state::start();
         const auto owner =
             plugin::get().importer.connect(key.exporter, nullptr);
         exposed_ptr made(new exposed_range{
