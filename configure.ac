@@ -123,6 +123,7 @@ test/spans/Makefile
 test/sim/Makefile
 test/support/Makefile
 test/unit/Makefile
+test/unseen/Makefile
 ])
 AC_OUTPUT
 RD_PRINT_SUMMARY

@@ -13,8 +13,6 @@ bench_SOURCES = \
 	main.cc \
 	shares.cc \
 	spans.cc \
-	steps.cc \
-	steps.h \
 	wear.cc \
 	wire.cc
 

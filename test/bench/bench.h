@@ -4,6 +4,7 @@
 // Each measurement prints lines of "name value". It uses whichever ROCm module
 // UCX has loaded, so that contrib/bench can compare the two.
 
+#include "support/steps.h"
 #include "support/uct_link.h"
 
 #include <algorithm>
@@ -16,6 +17,14 @@ inline void report(const std::string &name, double value)
 {
     std::printf("%s %.4f\n", name.c_str(), value);
     std::fflush(stdout);
+}
+
+/// For each of `count` operations.
+inline void report(const std::string &name, const steps &total, size_t count)
+{
+    const auto operations = static_cast<double>(count);
+    report(name + "_instructions", total.instructions / operations);
+    report(name + "_system_calls", total.system_calls / operations);
 }
 
 template <typename Work>

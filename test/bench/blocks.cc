@@ -4,7 +4,6 @@
 // Gets of many blocks, as NIXL makes them: no progress, and one flush.
 
 #include "bench/bench.h"
-#include "bench/steps.h"
 #include "support/job.h"
 
 #include <malloc.h>

@@ -2,7 +2,6 @@
 #include "config.h"
 
 #include "bench/bench.h"
-#include "bench/steps.h"
 
 #include <malloc.h>
 

@@ -4,7 +4,6 @@
 // What a range of several pieces costs, beside a plain buffer.
 
 #include "bench/bench.h"
-#include "bench/steps.h"
 
 #include <random>
 #include <thread>

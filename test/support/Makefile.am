@@ -45,6 +45,8 @@ libsupport_la_SOURCES = \
 	sanitizer.cc \
 	sanitizer.h \
 	shell.h \
+	steps.cc \
+	steps.h \
 	ucp_link.cc \
 	ucp_link.h \
 	uct_link.cc \

@@ -67,6 +67,15 @@ std::vector<rank> rank::connect_all(int count)
     return all;
 }
 
+rank rank::of_pair(int index, unique_fd channel)
+{
+    rank self;
+    self.index_ = index;
+    self.channels_.resize(2);
+    self.channels_[self.other()] = std::move(channel);
+    return self;
+}
+
 // A leading byte tells an empty message from a closed channel.
 void rank::send(int to, const std::string &bytes)
 {

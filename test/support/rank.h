@@ -26,6 +26,8 @@ int status_of_this_rank();
 class rank {
 public:
     static std::vector<rank> connect_all(int count);
+    /// One of two, in a program that was started with its channel open.
+    static rank of_pair(int index, unique_fd channel);
 
     int index() const { return index_; }
     int size() const { return static_cast<int>(channels_.size()); }

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <functional>
-#include <string>
 
 namespace rocm_dmabuf::test {
 
@@ -21,8 +20,5 @@ struct steps {
 /// Single-steps this thread, which needs no counter of the CPU's. The work must
 /// not wait for anything, nor block signals, as starting a thread does.
 steps steps_of(const std::function<void()> &work);
-
-/// Reports them for each of `count` operations.
-void report(const std::string &name, const steps &total, size_t count);
 
 } // namespace rocm_dmabuf::test

@@ -1,13 +1,15 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
-#include "bench/steps.h"
+#include "support/steps.h"
 
-#include "bench/bench.h"
+#include "support/rank.h"
 
 #include <dlfcn.h>
 #include <ucontext.h>
 
+#include <algorithm>
+#include <atomic>
 #include <csignal>
 #include <cstring>
 #include <fstream>
@@ -77,13 +79,6 @@ steps steps_of(const std::function<void()> &work)
     return {static_cast<double>(recorded_count),
             static_cast<double>(std::count_if(
                 recorded, recorded + recorded_count, is_system_call))};
-}
-
-void report(const std::string &name, const steps &total, size_t count)
-{
-    const auto operations = static_cast<double>(count);
-    report(name + "_instructions", total.instructions / operations);
-    report(name + "_system_calls", total.system_calls / operations);
 }
 
 } // namespace rocm_dmabuf::test
