@@ -5,6 +5,7 @@
 
 #include <gtest/gtest.h>
 
+#include <map>
 #include <numeric>
 #include <random>
 
@@ -49,9 +50,15 @@ const char *yes_or_no(bool value)
 
 void vary_the_job(scenario &job, dice &roll)
 {
-    job.env(std::string("UCX_TLS=") +
-            roll.among({"all", "^sm", "^sm", "^sm,tcp", "rc,rocm",
-                        "ib,self,rocm_copy", "rc,self"}));
+    // UCX 1.22 cannot unpack the keys of an older one's TCP.
+    const bool tcp = job.ranks[0].ucx != ucx_build::built_for ||
+                     job.ranks[0].ucx == job.ranks[1].ucx;
+    const char *everything = tcp ? "all" : "^tcp";
+    const char *no_shared_memory = tcp ? "^sm" : "^sm,tcp";
+    job.env(
+        std::string("UCX_TLS=") +
+        roll.among({everything, everything, no_shared_memory, no_shared_memory,
+                    "rc,rocm", "ib,self,rocm_copy", "rc,self"}));
     if (!roll.one_in(5)) {
         job.words({"rma"});
     }
@@ -170,14 +177,20 @@ machine random_machine(unsigned seed)
     machine node;
     node.gpus = roll.among({0, 0, 1, 2, 3, 4, 5, 6, 7, 8});
     node.nics.resize(1 + roll.below(8));
+    // Peermem serves all NICs of a driver or none, and mlx5 if it serves any.
+    const bool has_peermem = roll.one_in(3);
+    const std::map<std::string, bool> peermem_of{
+        {"mlx5_core", has_peermem},
+        {"bnxt_en", has_peermem && roll.one_in(2)},
+        {"ionic", has_peermem && roll.one_in(2)}};
     for (nic &each : node.nics) {
         each.api = roll.among({"verbs", "verbs", "mlx5", "devx"});
         each.speed = roll.among({100, 200, 400, 800});
         each.dmabuf = !roll.one_in(3);
-        each.peermem = roll.one_in(4);
         if (each.api == "verbs") {
             each.driver = roll.among({"mlx5_core", "bnxt_en", "ionic"});
         }
+        each.peermem = peermem_of.at(each.driver);
     }
     return node;
 }
