@@ -124,7 +124,8 @@ void buffer::check(size_t length, unsigned seed) const
     }
     if (std::memcmp(on_gpu_ ? copy.data() : data_, pattern(length, seed).data(),
                     length) != 0) {
-        give_up("wrong bytes among " + std::to_string(length));
+        give_up("transfer " + std::to_string(seed) +
+                " has wrong bytes among its " + std::to_string(length));
     }
 }
 

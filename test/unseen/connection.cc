@@ -3,6 +3,7 @@
 
 #include "unseen/connection.h"
 
+#include <dlfcn.h>
 #include <poll.h>
 #include <sched.h>
 
@@ -10,6 +11,8 @@ namespace rocm_dmabuf::test::unseen {
 namespace {
 
 const ucp_request_param_t plain{};
+
+uint64_t own_rank = 0;
 
 void require(ucs_status_t status, const char *what)
 {
@@ -20,9 +23,20 @@ void require(ucs_status_t status, const char *what)
 
 } // namespace
 
+// UCP orders equal lanes by which end has the larger of these random numbers.
+// Here that is always rank 1, so that runs can be compared.
+extern "C" [[gnu::visibility("default")]] uint64_t
+ucs_generate_uuid(uint64_t seed)
+{
+    const auto original = reinterpret_cast<decltype(&ucs_generate_uuid)>(
+        dlsym(RTLD_NEXT, "ucs_generate_uuid"));
+    return (own_rank << 63) | (original(seed) & (UINT64_MAX >> 1));
+}
+
 connection::connection(rank &self, const connection_options &options)
     : self_(self), options_(options)
 {
+    own_rank = self.index();
     ucp_params_t params{};
     params.field_mask = UCP_PARAM_FIELD_FEATURES;
     params.features = options.features;

@@ -59,41 +59,47 @@ std::vector<gpu_job> gpu_jobs()
     return jobs;
 }
 
-/// Those with a path, on which UCP has made a lane for large transfers.
-nic_set usable_nics(const machine &node, const rank_outcome &rank)
+/// Those that have a path, and a lane in one of these roles.
+nic_set nics_for(std::initializer_list<const char *> roles, const machine &node,
+                 const rank_outcome &rank)
 {
-    nic_set usable;
+    nic_set found;
     for (const lane &each : rank.lanes) {
-        if (node.nics[each.nic].has_path() &&
-            each.roles.find("rma_bw") != std::string::npos) {
-            usable.insert(each.nic);
+        for (const char *role : roles) {
+            if (node.nics[each.nic].has_path() && each.is_for(role)) {
+                found.insert(each.nic);
+            }
         }
     }
-    return usable;
+    return found;
 }
 
-/// UCP makes no lane on a NIC that it rates below a quarter of the best.
-bool has_fast_nic_with_path(const machine &node)
+/// UCP passes over a NIC that it rates below this.
+int quarter_of_best_speed(const machine &node)
 {
     int best = 0;
-    int best_with_path = 0;
     for (const nic &each : node.nics) {
         best = std::max(best, each.speed);
-        best_with_path =
-            std::max(best_with_path, each.has_path() ? each.speed : 0);
     }
-    return 4 * best_with_path > best;
+    return best / 4;
 }
 
-void expect_path(const gpu_job &tried, const nic_set &usable,
+bool has_fast_nic_with_path(const machine &node)
+{
+    return std::any_of(node.nics.begin(), node.nics.end(), [&](const nic &one) {
+        return one.has_path() && one.speed > quarter_of_best_speed(node);
+    });
+}
+
+void expect_path(const gpu_job &tried, const rank_outcome &rank,
                  const std::vector<nic_bytes> &bytes)
 {
+    const machine &node = tried.job.node;
     uint64_t direct = 0;
     uint64_t staged = 0;
     nic_set carrying;
     for (size_t nic = 0; nic < bytes.size(); ++nic) {
-        EXPECT_TRUE(tried.job.node.nics[nic].has_path() ||
-                    bytes[nic].of_gpus() == 0)
+        EXPECT_TRUE(node.nics[nic].has_path() || bytes[nic].of_gpus() == 0)
             << "NIC " << nic << " has no path";
         direct += bytes[nic].of_gpus();
         staged += bytes[nic].host;
@@ -101,15 +107,22 @@ void expect_path(const gpu_job &tried, const nic_set &usable,
             carrying.insert(nic);
         }
     }
+    const nic_set usable = nics_for({"rma_bw"}, node, rank);
     if (usable.empty()) {
-        EXPECT_EQ(direct, 0U);
-        EXPECT_GE(staged, payload);
+        // A lane for messages may read the sender's GPU, but fills host memory.
+        const nic_set readers = nics_for({"am", "am_bw"}, node, rank);
+        EXPECT_TRUE(std::includes(readers.begin(), readers.end(),
+                                  carrying.begin(), carrying.end()));
+        EXPECT_LE(direct, payload / 2);
+        EXPECT_GE(direct + staged, payload);
         return;
     }
-    EXPECT_EQ(direct, payload);
-    EXPECT_LT(staged, payload / 64);
+    // UCP reads a few bytes twice where a piece is too short for the NIC.
+    EXPECT_GE(direct, payload);
+    EXPECT_LT(direct + staged, payload + payload / 64);
     // A GPU shares its switch with the NIC of its number.
-    if (usable.count(tried.gpu) != 0) {
+    if (usable.count(tried.gpu) != 0 &&
+        node.nics[tried.gpu].speed >= quarter_of_best_speed(node)) {
         EXPECT_EQ(carrying, nic_set{tried.gpu});
     }
 }
@@ -128,12 +141,12 @@ TEST_P(gpu_traffic, has_the_right_bytes_and_path)
     const outcome result = run(job);
     ASSERT_TRUE(result.succeeded) << result.transcript;
     EXPECT_EQ(result.steps.size(), step_count);
-    const nic_set usable = usable_nics(job.node, result.ranks[0]);
-    EXPECT_FALSE(usable.empty() && has_fast_nic_with_path(job.node))
+    EXPECT_FALSE(has_fast_nic_with_path(job.node) &&
+                 nics_for({"rma_bw"}, job.node, result.ranks[0]).empty())
         << "no NIC that has a path has a lane";
     for (const auto &[step, bytes] : result.steps) {
         SCOPED_TRACE(step);
-        expect_path(GetParam(), usable, bytes);
+        expect_path(GetParam(), result.ranks[0], bytes);
     }
     if (HasFailure()) {
         std::cout << result.transcript;

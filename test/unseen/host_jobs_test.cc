@@ -65,9 +65,8 @@ strings routes_of(const rank_outcome &rank)
 {
     strings routes;
     for (const lane &each : rank.lanes) {
-        const bool has_messages =
-            (' ' + each.roles + ' ').find(" am ") != std::string::npos;
-        routes.push_back(each.route + (has_messages ? " for messages" : ""));
+        routes.push_back(each.route +
+                         (each.is_for("am") ? " for messages" : ""));
     }
     return routes;
 }
@@ -220,19 +219,26 @@ TEST(seeded_host_jobs, mostly_work_without_the_plugin_and_cross_nics)
     size_t tried = 0;
     size_t compared = 0;
     size_t across_nics = 0;
+    std::map<std::string, bool> pairings;
     for (const scenario &job : random_jobs()) {
-        if (!job.obstacle()) {
-            const outcome &result = run_without_plugin(job);
-            ++tried;
-            compared += result.succeeded ? 1 : 0;
-            across_nics += result.succeeded && !result.steps.empty() ? 1 : 0;
+        if (job.obstacle()) {
+            continue;
         }
+        const outcome &result = run_without_plugin(job);
+        const bool crosses = result.succeeded && !result.steps.empty();
+        ++tried;
+        compared += result.succeeded ? 1 : 0;
+        across_nics += crosses ? 1 : 0;
+        pairings[job.pairing] |= crosses;
     }
     if (tried == 0) {
         GTEST_SKIP() << *obstacle_to(ucx_build::built_for);
     }
     EXPECT_GE(4 * compared, 3 * tried);
     EXPECT_GE(2 * across_nics, tried);
+    for (const auto &[pairing, crosses] : pairings) {
+        EXPECT_TRUE(crosses) << "no job crosses a NIC with " << pairing;
+    }
 }
 
 } // namespace

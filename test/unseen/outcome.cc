@@ -54,11 +54,14 @@ void read_lane(std::istream &words, rank_outcome &rank)
     std::string resource;
     std::string peers_domain;
     words >> resource >> peers_domain;
+    std::set<std::string> roles;
+    for (std::string role; words >> role;) {
+        roles.insert(role.substr(0, role.find('#')));
+    }
     const std::string device = "/sim";
     if (const size_t at = resource.find(device); at != std::string::npos) {
         rank.lanes.push_back({std::stoul(resource.substr(at + device.size())),
-                              resource + " to " + peers_domain,
-                              rest_of(words)});
+                              resource + " to " + peers_domain, roles});
     }
 }
 

@@ -7,6 +7,7 @@
 
 #include <cstdint>
 #include <map>
+#include <set>
 
 namespace rocm_dmabuf::test::unseen {
 
@@ -23,7 +24,10 @@ struct nic_bytes {
 struct lane {
     size_t nic = 0;
     std::string route; ///< the transport, the NIC's path, and the peer's NIC
-    std::string roles;
+    /// As UCP prints them, such as "am" and "rma_bw", without their priorities.
+    std::set<std::string> roles;
+
+    bool is_for(const char *role) const { return roles.count(role) != 0; }
 };
 
 struct rank_outcome {

@@ -50,11 +50,11 @@ const char *yes_or_no(bool value)
 
 void vary_the_job(scenario &job, dice &roll)
 {
-    // UCX 1.22 cannot unpack the keys of an older one's TCP.
-    const bool tcp = job.ranks[0].ucx != ucx_build::built_for ||
-                     job.ranks[0].ucx == job.ranks[1].ucx;
-    const char *everything = tcp ? "all" : "^tcp";
-    const char *no_shared_memory = tcp ? "^sm" : "^sm,tcp";
+    // UCX 1.22 cannot unpack the keys of an older one's TCP and CMA.
+    const bool mixed = job.ranks[0].ucx == ucx_build::built_for &&
+                       job.ranks[1].ucx != ucx_build::built_for;
+    const char *everything = mixed ? "^tcp,cma" : "all";
+    const char *no_shared_memory = mixed ? "^sm,tcp" : "^sm";
     job.env(
         std::string("UCX_TLS=") +
         roll.among({everything, everything, no_shared_memory, no_shared_memory,
@@ -114,11 +114,10 @@ void PrintTo(peer_kind value, std::ostream *stream)
     *stream << names[static_cast<size_t>(value)];
 }
 
-scenario::scenario(std::string name, machine node, ucx_build ucx,
+scenario::scenario(const std::string &title, machine node, ucx_build ucx,
                    peer_kind peer)
-    : name(std::move(name) + "_" + testing::PrintToString(ucx) + "_" +
-           testing::PrintToString(peer)),
-      node(std::move(node))
+    : pairing(testing::PrintToString(ucx) + "_" + testing::PrintToString(peer)),
+      name(title + "_" + pairing), node(std::move(node))
 {
     const bool own_module = peer == peer_kind::own_module;
     ranks[0] = {ucx, true};

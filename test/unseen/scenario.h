@@ -33,12 +33,14 @@ void PrintTo(peer_kind value, std::ostream *stream);
 
 /// A job of two ranks on one machine.
 struct scenario {
+    std::string pairing; ///< names the UCX and the kind of peer
     std::string name;
     machine node;
     std::array<rank_setup, 2> ranks;
 
     /// Rank 0 has the plugin. A peer with UCX's own module runs Debian's UCX.
-    scenario(std::string name, machine node, ucx_build ucx, peer_kind peer);
+    scenario(const std::string &title, machine node, ucx_build ucx,
+             peer_kind peer);
 
     /// Each of these is for both ranks.
     scenario &env(const std::string &setting);
