@@ -2,7 +2,8 @@
 include $(top_srcdir)/test/support/flags.am
 
 AM_CPPFLAGS += -DPLUGIN_DIR='"$(abs_top_builddir)/src/uct/.libs"' \
-	-DPROGRAM_DIR='"$(abs_builddir)"' -DUCX_LIBDIR='"$(UCX_LIBDIR)"'
+	-DPROGRAM_DIR='"$(abs_builddir)"' -DUCX_LIBDIR='"$(UCX_LIBDIR)"' \
+	-DROCM_LIBDIR='"$(ROCM_LIBDIR)"'
 
 if HAVE_GTEST
 check_PROGRAMS = test_unseen exchange two_ranks
@@ -31,7 +32,7 @@ exchange_SOURCES = \
 	facts.h
 exchange_LDFLAGS = $(AM_LDFLAGS) -export-dynamic
 exchange_LDADD = $(top_builddir)/test/support/libsupport.la $(GTEST_LIBS) \
-	$(UCX_LDFLAGS) -lucp -lucs $(ROCM_LDFLAGS) -ldl
+	$(UCX_LDFLAGS) -lucp -lucs -ldl
 
 two_ranks_SOURCES = two_ranks.cc
 two_ranks_LDADD =

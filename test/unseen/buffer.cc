@@ -26,7 +26,9 @@ void require(hsa_status_t status, const char *what)
 
 void *rocr()
 {
-    static void *const library = dlopen(rocr_name, RTLD_NOW);
+    // UCM's hook on dlopen hides this program's search path.
+    static void *const library =
+        dlopen((std::string(ROCM_LIBDIR "/") + rocr_name).c_str(), RTLD_NOW);
     if (library == nullptr) {
         give_up(dlerror());
     }
