@@ -42,6 +42,10 @@ gpu_job gpu_job_on(unsigned seed, ucx_build ucx, bool rocr_first)
         .words({"gpu", "rma"});
     if (rocr_first) {
         job.words({"rocr_first"});
+    } else {
+        // In the quicker mode UCM replaces malloc, and ROCr's libnuma then
+        // aborts as it is loaded, with or without the plugin.
+        job.env("UCX_MEM_MMAP_HOOK_MODE=bistro");
     }
     return {job, gpu};
 }
