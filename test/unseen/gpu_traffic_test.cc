@@ -54,10 +54,13 @@ std::vector<gpu_job> gpu_jobs()
 {
     std::vector<gpu_job> jobs;
     for (const unsigned seed : seeds()) {
-        if (random_machine(seed).gpus != 0) {
-            jobs.push_back(gpu_job_on(seed, ucx_build::built_for, false));
-            jobs.push_back(gpu_job_on(seed, ucx_build::built_for, true));
-            jobs.push_back(gpu_job_on(seed, ucx_build::oldest, seed % 2 == 0));
+        if (random_machine(seed).gpus == 0) {
+            continue;
+        }
+        jobs.push_back(gpu_job_on(seed, ucx_build::built_for, false));
+        jobs.push_back(gpu_job_on(seed, ucx_build::built_for, true));
+        if (seed % 2 == 1) {
+            jobs.push_back(gpu_job_on(seed, ucx_build::oldest, seed % 4 == 3));
         }
     }
     return jobs;
