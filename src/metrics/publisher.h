@@ -30,7 +30,19 @@ public:
     /// Removes the file, for a process that exits with subscriptions left.
     void stop() noexcept;
 
+    /// For pthread_atfork. A child that subscribes gets a file of its own, and
+    /// leaves its parent's alone.
+    void before_fork() noexcept { updating_.lock(); }
+    void after_fork_in_parent() noexcept { updating_.unlock(); }
+    void after_fork_in_child() noexcept;
+
 private:
+    struct writer {
+        std::optional<text_file> file;
+        std::optional<std::promise<void>> ending;
+        std::thread thread;
+    };
+
     void start() REQUIRES(mutex_);
     void end() noexcept REQUIRES(mutex_);
     void keep_up_to_date(const std::shared_future<void> &ended) noexcept;
@@ -43,13 +55,14 @@ private:
 
     /// While the thread runs, these are its own.
     std::optional<process> who_;
-    std::optional<text_file> file_;
     bool warned_ = false;
+    /// Null while nothing is written.
+    std::unique_ptr<writer> writer_;
+    /// So that a fork finds the thread holding no other lock.
+    std::mutex updating_;
 
     ranked_mutex mutex_{lock_rank::metrics};
     size_t subscribers_ GUARDED_BY(mutex_) = 0;
-    std::optional<std::promise<void>> ending_ GUARDED_BY(mutex_);
-    std::thread thread_ GUARDED_BY(mutex_);
 };
 
 } // namespace rocm_dmabuf::metrics

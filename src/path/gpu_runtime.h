@@ -9,6 +9,7 @@
 
 namespace rocm_dmabuf::rocm {
 class runtime;
+struct kfd_gpu;
 } // namespace rocm_dmabuf::rocm
 
 namespace rocm_dmabuf::path {
@@ -38,9 +39,16 @@ struct gpu_runtime {
     /// Of the smallest of them.
     uint64_t vram_bytes = 0;
     bool only_apus = false;
+    /// If this is set and says no, there is no trial buffer yet.
+    std::function<bool()> has_started = nullptr;
 };
 
 /// `rocr` must outlive the result.
 gpu_runtime runtime_of(const rocm::runtime &rocr);
+
+/// For those GPUs, before ROCr has started. `rocr` returns null until then.
+gpu_runtime runtime_to_come(const std::vector<rocm::kfd_gpu> &gpus,
+                            bool exports_dmabuf,
+                            const rocm::runtime *(*rocr)());
 
 } // namespace rocm_dmabuf::path
