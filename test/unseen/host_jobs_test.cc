@@ -138,7 +138,7 @@ std::vector<scenario> random_jobs()
     return jobs;
 }
 
-/// Where wire-up is most easily disturbed.
+/// Where the choice of lanes is most easily disturbed.
 std::vector<scenario> named_jobs()
 {
     const nic with_path;
@@ -147,7 +147,7 @@ std::vector<scenario> named_jobs()
     std::vector<scenario> jobs;
     for (const ucx_build ucx :
          {ucx_build::oldest, ucx_build::debian, ucx_build::built_for}) {
-        const auto add = [&](const char *name, const machine &node,
+        const auto add = [&](const std::string &name, const machine &node,
                              peer_kind peer, const char *tls) -> scenario & {
             return jobs.emplace_back(name, node, ucx, peer)
                 .env(std::string("UCX_TLS=") + tls)
@@ -159,10 +159,18 @@ std::vector<scenario> named_jobs()
             peer_kind::plugin, "all");
         add("first_rail_without_path", {2, {without_path, with_path}},
             peer_kind::neither, "^sm");
-        add("unified_with_one_gpu_rank", {}, peer_kind::plugin, "^sm")
-            .env("UCX_UNIFIED_MODE=y")
-            .ranks[1]
-            .environment.emplace_back("ROCR_VISIBLE_DEVICES=-1");
+        // Here the ROCm transports could take part of a message to oneself.
+        add("one_nic_and_no_self", {2, {{"mlx5"}}}, peer_kind::neither,
+            "rc,rocm");
+        add("one_nic_without_path", {2, {best_without_path}},
+            peer_kind::neither, "ib,self,rocm_copy");
+        for (const int gpus : {1, 2}) {
+            add("unified_and_blind_to_" + std::to_string(gpus) + "_gpus",
+                {gpus}, peer_kind::plugin, "^sm")
+                .env("UCX_UNIFIED_MODE=y")
+                .ranks[1]
+                .environment.emplace_back("ROCR_VISIBLE_DEVICES=-1");
+        }
     }
     return jobs;
 }
