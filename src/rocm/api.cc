@@ -37,7 +37,8 @@ bool is_running(const std::string &file)
     decltype(&::hsa_system_get_info) ask = nullptr;
     uint16_t version = 0;
     return rocr && rocr->bind("hsa_system_get_info", ask) &&
-           ask(HSA_SYSTEM_INFO_VERSION_MAJOR, &version) == HSA_STATUS_SUCCESS;
+           ask(HSA_SYSTEM_INFO_VERSION_MAJOR, &version) !=
+               HSA_STATUS_ERROR_NOT_INITIALIZED;
 }
 
 shared_library open_rocr(const std::string &library)

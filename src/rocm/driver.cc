@@ -55,8 +55,9 @@ void require_driver()
 // This binds no GPU to the process, so any ROCr can still start.
 bool driver_exports_dmabuf()
 {
+    const unique_fd kfd(open("/dev/kfd", O_RDWR | O_CLOEXEC));
     version_args version{};
-    return !call_driver(shared_kfd()->get(), get_version, &version) ||
+    return !call_driver(kfd.get(), get_version, &version) ||
            std::pair(version.major, version.minor) >= std::pair(1U, 12U);
 }
 

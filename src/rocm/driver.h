@@ -14,7 +14,8 @@ namespace rocm_dmabuf::rocm {
 bool has_driver();
 /// Throws unless this user may.
 void require_driver();
-/// As ROCr would say, which goes by the version of KFD's interface.
+/// As ROCr would say, which goes by the version of KFD's interface. True if it
+/// cannot be asked.
 bool driver_exports_dmabuf();
 /// Whether the GPU's memory is the host's. False if it cannot be asked.
 bool is_apu(const std::string &render_node);

@@ -113,7 +113,17 @@ gpu_state::gpu_state(const rocm::api &hsa, bool started_earlier)
 void gpu_state::make(const rocm::api &hsa, bool started_earlier)
 {
     plugin &shared = plugin::get();
-    auto *const made = new (room.data()) gpu_state(hsa, started_earlier);
+    gpu_state *made = nullptr;
+    // Its memory would be taken for host memory, so do not give up at once.
+    for (int attempts_left = 2; made == nullptr; --attempts_left) {
+        try {
+            made = new (room.data()) gpu_state(hsa, started_earlier);
+        } catch (const error &failure) {
+            if (attempts_left == 0 || failure.kind() == error_kind::no_device) {
+                throw;
+            }
+        }
+    }
     rocm::watch_exit();
     rocm::spare_descriptors::start_keeping();
     shared.nics.memory = &made->memory;

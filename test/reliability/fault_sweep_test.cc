@@ -65,10 +65,6 @@ public:
         failing_call_ = failing_call;
         calls_ = 0;
         faulty([] { find_component("rocm_dmabuf"); });
-        if (find_component("rocm_dmabuf") == nullptr) {
-            EXPECT_TRUE(failing_call) << "the plugin did not start";
-            return calls_;
-        }
         const domain copying;
         const domain sharing("rocm_dmabuf_ipc");
         query(copying);
@@ -295,14 +291,17 @@ TEST_P(rocr_failure, gives_an_error_or_a_fallback)
         });
 }
 
-TEST(rocr_start, that_fails_disables_the_plugin_with_one_message)
+TEST(rocr_start, that_fails_gives_one_message_when_it_is_needed)
 {
-    const auto listing =
-        job()
-            .machine({"--fault=hsa_init"})
-            .logs("rocm_dmabuf: disabled: cannot start ROCr", 1)
-            .output_of({ucx_program("ucx_info"), "-d"});
-    EXPECT_TRUE(!listing || count_lines(*listing, "domain: rocm_dmabuf") == 0);
+    job()
+        .machine({"--fault=hsa_init"})
+        .logs("rocm_dmabuf: mem_alloc: cannot start ROCr", 1)
+        .may_log("failed to allocate")
+        .run([](rank &) {
+            uct_allocated_memory_t made{};
+            EXPECT_NE(domain().allocate(MiB, UCS_SYS_DEVICE_ID_UNKNOWN, made),
+                      UCS_OK);
+        });
 }
 
 class verbs_failure : public testing::TestWithParam<std::string> {};

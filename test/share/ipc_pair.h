@@ -37,6 +37,8 @@ struct ipc_side {
             publish(0);
             return false;
         }
+        // This starts ROCr, so that a key is mapped when it is unpacked.
+        gpu_count();
         their_address = self.receive(1);
         ipc.connect(their_address);
         return true;
