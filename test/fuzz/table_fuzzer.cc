@@ -27,31 +27,44 @@ void try_ucp_key(const uint8_t *bytes, size_t size)
     const std::vector<uint8_t> revealed =
         uct::abi::reveal_table_keys(bytes, size);
     require(revealed.empty() || revealed.size() == size);
+    uct::abi::has_table_keys(bytes, size);
     std::vector<uint8_t> hidden(bytes, bytes + size);
     uct::abi::hide_table_keys(hidden.data(), size);
     uct::abi::reveal_table_keys(hidden.data(), size);
 }
 
-/// The key's address, being arbitrary, also serves as one to look up.
+/// What comes before the table: its key, and a range to look up.
+struct question {
+    nic::table_key key;
+    uint64_t address;
+    uint64_t length;
+};
+
 void try_table(const uint8_t *bytes, size_t size)
 {
-    const nic::table_key key = nic::parse_table_key(bytes);
-    require(key.rows >= 1 && key.rows <= nic::max_pieces);
-    std::vector<nic::key_row> rows((size - sizeof(key)) / sizeof(nic::key_row));
-    std::copy_n(bytes + sizeof(key), rows.size() * sizeof(nic::key_row),
-                reinterpret_cast<uint8_t *>(rows.data()));
-    const auto table = nic::parse_rows(rows);
-    const nic::key_row *found = table.find(key.address);
+    question asked{};
+    std::memcpy(&asked, bytes, sizeof(asked));
+    const auto again = nic::key_for_table(nic::parse_table_key(bytes));
+    require(again && again->code == asked.key.code);
+    if (nic::parse_header(bytes + sizeof(asked)) > size - sizeof(asked)) {
+        return;
+    }
+    const auto table = nic::parse_table(bytes + sizeof(asked));
+    const std::vector<nic::key_row> &rows = table.rows();
+    require(!rows.empty() && rows.size() <= nic::max_rows);
+    const nic::key_row *found = table.find(asked.address);
     const auto holders =
         std::count_if(rows.begin(), rows.end(), [&](const auto &row) {
-            return row.contains(key.address);
+            return row.contains(asked.address);
         });
     require(holders == (found != nullptr ? 1 : 0));
-    require(found == nullptr || found->contains(key.address));
-    const bool fits = found != nullptr && key.rkey <= found->end - key.address;
-    require(table.find(key.address, key.rkey) == (fits ? found : nullptr));
-    if (key.rkey != 0 && table.covers(key.address, key.rkey)) {
-        require(table.find(key.address + key.rkey - 1) >= found);
+    require(found == nullptr || found->contains(asked.address));
+    const bool fits =
+        found != nullptr && asked.length <= found->end - asked.address;
+    require(table.find(asked.address, asked.length) ==
+            (fits ? found : nullptr));
+    if (asked.length != 0 && table.covers(asked.address, asked.length)) {
+        require(table.find(asked.address + asked.length - 1) >= found);
     }
 }
 
@@ -63,7 +76,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
         try_ucp_key(bytes, size);
     }
     try {
-        if (size >= sizeof(nic::table_key) && nic::is_table_key(bytes)) {
+        if (size >= sizeof(question) + sizeof(nic::table_header) &&
+            nic::is_table_key(bytes)) {
             try_table(bytes, size);
         }
     } catch (const error &) {

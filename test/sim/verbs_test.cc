@@ -139,6 +139,33 @@ TEST(sim_verbs, checks_key_bounds_domain_and_access)
     });
 }
 
+TEST(sim_verbs, shows_host_memory_only_at_its_iova_and_with_its_rights)
+{
+    on_machine({}, [] {
+        const nic adapter;
+        alignas(page) static std::array<uint64_t, 2> words{7, 8};
+        const auto register_at = [&](uint64_t address) {
+            return ibv_reg_mr_iova(adapter.pd.get(), words.data(),
+                                   sizeof(words), address,
+                                   IBV_ACCESS_REMOTE_READ);
+        };
+        EXPECT_EQ(error_of(register_at(page + 8)), EINVAL);
+        const auto region = own(register_at(page));
+        const auto read = [&](uint64_t address) {
+            return adapter.transfer(IBV_WR_RDMA_READ, adapter.word_sge(),
+                                    address, region->rkey);
+        };
+        EXPECT_EQ(read(page + 8), IBV_WC_SUCCESS);
+        EXPECT_EQ(adapter.word, 8U);
+        EXPECT_EQ(read(page + 9), IBV_WC_REM_ACCESS_ERR);
+        EXPECT_EQ(read(reinterpret_cast<uint64_t>(words.data())),
+                  IBV_WC_REM_ACCESS_ERR);
+        EXPECT_EQ(adapter.write_word(page, region->rkey),
+                  IBV_WC_REM_ACCESS_ERR);
+        EXPECT_EQ(words[0], 7U);
+    });
+}
+
 TEST(sim_verbs, keeps_a_registered_buffer_alive)
 {
     on_machine({}, [] {

@@ -14,4 +14,6 @@ test_spans_SOURCES = \
 	peers_test.cc \
 	pieces_test.cc \
 	spans.h \
+	tables_test.cc \
 	transfers_test.cc
+test_spans_LDADD = $(top_builddir)/src/nic/libnic.la $(LDADD)

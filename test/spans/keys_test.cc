@@ -1,9 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
-// The keys of ranges of several pieces, good and bad.
+// The keys of ranges of several pieces.
 
-#include "nic/key_table.h"
 #include "spans/nic_loopback.h"
 #include "uct/abi/declarations.h"
 
@@ -18,49 +17,7 @@ class key : public on_transport {};
 
 INSTANTIATE_TEST_SUITE_P(on, key, rc_and_dc, testing::PrintToStringParamName());
 
-abi::md &inside(const domain &nic)
-{
-    return *reinterpret_cast<abi::md *>(nic.get());
-}
-
-std::string pack(const domain &nic, uct_mem_h memh, void *address,
-                 size_t length, unsigned flags = 0)
-{
-    std::string packed(sizeof(nic::table_key), 'x');
-    const abi::pack_params params{abi::pack_field_flags, flags};
-    require(inside(nic).ops->mkey_pack(&inside(nic), memh, address, length,
-                                       &params, packed.data()),
-            "pack");
-    return packed;
-}
-
-nic::table_key &as_table(std::string &packed)
-{
-    return *reinterpret_cast<nic::table_key *>(packed.data());
-}
-
-/// The NIC must fail a get, as it does with any other bad key.
-void expect_error_completion(const nic_loopback &loop, const void *remote,
-                             const std::string &packed)
-{
-    const unpacked_key bad(loop.nic, packed);
-    const pool_memory to(MiB);
-    const registration handle(loop.nic, to);
-    to.fill(9);
-    completion done;
-    const ucs_status_t status = loop.retry([&] {
-        return loop.link.start(operation::get, to.at(), MiB, remote, bad.get(),
-                               &done, handle.get());
-    });
-    if (loop.link.failures.empty()) {
-        ASSERT_EQ(status, UCS_INPROGRESS);
-        EXPECT_NE(loop.link.wait(done), UCS_OK);
-    }
-    EXPECT_EQ(loop.link.failures.size(), 1U);
-    EXPECT_TRUE(to.holds(9));
-}
-
-TEST_P(key, inside_one_buffer_is_ucxs_own_with_zeros_behind_it)
+TEST_P(key, inside_one_buffer_is_ucxs_own)
 {
     alone().run([](rank &) {
         const nic_loopback loop;
@@ -68,14 +25,10 @@ TEST_P(key, inside_one_buffer_is_ucxs_own_with_zeros_behind_it)
         const host_memory host(MiB);
         const registration on_host(loop.nic, host);
         several.bytes.fill(MiB, MiB, 1);
-        const std::string zeros(16, '\0');
-        EXPECT_EQ(pack(loop.nic, on_host.get(), host.at(), MiB).substr(8),
-                  zeros);
         const std::string packed =
             pack(loop.nic, several.handle.get(), several.bytes.at(MiB), MiB);
-        EXPECT_EQ(packed.substr(8), zeros);
 
-        // Another peer's key ends after eight bytes.
+        // Nothing behind its eight bytes is read.
         auto *const fence =
             static_cast<char *>(mmap(nullptr, 8 * KiB, PROT_READ | PROT_WRITE,
                                      MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)) +
@@ -146,59 +99,32 @@ TEST_P(key, serves_a_range_that_only_just_reaches_into_its_outer_pieces)
     });
 }
 
-struct damage {
-    const char *name;
-    const char *message;
-    void (*inflict)(nic::table_key &);
-};
-
-void PrintTo(const damage &value, std::ostream *stream)
+size_t size_of_host_key(job settings)
 {
-    *stream << value.name;
+    const std::string words = "size of the key: ";
+    const auto output =
+        settings.ranks(1).machine({"--nics=8"}).run([&](rank &) {
+            const context ucp;
+            const host_memory host(MiB);
+            std::printf("%s%zu\n", words.c_str(),
+                        mapping(ucp, host).pack().size());
+        });
+    const size_t found = output.value_or("").find(words);
+    return found != std::string::npos
+               ? std::stoul(output->substr(found + words.size()))
+               : 0;
 }
 
-nic::key_row *rows_of(const nic::table_key &table)
+TEST(keys, of_host_memory_do_not_grow_with_the_nics)
 {
-    return reinterpret_cast<nic::key_row *>(table.address);
-}
-
-const damage damages[] = {
-    {"unreadable", nullptr,
-     [](nic::table_key &table) { table.address += GiB; }},
-    {"out_of_order", "out of order at row 1",
-     [](nic::table_key &table) {
-         std::swap(rows_of(table)[0], rows_of(table)[1]);
-     }},
-    {"too_long", "has 65537 rows",
-     [](nic::table_key &table) { table.rows = 65537; }},
-    {"of_another_version", "has version 1, and this plugin reads version 2",
-     [](nic::table_key &table) { table.version = 1; }},
-    {"too_short_for_the_address", "does not cover 1048576 bytes",
-     [](nic::table_key &table) { table.rows = 3; }}};
-
-class table : public testing::TestWithParam<damage> {};
-
-INSTANTIATE_TEST_SUITE_P(that_is, table, testing::ValuesIn(damages),
-                         testing::PrintToStringParamName());
-
-TEST_P(table, gives_an_error_completion)
-{
-    job settings = nic_pair()
-                       .ranks(1)
-                       .machine({"--nics=1"})
-                       .may_log(nic_errors)
-                       .may_log("does not cover");
-    if (GetParam().message != nullptr) {
-        settings.logs(
-            std::string("ERROR .*peer's remote key.*") + GetParam().message, 1);
+    const size_t without =
+        size_of_host_key(nic_pair().without_plugin().env("UCX_TLS", "rc_v"));
+    const size_t with =
+        size_of_host_key(nic_pair().env("UCX_TLS", "rc_v,rocm_copy"));
+    if (!IsSkipped()) {
+        EXPECT_GT(without, 8 * sizeof(uint64_t));
+        EXPECT_LE(with, without + 32);
     }
-    settings.run([](rank &) {
-        const nic_loopback loop;
-        const registered_span from(loop.nic, MiB, 4);
-        std::string packed = from.handle.pack();
-        GetParam().inflict(as_table(packed));
-        expect_error_completion(loop, from.bytes.at(), packed);
-    });
 }
 
 TEST(keys, of_two_tables_never_compare_equal)

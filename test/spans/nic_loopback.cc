@@ -21,6 +21,17 @@ std::string transport_name()
 
 } // namespace
 
+std::string pack(const domain &nic, uct_mem_h memh, void *address,
+                 size_t length, unsigned flags)
+{
+    std::string packed(sizeof(uint64_t), 'x');
+    const uct::abi::pack_params params{uct::abi::pack_field_flags, flags};
+    require(inside(nic).ops->mkey_pack(&inside(nic), memh, address, length,
+                                       &params, packed.data()),
+            "pack");
+    return packed;
+}
+
 nic_loopback::nic_loopback() : link(nic, transport_name(), "sim0:1")
 {
     uct_iface_set_am_handler(

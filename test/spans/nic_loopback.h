@@ -3,6 +3,7 @@
 
 #include "spans/spans.h"
 #include "support/uct_link.h"
+#include "uct/abi/declarations.h"
 
 namespace rocm_dmabuf::test {
 
@@ -36,6 +37,15 @@ struct nic_loopback {
     const domain nic{"ib", "sim0"};
     transport link;
 };
+
+inline uct::abi::md &inside(const domain &nic)
+{
+    return *reinterpret_cast<uct::abi::md *>(nic.get());
+}
+
+/// The key for a part of a registration, as a rendezvous asks for it.
+std::string pack(const domain &nic, uct_mem_h memh, void *address,
+                 size_t length, unsigned flags = 0);
 
 /// Memory of several handles, with its handle and its key.
 struct registered_span {

@@ -100,18 +100,6 @@ rkey_unpack_op fitted()
                                                : Unpack;
 }
 
-/// For one that stands in front of UCX's own, and passes the parameters on.
-template <rkey_unpack_with_params Unpack>
-rkey_unpack_op fitted_with_params()
-{
-    const rkey_unpack_op older = [](component *owner, const void *key,
-                                    uct_rkey_t *rkey, void **handle) {
-        return Unpack(owner, key, nullptr, rkey, handle);
-    };
-    return ucx_layout.rkey_unpack_takes_params ? cast_op<rkey_unpack_op>(Unpack)
-                                               : older;
-}
-
 inline ucs_status_t call_unpack(rkey_unpack_op unpack, component *owner,
                                 const void *key, const void *params,
                                 uct_rkey_t *rkey, void **handle)

@@ -17,31 +17,57 @@ using bytes = std::vector<uint8_t>;
 constexpr unsigned domain_count = 64;
 constexpr size_t head_size = sizeof(uint64_t) + 1;
 
-bool has_domain(const uint8_t *packed, unsigned domain)
+uint64_t map_of(const uint8_t *packed)
 {
-    return (packed[domain / 8] >> domain % 8 & 1) != 0;
+    uint64_t map = 0;
+    std::memcpy(&map, packed, sizeof(map));
+    return map;
+}
+
+/// A system device, a distance to each of 64 others, and an end mark.
+constexpr size_t longest_tail = 1 + 64 * 3 + 1;
+
+/// What a hidden key has in place of its marker.
+struct label {
+    uint8_t version;
+    uint8_t domain;
+    uint16_t ucp_key_size;
+};
+static_assert(sizeof(label) == sizeof(nic::table_key::marker));
+
+/// Returns where the last key ends, or nothing if that lies beyond `size`.
+template <typename Visit>
+std::optional<size_t> for_each_key(const uint8_t *packed, size_t size,
+                                   Visit visit)
+{
+    if (size < head_size) {
+        return std::nullopt;
+    }
+    size_t end = head_size;
+    for (uint64_t left = map_of(packed); left != 0; left &= left - 1) {
+        if (end >= size || packed[end] >= size - end) {
+            return std::nullopt;
+        }
+        visit(__builtin_ctzll(left), packed + end + 1, packed[end]);
+        end += 1 + packed[end];
+    }
+    return end;
 }
 
 struct domain_keys {
     std::map<unsigned, bytes> by_domain;
-    size_t end = head_size; ///< of the last one
+    size_t end; ///< of the last one
 };
 
 std::optional<domain_keys> read_keys(const uint8_t *packed, size_t size)
 {
-    domain_keys found;
-    for (unsigned domain = 0; domain < domain_count; ++domain) {
-        if (!has_domain(packed, domain)) {
-            continue;
-        }
-        if (found.end >= size || packed[found.end] >= size - found.end) {
-            return std::nullopt;
-        }
-        const uint8_t *key = packed + found.end + 1;
-        found.by_domain[domain].assign(key, key + packed[found.end]);
-        found.end += 1 + packed[found.end];
-    }
-    return found;
+    std::map<unsigned, bytes> found;
+    const std::optional<size_t> end = for_each_key(
+        packed, size, [&](unsigned domain, const uint8_t *key, size_t length) {
+            found[domain].assign(key, key + length);
+        });
+    return end ? std::optional(domain_keys{std::move(found), *end})
+               : std::nullopt;
 }
 
 void write_keys(const std::map<unsigned, bytes> &keys, uint8_t *packed)
@@ -56,22 +82,39 @@ void write_keys(const std::map<unsigned, bytes> &keys, uint8_t *packed)
     std::memcpy(packed, &map, sizeof(map));
 }
 
-std::optional<nic::table_key> as_table_key(const bytes &key)
+bool points_to_table(const uint8_t *key, size_t length)
 {
-    nic::table_key table;
-    if (key.size() != sizeof(table) || !nic::is_table_key(key.data())) {
+    return length == sizeof(nic::table_key) && nic::is_table_key(key);
+}
+
+std::optional<label> label_of(const bytes &key)
+{
+    if (key.size() != sizeof(nic::table_key)) {
         return std::nullopt;
     }
-    std::memcpy(&table, key.data(), sizeof(table));
-    return table.version == nic::key_table_version ? std::optional(table)
-                                                   : std::nullopt;
+    label found{};
+    std::memcpy(&found, key.data(), sizeof(found));
+    return found.version == nic::key_table_version &&
+                   found.domain < domain_count
+               ? std::optional(found)
+               : std::nullopt;
 }
 
 } // namespace
 
+bool has_table_keys(const uint8_t *packed, size_t size)
+{
+    bool found = false;
+    for_each_key(packed, size,
+                 [&](unsigned /*domain*/, const uint8_t *key, size_t length) {
+                     found = found || points_to_table(key, length);
+                 });
+    return found;
+}
+
 void hide_table_keys(uint8_t *packed, size_t size)
 {
-    auto keys = size >= head_size ? read_keys(packed, size) : std::nullopt;
+    std::optional<domain_keys> keys = read_keys(packed, size);
     if (!keys) {
         return;
     }
@@ -79,10 +122,11 @@ void hide_table_keys(uint8_t *packed, size_t size)
     unsigned unused = domain_count;
     for (auto &[domain, key] : keys->by_domain) {
         unsigned place = domain;
-        if (std::optional<nic::table_key> table = as_table_key(key)) {
-            table->domain = domain;
-            table->ucp_key_size = size;
-            std::memcpy(key.data(), &*table, key.size());
+        if (points_to_table(key.data(), key.size())) {
+            const label hidden{nic::key_table_version,
+                               static_cast<uint8_t>(domain),
+                               static_cast<uint16_t>(size)};
+            std::memcpy(key.data(), &hidden, sizeof(hidden));
             place = --unused;
         }
         if (!filed.emplace(place, key).second) {
@@ -95,26 +139,31 @@ void hide_table_keys(uint8_t *packed, size_t size)
 bytes reveal_table_keys(const uint8_t *packed, size_t size)
 {
     const size_t limit = size != 0 ? size : SIZE_MAX;
-    const auto keys = limit >= head_size && has_domain(packed, domain_count - 1)
-                          ? read_keys(packed, limit)
-                          : std::nullopt;
+    std::optional<domain_keys> keys = read_keys(packed, limit);
     if (!keys) {
         return {};
     }
+    // A NIC's own key can look like a label. So the hidden ones must run down
+    // from the highest domain, and agree on a size that fits.
     std::map<unsigned, bytes> filed;
     size_t stated_size = 0;
-    for (const auto &[domain, key] : keys->by_domain) {
-        unsigned place = domain;
-        const std::optional<nic::table_key> table = as_table_key(key);
-        if (table && table->domain < domain_count) {
-            place = table->domain;
-            stated_size = table->ucp_key_size;
+    for (unsigned place = domain_count; keys->by_domain.count(--place) != 0;) {
+        bytes &key = keys->by_domain[place];
+        const std::optional<label> hidden = label_of(key);
+        if (!hidden ||
+            (!filed.empty() && hidden->ucp_key_size != stated_size)) {
+            break;
         }
-        if (!filed.emplace(place, key).second) {
+        stated_size = hidden->ucp_key_size;
+        std::memcpy(key.data(), &nic::invalid_key, sizeof(nic::invalid_key));
+        if (!filed.emplace(hidden->domain, key).second) {
             return {};
         }
+        keys->by_domain.erase(place);
     }
-    if (stated_size < keys->end || (size != 0 && size < stated_size)) {
+    filed.merge(keys->by_domain);
+    if (!keys->by_domain.empty() || stated_size < keys->end ||
+        stated_size > std::min(limit, keys->end + longest_tail)) {
         return {};
     }
     bytes revealed(packed, packed + std::max(size, stated_size));

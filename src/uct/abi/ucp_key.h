@@ -13,8 +13,17 @@
 
 namespace rocm_dmabuf::uct::abi {
 
-/// Files the keys that point to tables under the highest domains, in place.
+/// Whether one of the key's domains has a key that points to a table.
+bool has_table_keys(const uint8_t *packed, size_t size);
+
+/// Files those under the highest domains, in place.
 void hide_table_keys(uint8_t *packed, size_t size);
+
+/// If not, there is nothing to reveal.
+inline bool may_hide_table_keys(const uint8_t *packed)
+{
+    return (packed[7] & 0x80) != 0;
+}
 
 /// The key as it was before that, or nothing if it hides none that we can read.
 /// A `size` of 0 means that it is not known.

@@ -8,8 +8,6 @@
 #include "uct/plugin.h"
 #include "uct/status.h"
 
-#include <cstring>
-
 namespace rocm_dmabuf::uct::patches {
 namespace {
 
@@ -37,7 +35,9 @@ nic_handles::nic_handles(abi::md *md, const abi::md_ops &original,
               router,
               nic,
               plugin::get().registrations,
-              claims.rkey_packed_size == sizeof(uint64_t)},
+              claims.rkey_packed_size == sizeof(uint64_t),
+              nic.splits() ? abi::protection_domain_of(*md, nic.name)
+                           : std::nullopt},
       can_invalidate_((claims.cap.flags & UCT_MD_FLAG_INVALIDATE) != 0)
 {
 }
@@ -62,6 +62,13 @@ nic_handles::~nic_handles()
     domain_.table.forget_if([this](nic::registration &each) {
         return static_cast<nic_piece &>(each).belongs_to(domain_);
     });
+}
+
+std::string nic_handles::obstacle() const
+{
+    return domain_.verbs ? ""
+                         : "the plugin cannot register a table of keys with "
+                           "this UCX and libibverbs";
 }
 
 nic::extent nic_handles::note_growth(nic::extent range)
@@ -91,6 +98,7 @@ ucs_status_t nic_handles::register_range(const rocm::coverage &range,
         nic::pieces_for(domain_.router, domain_.nic, range, wanted);
     nic::extent postponed{};
     if (pieces.size() != 1) {
+        hide_keys_from_now();
         split_operations();
         postponed = note_growth(wanted);
     }
@@ -152,14 +160,9 @@ ucs_status_t nic_handles::deregister(const abi::dereg_params &params)
 ucs_status_t nic_handles::pack(uct_mem_h memh, void *address, size_t length,
                                const abi::pack_params &params, void *key)
 {
-    const unsigned flags = flags_of(params);
-    // An exported key has a size of its own.
-    if (domain_.nic.splits() && flags <= invalidating_flags) {
-        std::memset(key, 0, sizeof(nic::table_key));
-    }
     if (!is_ours(memh)) {
         std::unique_lock lock(domain_.mutex, std::defer_lock);
-        if ((flags & invalidating_flags) != 0) {
+        if ((flags_of(params) & invalidating_flags) != 0) {
             lock.lock();
         }
         return domain_.original.mkey_pack(domain_.md, memh, address, length,

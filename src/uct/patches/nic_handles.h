@@ -17,6 +17,9 @@ public:
     nic_handles(const nic_handles &) = delete;
     ~nic_handles();
 
+    /// Why no key of several pieces can be packed here; empty if one can.
+    std::string obstacle() const;
+
     ucs_status_t register_range(const rocm::coverage &range, nic::extent wanted,
                                 const abi::reg_params &params, uct_mem_h &memh);
 

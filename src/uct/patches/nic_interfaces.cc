@@ -107,11 +107,11 @@ ucs_status_t iface_open(abi::md *domain, uct_worker_h worker,
 }
 
 abi::component original;
+abi::component *wrapped;
 
-// The size is not passed, and another peer's key has eight bytes.
-ucs_status_t rkey_unpack(abi::component *component, const void *key,
-                         const void *params, uct_rkey_t *rkey,
-                         void **handle) noexcept
+[[gnu::noinline]] ucs_status_t
+unpack_marked(abi::component *component, const void *key, const void *params,
+              uct_rkey_t *rkey, void **handle) noexcept
 {
     if (!nic::is_table_key(key)) {
         return abi::call_unpack(original.rkey_unpack, component, key, params,
@@ -126,6 +126,26 @@ ucs_status_t rkey_unpack(abi::component *component, const void *key,
         *handle = nullptr;
         return UCS_OK;
     });
+}
+
+// Any other key costs a test and a jump, which noexcept would make a call.
+ucs_status_t rkey_unpack(abi::component *component, const void *key,
+                         uct_rkey_t *rkey, void **handle)
+{
+    return nic::has_marker(key)
+               ? unpack_marked(component, key, nullptr, rkey, handle)
+               : original.rkey_unpack(component, key, rkey, handle);
+}
+
+ucs_status_t rkey_unpack_with_params(abi::component *component, const void *key,
+                                     const void *params, uct_rkey_t *rkey,
+                                     void **handle)
+{
+    return nic::has_marker(key)
+               ? unpack_marked(component, key, params, rkey, handle)
+               : abi::cast_op<abi::rkey_unpack_with_params>(
+                     original.rkey_unpack)(component, key, params, rkey,
+                                           handle);
 }
 
 ucs_status_t rkey_release(abi::component *component, uct_rkey_t rkey,
@@ -182,11 +202,12 @@ void read_key_tables()
     if (ib == nullptr) {
         return;
     }
-    watch_forks();
     original = *ib;
-    ib->rkey_unpack = abi::fitted_with_params<rkey_unpack>();
-    ib->rkey_release = rkey_release;
-    ib->rkey_compare = rkey_compare;
+    wrapped = ib;
+    ib->rkey_unpack =
+        abi::ucx_layout.rkey_unpack_takes_params
+            ? abi::cast_op<abi::rkey_unpack_op>(rkey_unpack_with_params)
+            : rkey_unpack;
     constexpr std::array<decltype(abi::tl::iface_open), transports.size()> ours{
         iface_open<0>, iface_open<1>, iface_open<2>, iface_open<3>,
         iface_open<4>};
@@ -207,6 +228,12 @@ void split_operations()
     if (!is_splitting) {
         for (span_interface *each : open_interfaces()) {
             spans::take_operations(*each);
+        }
+        if (wrapped != nullptr) {
+            spans::replace<decltype(original.rkey_release)>(
+                wrapped->rkey_release, rkey_release);
+            spans::replace<decltype(original.rkey_compare)>(
+                wrapped->rkey_compare, rkey_compare);
         }
         is_splitting = true;
     }

@@ -184,29 +184,23 @@ ucs_status_t nic_range::pack_table(size_t first, size_t past,
     if (past - first > nic::max_pieces) {
         throw error(error_kind::unsupported, nic::too_many_pieces());
     }
+    const nic::extent window = nic::window_for({first, past}, parts_.size());
     const lock_guard lock(mutex_);
-    const spans::host_buffer &table =
+    spans::local_table &table =
         tables_
-            .try_emplace(flags_of(params), domain_.md, domain_.original,
-                         parts_.size() * sizeof(nic::key_row))
+            .try_emplace({flags_of(params), window.start, window.end},
+                         domain_.verbs.value(), &pieces.rows()[window.start],
+                         window.size())
             .first->second;
-    auto *rows = static_cast<nic::key_row *>(table.data());
     for (size_t i = first; i < past; ++i) {
-        nic::key_row row{pieces.rows()[i], 0};
-        if (const ucs_status_t status = parts_[i]->pack(params, &row.key)) {
+        uint64_t piece_key = 0;
+        if (const ucs_status_t status = parts_[i]->pack(params, &piece_key)) {
             return status;
         }
-        // A peer may be reading a row that is there already.
-        if (rows[i].end == 0) {
-            rows[i] = row;
-        }
+        table.set_key(i - window.start, piece_key);
     }
-    nic::table_key packed;
-    packed.address = rocm::address_of(&rows[first]);
-    packed.rkey = table.rkey();
-    packed.rows = past - first;
+    const nic::table_key packed = table.key();
     std::memcpy(key, &packed, sizeof(packed));
-    note_table_key(key);
     return UCS_OK;
 }
 

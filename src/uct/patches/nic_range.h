@@ -2,10 +2,10 @@
 #pragma once
 
 #include "uct/patches/nic_piece.h"
-#include "uct/spans/host_buffer.h"
-#include "uct/spans/span_handle.h"
+#include "uct/spans/local_table.h"
 
 #include <map>
+#include <tuple>
 
 namespace rocm_dmabuf::uct::patches {
 
@@ -51,8 +51,10 @@ private:
     std::vector<std::unique_ptr<nic_piece>> parts_;
 
     ranked_mutex mutex_{lock_rank::nic_keys};
-    /// By the flags of the call, since the keys differ with them.
-    std::map<unsigned, spans::host_buffer> tables_ GUARDED_BY(mutex_);
+    /// By the flags of the call, since the keys differ with them, and by the
+    /// ends of the window.
+    std::map<std::tuple<unsigned, size_t, size_t>, spans::local_table>
+        tables_ GUARDED_BY(mutex_);
 };
 
 } // namespace rocm_dmabuf::uct::patches

@@ -3,7 +3,7 @@
 
 #include "nic/registration.h"
 #include "nic/registration_table.h"
-#include "uct/abi/declarations.h"
+#include "uct/abi/protection_domain.h"
 
 namespace rocm_dmabuf::uct::patches {
 
@@ -15,6 +15,8 @@ struct nic_domain {
     const nic::routed_nic &nic;
     nic::registration_table &table;
     const bool has_short_keys; ///< of eight bytes
+    /// For tables of keys. A NIC that has none does not split.
+    const std::optional<abi::protection_domain> verbs;
     /// A free calls the domain from any thread. It must not meet a call that
     /// uses the same handle, or the domain's list of invalidated keys.
     ranked_mutex mutex{lock_rank::nic_handles};

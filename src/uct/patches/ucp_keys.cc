@@ -9,8 +9,13 @@
 #include "uct/patches/patches.h"
 #include "uct/status.h"
 
+#include <mutex>
+
 namespace rocm_dmabuf::uct::patches {
 namespace {
+
+const char *const pack_name = "ucp_rkey_pack_memh";
+const char *const unpack_name = "ucp_ep_rkey_unpack_internal";
 
 // Whatever arguments they have are passed on, since they are private to UCP.
 using word = uintptr_t;
@@ -19,33 +24,32 @@ ssize_t (*ucps_pack)(word, word, word, word, word, word, word, word, word, word,
 ucs_status_t (*ucps_unpack)(word, const uint8_t *, size_t, word, word, word,
                             word, word, word);
 
-thread_local const void *last_table_key;
+/// Either may come first, and the second redirects.
+std::atomic<bool> can_redirect_pack{false};
+std::atomic<bool> must_redirect_pack{false};
 
 ssize_t pack(word a, word b, word c, word d, word e, word f, word g, word h,
              word i, word j, word k, word l) noexcept
 {
-    last_table_key = nullptr;
     const ssize_t size = ucps_pack(a, b, c, d, e, f, g, h, i, j, k, l);
-    if (size < 0 || last_table_key == nullptr) {
+    // The buffer is the last argument. Newer releases have flags before it.
+    constexpr word most_flags = UINT16_MAX;
+    const word last = j > most_flags ? j : (k > most_flags ? k : l);
+    auto *packed = static_cast<uint8_t *>(rocm::pointer_to(last));
+    if (size < 0 || !abi::has_table_keys(packed, size)) {
         return size;
     }
-    // The buffer is the last argument, whose position varies.
-    for (const word buffer : {j, k, l}) {
-        if (rocm::address_of(last_table_key) - buffer < word(size)) {
-            const ucs_status_t status =
-                guarded("cannot pack a remote key", [&] {
-                    abi::hide_table_keys(
-                        static_cast<uint8_t *>(rocm::pointer_to(buffer)), size);
-                    return UCS_OK;
-                });
-            return status == UCS_OK ? size : ssize_t{status};
-        }
-    }
-    return size;
+    const ucs_status_t status = guarded("cannot pack a remote key", [&] {
+        abi::hide_table_keys(packed, size);
+        return UCS_OK;
+    });
+    return status == UCS_OK ? size : ssize_t{status};
 }
 
-ucs_status_t unpack(word ep, const uint8_t *packed, size_t size, word a, word b,
-                    word c, word d, word e, word f) noexcept
+[[gnu::noinline]] ucs_status_t unpack_hidden(word ep, const uint8_t *packed,
+                                             size_t size, word a, word b,
+                                             word c, word d, word e,
+                                             word f) noexcept
 {
     return guarded("cannot unpack a remote key", [&] {
         const std::vector<uint8_t> revealed =
@@ -55,32 +59,51 @@ ucs_status_t unpack(word ep, const uint8_t *packed, size_t size, word a, word b,
     });
 }
 
+// Any other key costs a test and a jump, which noexcept would make a call.
+ucs_status_t unpack(word ep, const uint8_t *packed, size_t size, word a, word b,
+                    word c, word d, word e, word f)
+{
+    if (abi::may_hide_table_keys(packed)) {
+        return unpack_hidden(ep, packed, size, a, b, c, d, e, f);
+    }
+    return ucps_unpack(ep, packed, size, a, b, c, d, e, f);
+}
+
 // A libucp that was linked with -Bsymbolic-functions has no such import.
 template <typename Function>
-bool redirect(const shared_library &ucp, const char *name, Function *&real,
-              void *ours)
+bool redirect(const char *name, Function *real, decltype(real) ours)
 {
-    return ucp.bind(name, real) &&
-           redirect_any_import(reinterpret_cast<void *>(real), name, ours);
+    return redirect_any_import(reinterpret_cast<void *>(real), name,
+                               reinterpret_cast<void *>(ours));
+}
+
+void redirect_pack_if_due()
+{
+    static std::once_flag once;
+    if (can_redirect_pack && must_redirect_pack) {
+        std::call_once(once, [] { redirect(pack_name, ucps_pack, pack); });
+    }
 }
 
 } // namespace
 
-void note_table_key(const void *packed)
+bool prepare_ucp_keys(const shared_library &ucp, span_mode mode)
 {
-    last_table_key = packed;
+    if (ucp.bind(unpack_name, ucps_unpack)) {
+        redirect(unpack_name, ucps_unpack, unpack);
+    }
+    // Pointing the import at UCP's own function shows that it can be changed.
+    can_redirect_pack = mode == span_mode::automatic &&
+                        ucp.bind(pack_name, ucps_pack) &&
+                        redirect(pack_name, ucps_pack, ucps_pack);
+    redirect_pack_if_due();
+    return can_redirect_pack;
 }
 
-bool hide_table_keys(const shared_library &ucp)
+void hide_keys_from_now()
 {
-    return redirect(ucp, "ucp_rkey_pack_memh", ucps_pack,
-                    reinterpret_cast<void *>(pack));
-}
-
-void reveal_table_keys(const shared_library &ucp)
-{
-    redirect(ucp, "ucp_ep_rkey_unpack_internal", ucps_unpack,
-             reinterpret_cast<void *>(unpack));
+    must_redirect_pack = true;
+    redirect_pack_if_due();
 }
 
 } // namespace rocm_dmabuf::uct::patches

@@ -14,10 +14,6 @@ public:
 
     void *data() const { return data_; }
     uct_mem_h memh() const { return memh_; }
-    uint32_t rkey() const
-    {
-        return static_cast<const abi::nic_memh *>(memh_)->rkey;
-    }
 
 private:
     abi::md *const domain_;

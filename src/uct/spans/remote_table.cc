@@ -5,8 +5,6 @@
 
 #include "uct/status.h"
 
-#include <cstring>
-
 namespace rocm_dmabuf::uct::spans {
 namespace {
 
@@ -65,32 +63,41 @@ void remote_table::release(uct_rkey_t rkey)
 
 remote_table::portion remote_table::next_portion(size_t most)
 {
-    constexpr size_t row_size = sizeof(nic::key_row);
     const lock_guard lock(mutex_);
-    const size_t first = so_far_.size();
-    const size_t count = std::min(source_.rows - first, most / row_size);
-    return {self_, first, source_.address + first * row_size, count * row_size,
-            uint64_t{nic::invalid_key} << 32 | source_.rkey};
+    // Another thread may just have finished it.
+    const size_t offset = is_read_ ? 0 : so_far_.size();
+    return {self_, offset, nic::table_address + offset,
+            std::min(size_ - offset, most),
+            uint64_t{nic::invalid_key} << 32 | source_};
 }
 
 void remote_table::portion::deliver(const void *bytes) const
 {
     const lock_guard lock(table->mutex_);
-    std::vector<nic::key_row> &rows = table->so_far_;
-    // Another endpoint may have read the same rows.
-    if (table->is_read_ || rows.size() != first_row) {
-        return;
+    // Another endpoint may have read the same bytes.
+    if (!table->is_read_ && table->so_far_.size() == offset) {
+        table->append(static_cast<const char *>(bytes), length);
     }
-    rows.resize(first_row + length / sizeof(nic::key_row));
-    std::memcpy(&rows[first_row], bytes, length);
-    if (rows.size() == table->source_.rows) {
-        try {
-            table->rows_ = nic::parse_rows(std::exchange(rows, {}));
-        } catch (const error &failure) {
-            refuse(failure);
+}
+
+void remote_table::append(const char *bytes, size_t length)
+{
+    // If memory runs out, what was read is read again.
+    std::vector<char> read = std::exchange(so_far_, {});
+    read.insert(read.end(), bytes, bytes + length);
+    try {
+        if (read.size() >= sizeof(nic::table_header)) {
+            size_ = nic::parse_header(read.data());
         }
-        table->is_read_.store(true, std::memory_order_release);
+        if (read.size() < size_) {
+            so_far_ = std::move(read);
+            return;
+        }
+        rows_ = nic::parse_table(read.data());
+    } catch (const error &failure) {
+        refuse(failure);
     }
+    is_read_.store(true, std::memory_order_release);
 }
 
 } // namespace rocm_dmabuf::uct::spans

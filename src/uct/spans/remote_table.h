@@ -8,7 +8,6 @@
 
 #include <atomic>
 #include <memory>
-#include <tuple>
 
 namespace rocm_dmabuf::uct::spans {
 
@@ -30,11 +29,8 @@ public:
         return *by_number[number_in(rkey)];
     }
 
-    /// Equal for two keys that name the same rows.
-    auto identity() const
-    {
-        return std::tuple(source_.rkey, source_.address, source_.rows);
-    }
+    /// Equal for two keys of one peer that name the same table.
+    uint32_t identity() const { return source_; }
 
     bool is_read() const { return is_read_.load(std::memory_order_acquire); }
     /// Only once it has been read.
@@ -42,7 +38,7 @@ public:
 
     struct portion {
         std::shared_ptr<remote_table> table;
-        size_t first_row;
+        size_t offset;
         uint64_t address;
         size_t length;
         uct_rkey_t rkey;
@@ -50,7 +46,7 @@ public:
         /// Takes the bytes that were read there.
         void deliver(const void *bytes) const;
     };
-    /// The next rows that are missing, in at most so many bytes.
+    /// The next bytes that are missing, but no more than so many.
     portion next_portion(size_t most);
 
 private:
@@ -60,16 +56,20 @@ private:
     /// valid one. No table has the number 0.
     static uint32_t number_in(uct_rkey_t rkey) { return ~rkey >> 32; }
 
+    void append(const char *bytes, size_t length) REQUIRES(mutex_);
+
     /// Never moves, so that an operation needs no lock.
     static inline remote_table **by_number = nullptr;
 
     nic::extent_list<nic::key_row> rows_;
     std::atomic<bool> is_read_{false};
-    nic::table_key source_;
+    uint32_t source_ = nic::invalid_key; ///< the key that reads it
     /// Until the key is released. A read may outlast that.
     std::shared_ptr<remote_table> self_;
     ranked_mutex mutex_;
-    std::vector<nic::key_row> so_far_ GUARDED_BY(mutex_);
+    std::vector<char> so_far_ GUARDED_BY(mutex_);
+    /// Until the header has come, what every table's region has.
+    size_t size_ GUARDED_BY(mutex_) = nic::table_size(nic::first_read_rows);
 };
 
 } // namespace rocm_dmabuf::uct::spans

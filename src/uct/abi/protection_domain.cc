@@ -1,0 +1,78 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "config.h"
+
+#include "uct/abi/protection_domain.h"
+
+#include "util/shared_library.h"
+#include "util/unique_fd.h"
+
+#include <fcntl.h>
+
+#include <array>
+#include <cstring>
+
+namespace rocm_dmabuf::uct::abi {
+namespace {
+
+/// The head of uct_ib_md_t
+/// https://github.com/openucx/ucx/blob/v1.22.0/src/uct/ib/base/ib_md.h
+struct nic_md {
+    md super;
+    ibv_pd *pd;
+    ibv_context *context;
+};
+
+/// Copies through the kernel, which refuses a bad pointer with no signal.
+template <typename Type>
+std::optional<Type> read_safely(const void *from)
+{
+    std::array<int, 2> ends{};
+    if (pipe2(ends.data(), O_CLOEXEC) != 0) {
+        throw errno_error("pipe2");
+    }
+    const unique_fd out(ends[0]);
+    const unique_fd in(ends[1]);
+    Type copy{};
+    constexpr ssize_t size = sizeof(copy);
+    return write(in.get(), from, size) == size &&
+                   read(out.get(), &copy, size) == size
+               ? std::optional(copy)
+               : std::nullopt;
+}
+
+ibv_pd *find_pd(const md &domain, const std::string &name)
+{
+    const auto head = read_safely<nic_md>(&domain);
+    const auto pd = head ? read_safely<ibv_pd>(head->pd) : std::nullopt;
+    if (!pd || pd->context != head->context) {
+        return nullptr;
+    }
+    const auto context = read_safely<ibv_context>(pd->context);
+    const auto device =
+        context ? read_safely<ibv_device>(context->device) : std::nullopt;
+    return device && std::strncmp(name.c_str(), device->name,
+                                  sizeof(device->name)) == 0
+               ? head->pd
+               : nullptr;
+}
+
+} // namespace
+
+std::optional<protection_domain> protection_domain_of(const md &domain,
+                                                      const std::string &device)
+{
+    const std::optional<shared_library> module = shared_library::holding(
+        reinterpret_cast<const void *>(domain.ops->close));
+    // In the order in which the loader has bound that module's own calls.
+    const auto bind = [&](const char *name, auto &slot) {
+        return shared_library::global().bind(name, slot) ||
+               (module && module->bind(name, slot));
+    };
+    protection_domain found{find_pd(domain, device)};
+    return found.pd != nullptr && bind("ibv_reg_mr_iova", found.register_at) &&
+                   bind("ibv_dereg_mr", found.deregister)
+               ? std::optional(found)
+               : std::nullopt;
+}
+
+} // namespace rocm_dmabuf::uct::abi
