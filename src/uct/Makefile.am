@@ -27,6 +27,8 @@ libabi_la_SOURCES = \
 	abi/version.h
 
 libuct_rocmdmabuf_la_SOURCES = \
+	abi/protection_domain.cc \
+	abi/protection_domain.h \
 	copy/copy_domain.cc \
 	copy/copy_interface.cc \
 	copy/copy_interface.h \
@@ -94,6 +96,8 @@ libuct_rocmdmabuf_la_SOURCES = \
 	spans/host_buffer.h \
 	spans/local_copy.cc \
 	spans/local_copy.h \
+	spans/local_table.cc \
+	spans/local_table.h \
 	spans/operations.cc \
 	spans/ordering.cc \
 	spans/remote_table.cc \

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
-#include "nic/key_table.h"
 #include "uct/abi/adapters.h"
 #include "uct/domain.h"
 #include "uct/patches/nic_handles.h"
@@ -62,41 +61,10 @@ ucs_status_t query(abi::md *domain, abi::md_attr *attr) noexcept
         attr->reg_mem_types &= ~rocm_memory;
         attr->reg_nonblock_mem_types &= ~rocm_memory;
     }
-    if (ops.nic.splits()) {
-        abi::tail_of(*attr).rkey_packed_size = sizeof(nic::table_key);
-    }
     if (ops.nic.hide_dmabuf) {
         attr->flags &= ~uint64_t{UCT_MD_FLAG_REG_DMABUF};
     }
     return status;
-}
-
-ucs_status_t register_memory(abi::md *domain, void *pointer, size_t length,
-                             const abi::reg_params &params, uct_mem_h &memh)
-{
-    routed_ops &ops = routed(domain);
-    plugin &shared = plugin::get();
-    const uintptr_t address = rocm::address_of(pointer);
-    const auto range = shared.memory.cover(address, length);
-    if (!range) {
-        require_no_hole(shared.runtime, address, length);
-        return ops.original->mem_reg(domain, pointer, length, &params, &memh);
-    }
-    ops.router->announce();
-    require_within(*range, address, length);
-    return ops.handles->register_range(*range, {address, address + length},
-                                       params, memh);
-}
-
-ucs_status_t mem_reg(abi::md *domain, void *address, size_t length,
-                     const abi::reg_params *params, uct_mem_h *memh) noexcept
-{
-    return guarded(
-        routed(domain).nic.name.c_str(),
-        [&] {
-            return register_memory(domain, address, length, *params, *memh);
-        },
-        failure_level(flags_of(*params)));
 }
 
 ucs_status_t mem_dereg(abi::md *domain,
@@ -120,6 +88,45 @@ ucs_status_t mkey_pack(abi::md *domain, uct_mem_h memh, void *address,
         return routed(domain).handles->pack(memh, address, length, *params,
                                             key);
     });
+}
+
+// Until the domain has a handle of ours, host memory pays nothing for these.
+void take_handles(abi::md_ops &ops)
+{
+    __atomic_store_n(&ops.mem_dereg,
+                     &by_process<mem_dereg, mem_dereg_in_child, abi::md *,
+                                 const abi::dereg_params *>,
+                     __ATOMIC_RELEASE);
+    __atomic_store_n(&ops.mkey_pack, &mkey_pack, __ATOMIC_RELEASE);
+}
+
+ucs_status_t register_memory(abi::md *domain, void *pointer, size_t length,
+                             const abi::reg_params &params, uct_mem_h &memh)
+{
+    routed_ops &ops = routed(domain);
+    plugin &shared = plugin::get();
+    const uintptr_t address = rocm::address_of(pointer);
+    const auto range = shared.memory.cover(address, length);
+    if (!range) {
+        require_no_hole(shared.runtime, address, length);
+        return ops.original->mem_reg(domain, pointer, length, &params, &memh);
+    }
+    ops.router->announce();
+    require_within(*range, address, length);
+    take_handles(ops);
+    return ops.handles->register_range(*range, {address, address + length},
+                                       params, memh);
+}
+
+ucs_status_t mem_reg(abi::md *domain, void *address, size_t length,
+                     const abi::reg_params *params, uct_mem_h *memh) noexcept
+{
+    return guarded(
+        routed(domain).nic.name.c_str(),
+        [&] {
+            return register_memory(domain, address, length, *params, *memh);
+        },
+        failure_level(flags_of(*params)));
 }
 
 std::string obstacle_to_splitting(abi::md *domain, const uct_md_attr_t &claims)
@@ -158,14 +165,15 @@ ucs_status_t take_over(abi::md *domain, const char *name)
     ops->close = by_process<close, close_original>;
     ops->query = query;
     ops->mem_reg = mem_reg;
-    ops->mem_dereg = by_process<mem_dereg, mem_dereg_in_child>;
-    ops->mkey_pack = mkey_pack;
     ops->router = router;
     ops->nic.name = name;
     ops->nic.claims_dmabuf = (claims.cap.flags & UCT_MD_FLAG_REG_DMABUF) != 0;
     ops->nic.claims_peermem = (claims.cap.reg_mem_types & rocm_memory) != 0;
     ops->nic.obstacle = obstacle_to_splitting(domain, claims);
     ops->handles.emplace(domain, *ops->original, *router, ops->nic, claims);
+    if (ops->nic.splits()) {
+        ops->nic.obstacle = ops->handles->obstacle();
+    }
     router->add(ops->nic);
     const nic::routed_nic &added = ops->nic;
     domain->ops = ops.release();

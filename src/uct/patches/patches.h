@@ -51,17 +51,16 @@ void split_operations();
 /// there is one.
 std::string transport_that_cannot_split(abi::md *domain);
 
-/// Applies the next two to a loaded UCP, as far as the mode asks. Returns
-/// whether keys are hidden.
+/// Applies the next one to a loaded UCP. Returns whether keys can be hidden.
 bool patch_ucp_keys(span_mode mode);
 
-/// Makes UCP's keys hide their tables from a peer that cannot read them.
-/// Returns false if this libucp cannot be patched.
-bool hide_table_keys(const shared_library &ucp);
-void reveal_table_keys(const shared_library &ucp);
+/// Lets UCP unpack a hidden key, as far as the mode asks, and readies the next
+/// one. Returns whether that will hide keys.
+bool prepare_ucp_keys(const shared_library &ucp, span_mode mode);
 
-/// Tells the first of those that this thread has packed such a key.
-void note_table_key(const void *packed);
+/// Makes UCP's keys for GPU memory good for a peer that lacks the plugin. It
+/// must precede the first such key, and may be repeated. May throw.
+void hide_keys_from_now();
 
 /// Applies the next three to a loaded UCP, with or without a GPU.
 void patch_ucp_queries();

@@ -49,8 +49,7 @@ bool patch_ucp_keys(span_mode mode)
         guarded(
             "ranges of several pieces may be staged",
             [&] {
-                reveal_table_keys(*ucp);
-                done = mode == span_mode::automatic && hide_table_keys(*ucp);
+                done = prepare_ucp_keys(*ucp, mode);
                 return UCS_OK;
             },
             UCS_LOG_LEVEL_WARN);
