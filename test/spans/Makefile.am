@@ -10,6 +10,7 @@ test_spans_SOURCES = \
 	keys_test.cc \
 	nic_loopback.cc \
 	nic_loopback.h \
+	no_rocm_test.cc \
 	order_test.cc \
 	peers_test.cc \
 	pieces_test.cc \

@@ -65,6 +65,36 @@ inline std::unique_ptr<vmm_memory> handles_of(const sizes &each)
     return made;
 }
 
+/// By rendezvous, from rank 0 to rank 1. The link needs UCP_FEATURE_AM.
+inline void move_active_message(link &both, const memory &mine)
+{
+    const ucp_request_param_t plain{};
+    void *announced = nullptr;
+    ucp_am_handler_param_t handler{};
+    handler.field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID |
+                         UCP_AM_HANDLER_PARAM_FIELD_CB |
+                         UCP_AM_HANDLER_PARAM_FIELD_ARG;
+    handler.arg = static_cast<void *>(&announced);
+    handler.cb = [](void *place, const void *, size_t, void *data, size_t,
+                    const ucp_am_recv_param_t *) {
+        *static_cast<void **>(place) = data;
+        return UCS_INPROGRESS;
+    };
+    require(ucp_worker_set_am_recv_handler(both.local.get(), &handler),
+            "set a handler");
+    both.self.barrier();
+    while (both.self.index() == 1 && announced == nullptr) {
+        ucp_worker_progress(both.local.get());
+    }
+    EXPECT_EQ(both.local.wait(
+                  both.self.index() == 0
+                      ? ucp_am_send_nbx(both.ep(), 0, nullptr, 0, mine.at(),
+                                        mine.size(), &plain)
+                      : ucp_am_recv_data_nbx(both.local.get(), announced,
+                                             mine.at(), mine.size(), &plain)),
+              UCS_OK);
+}
+
 /// Each rank's memory, registered whole, with the other's key.
 struct shared_window {
     shared_window(link &both, const memory &mine)

@@ -312,32 +312,8 @@ TEST_P(span_over, carries_an_active_message_from_gpu_to_gpu)
         link both(self, options);
         const auto mine = handles_of(uneven_sizes(self.index()));
         mine->fill(self.index());
-        void *announced = nullptr;
-        ucp_am_handler_param_t handler{};
-        handler.field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID |
-                             UCP_AM_HANDLER_PARAM_FIELD_CB |
-                             UCP_AM_HANDLER_PARAM_FIELD_ARG;
-        handler.arg = static_cast<void *>(&announced);
-        handler.cb = [](void *place, const void *, size_t, void *data, size_t,
-                        const ucp_am_recv_param_t *) {
-            *static_cast<void **>(place) = data;
-            return UCS_INPROGRESS;
-        };
-        require(ucp_worker_set_am_recv_handler(both.local.get(), &handler),
-                "set a handler");
         const route_meter meter;
-        self.barrier();
-        while (self.index() == 1 && announced == nullptr) {
-            ucp_worker_progress(both.local.get());
-        }
-        EXPECT_EQ(
-            both.local.wait(
-                self.index() == 0
-                    ? ucp_am_send_nbx(both.ep(), 0, nullptr, 0, mine->at(),
-                                      mine->size(), &plain)
-                    : ucp_am_recv_data_nbx(both.local.get(), announced,
-                                           mine->at(), mine->size(), &plain)),
-            UCS_OK);
+        move_active_message(both, *mine);
         EXPECT_TRUE(meter.shows(route::dmabuf, mine->size()));
         EXPECT_TRUE(mine->holds(0));
     });

@@ -5,6 +5,7 @@
 #include "uct/abi/ucp_key.h"
 
 #include <gtest/gtest.h>
+#include <ucs/memory/memory_type.h>
 
 #include <map>
 #include <set>
@@ -26,7 +27,7 @@ bytes bytes_of(const Value &value)
 bytes ucp_key(const std::map<unsigned, bytes> &keys)
 {
     uint64_t map = 0;
-    bytes body{UINT8_C(3)};
+    bytes body{UCS_MEMORY_TYPE_ROCM};
     for (const auto &[domain, key] : keys) {
         map |= uint64_t{1} << domain;
         body.push_back(key.size());
@@ -69,6 +70,18 @@ TEST(ucp_key, hides_tables_under_the_highest_domains_and_gives_them_back)
     for (const size_t known_size : {size, size_t{0}}) {
         EXPECT_EQ(reveal_table_keys(packed.data(), known_size), original);
     }
+}
+
+TEST(ucp_key, that_passes_as_host_memory_is_revealed_as_rocm_memory)
+{
+    const bytes original = ucp_key({{4, table(7)}, {6, table(8)}});
+    bytes packed = original;
+    EXPECT_FALSE(uct::abi::shows_no_key(packed.data()));
+    hide_table_keys(packed.data(), packed.size());
+    EXPECT_TRUE(uct::abi::shows_no_key(packed.data()));
+    uct::abi::pass_as_host_memory(packed.data());
+    EXPECT_EQ(uct::abi::memory_type_of(packed.data()), UCS_MEMORY_TYPE_HOST);
+    EXPECT_EQ(reveal_table_keys(packed.data(), packed.size()), original);
 }
 
 TEST(ucp_key, leaves_hidden_what_it_cannot_read)

@@ -24,13 +24,18 @@ uint64_t map_of(const uint8_t *packed)
     return map;
 }
 
+// Of ucs_memory_type_t.
+constexpr uint8_t host_type = 0;
+constexpr uint8_t rocm_type = 3;
+
 /// A system device, a distance to each of 64 others, and an end mark.
 constexpr size_t longest_tail = 1 + 64 * 3 + 1;
 
 /// What a hidden key has in place of its marker.
 struct label {
     uint8_t version;
-    uint8_t domain;
+    uint8_t domain : 7;
+    uint8_t passes_as_host : 1;
     uint16_t ucp_key_size;
 };
 static_assert(sizeof(label) == sizeof(nic::table_key::marker));
@@ -112,6 +117,25 @@ bool has_table_keys(const uint8_t *packed, size_t size)
     return found;
 }
 
+bool shows_no_key(const uint8_t *packed)
+{
+    // Hidden keys are a run of ones from the top.
+    const uint64_t absent = ~map_of(packed);
+    return absent != 0 && (absent & (absent + 1)) == 0;
+}
+
+void pass_as_host_memory(uint8_t *packed)
+{
+    packed[head_size - 1] = host_type;
+    if (map_of(packed) != 0) {
+        uint8_t *first_key = packed + head_size + 1;
+        label hidden{};
+        std::memcpy(&hidden, first_key, sizeof(hidden));
+        hidden.passes_as_host = 1;
+        std::memcpy(first_key, &hidden, sizeof(hidden));
+    }
+}
+
 void hide_table_keys(uint8_t *packed, size_t size)
 {
     std::optional<domain_keys> keys = read_keys(packed, size);
@@ -124,7 +148,7 @@ void hide_table_keys(uint8_t *packed, size_t size)
         unsigned place = domain;
         if (points_to_table(key.data(), key.size())) {
             const label hidden{nic::key_table_version,
-                               static_cast<uint8_t>(domain),
+                               static_cast<uint8_t>(domain % domain_count), 0,
                                static_cast<uint16_t>(size)};
             std::memcpy(key.data(), &hidden, sizeof(hidden));
             place = --unused;
@@ -147,6 +171,7 @@ bytes reveal_table_keys(const uint8_t *packed, size_t size)
     // from the highest domain, and agree on a size that fits.
     std::map<unsigned, bytes> filed;
     size_t stated_size = 0;
+    uint8_t type = memory_type_of(packed);
     for (unsigned place = domain_count; keys->by_domain.count(--place) != 0;) {
         bytes &key = keys->by_domain[place];
         const std::optional<label> hidden = label_of(key);
@@ -155,8 +180,9 @@ bytes reveal_table_keys(const uint8_t *packed, size_t size)
             break;
         }
         stated_size = hidden->ucp_key_size;
+        type = hidden->passes_as_host != 0 ? rocm_type : type;
         std::memcpy(key.data(), &nic::invalid_key, sizeof(nic::invalid_key));
-        if (!filed.emplace(hidden->domain, key).second) {
+        if (!filed.emplace(unsigned{hidden->domain}, key).second) {
             return {};
         }
         keys->by_domain.erase(place);
@@ -168,6 +194,7 @@ bytes reveal_table_keys(const uint8_t *packed, size_t size)
     }
     bytes revealed(packed, packed + std::max(size, stated_size));
     write_keys(filed, revealed.data());
+    revealed[head_size - 1] = type;
     return revealed;
 }
 

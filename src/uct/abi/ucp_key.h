@@ -4,7 +4,7 @@
 // UCP's packed remote key is a map of domains, a memory type, one sized key for
 // each domain in the map, and then distances. A peer skips the keys of domains
 // that it cannot reach, so a key of ours that is filed under a domain that does
-// not exist leaves any other peer with no NIC key, and it stages.
+// not exist leaves any other peer with no NIC key.
 // https://github.com/openucx/ucx/blob/v1.22.0/src/ucp/core/ucp_rkey.c#L994
 
 #include <cstddef>
@@ -18,6 +18,18 @@ bool has_table_keys(const uint8_t *packed, size_t size);
 
 /// Files those under the highest domains, in place.
 void hide_table_keys(uint8_t *packed, size_t size);
+
+/// Whether it has none but those that are hidden.
+bool shows_no_key(const uint8_t *packed);
+
+inline uint8_t memory_type_of(const uint8_t *packed)
+{
+    return packed[sizeof(uint64_t)];
+}
+
+/// For a key that shows none. One that hides some is for ROCm memory again
+/// when they are revealed.
+void pass_as_host_memory(uint8_t *packed);
 
 /// If not, there is nothing to reveal.
 inline bool may_hide_table_keys(const uint8_t *packed)

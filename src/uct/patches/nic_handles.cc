@@ -94,11 +94,11 @@ ucs_status_t nic_handles::register_range(const rocm::coverage &range,
                                          const abi::reg_params &params,
                                          uct_mem_h &memh)
 {
+    hide_keys_from_now();
     const std::vector<nic::piece> pieces =
         nic::pieces_for(domain_.router, domain_.nic, range, wanted);
     nic::extent postponed{};
     if (pieces.size() != 1) {
-        hide_keys_from_now();
         split_operations();
         postponed = note_growth(wanted);
     }

@@ -7,6 +7,7 @@
 #include "uct/abi/ucp_key.h"
 #include "uct/patches/imports.h"
 #include "uct/patches/patches.h"
+#include "uct/patches/rendezvous_keys.h"
 #include "uct/status.h"
 
 #include <mutex>
@@ -19,8 +20,8 @@ const char *const unpack_name = "ucp_ep_rkey_unpack_internal";
 
 // Whatever arguments they have are passed on, since they are private to UCP.
 using word = uintptr_t;
-ssize_t (*ucps_pack)(word, word, word, word, word, word, word, word, word, word,
-                     word, word);
+ssize_t (*ucps_pack)(word, word, word, word, word, const uint8_t *, word, word,
+                     word, word, word, word);
 ucs_status_t (*ucps_unpack)(word, const uint8_t *, size_t, word, word, word,
                             word, word, word);
 
@@ -28,19 +29,29 @@ ucs_status_t (*ucps_unpack)(word, const uint8_t *, size_t, word, word, word,
 std::atomic<bool> can_redirect_pack{false};
 std::atomic<bool> must_redirect_pack{false};
 
-ssize_t pack(word a, word b, word c, word d, word e, word f, word g, word h,
-             word i, word j, word k, word l) noexcept
+bool hides_tables = false;
+/// Never destroyed, since a key may be packed during exit.
+rendezvous_keys *messages;
+
+ssize_t pack(word context, word b, word handle, word address, word length,
+             const uint8_t *memory_info, word g, word h, word i, word j, word k,
+             word l) noexcept
 {
-    const ssize_t size = ucps_pack(a, b, c, d, e, f, g, h, i, j, k, l);
+    ssize_t size = ucps_pack(context, b, handle, address, length, memory_info,
+                             g, h, i, j, k, l);
+    if (size <= 0) {
+        return size;
+    }
     // The buffer is the last argument. Newer releases have flags before it.
     constexpr word most_flags = UINT16_MAX;
     const word last = j > most_flags ? j : (k > most_flags ? k : l);
     auto *packed = static_cast<uint8_t *>(rocm::pointer_to(last));
-    if (size < 0 || !abi::has_table_keys(packed, size)) {
-        return size;
-    }
     const ucs_status_t status = guarded("cannot pack a remote key", [&] {
-        abi::hide_table_keys(packed, size);
+        if (hides_tables && abi::has_table_keys(packed, size)) {
+            abi::hide_table_keys(packed, size);
+        }
+        size = static_cast<ssize_t>(messages->mend(
+            {context, handle, address, length, memory_info, packed}, size));
         return UCS_OK;
     });
     return status == UCS_OK ? size : ssize_t{status};
@@ -89,15 +100,16 @@ void redirect_pack_if_due()
 
 bool prepare_ucp_keys(const shared_library &ucp, span_mode mode)
 {
-    if (ucp.bind(unpack_name, ucps_unpack)) {
+    hides_tables = mode == span_mode::automatic;
+    if (mode != span_mode::no && ucp.bind(unpack_name, ucps_unpack)) {
         redirect(unpack_name, ucps_unpack, unpack);
     }
+    messages = new rendezvous_keys(ucp);
     // Pointing the import at UCP's own function shows that it can be changed.
-    can_redirect_pack = mode == span_mode::automatic &&
-                        ucp.bind(pack_name, ucps_pack) &&
+    can_redirect_pack = ucp.bind(pack_name, ucps_pack) &&
                         redirect(pack_name, ucps_pack, ucps_pack);
     redirect_pack_if_due();
-    return can_redirect_pack;
+    return hides_tables && can_redirect_pack;
 }
 
 void hide_keys_from_now()
