@@ -29,6 +29,9 @@ libabi_la_SOURCES = \
 libuct_rocmdmabuf_la_SOURCES = \
 	abi/protection_domain.cc \
 	abi/protection_domain.h \
+	abi/read_safely.h \
+	abi/rendezvous.cc \
+	abi/rendezvous.h \
 	copy/copy_domain.cc \
 	copy/copy_interface.cc \
 	copy/copy_interface.h \
@@ -78,6 +81,8 @@ libuct_rocmdmabuf_la_SOURCES = \
 	patches/nic_request.cc \
 	patches/nic_request.h \
 	patches/patches.h \
+	patches/rendezvous_keys.cc \
+	patches/rendezvous_keys.h \
 	patches/rocr_hooks.cc \
 	patches/ucp.cc \
 	patches/ucp_keys.cc \

@@ -37,6 +37,8 @@ void read_spans()
     if (settings->spans != span_mode::no && !in_forked_child) {
         static std::once_flag once;
         std::call_once(once, patches::read_key_tables);
+    }
+    if (!in_forked_child) {
         patches::patch_ucp_keys(settings->spans);
     }
 }

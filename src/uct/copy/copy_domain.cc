@@ -103,6 +103,7 @@ ucs_status_t answer(copy_domain &domain, uintptr_t address, size_t length,
     if (!range) {
         return answer_for_host(attr);
     }
+    patches::hide_keys_from_now();
     domain.nics->announce();
     shared.unreached.note_gpu_memory();
     shared.current_gpu.note_use(range->first);
