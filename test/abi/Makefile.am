@@ -14,11 +14,12 @@ TESTS += without-libdw
 endif
 
 AM_CPPFLAGS = -I$(top_srcdir)/src -I$(top_srcdir)/test $(UCX_CPPFLAGS) \
-	$(LIBDW_CPPFLAGS) $(GTEST_CPPFLAGS) -DUCX_LIBDIR='"$(UCX_LIBDIR)"'
+	$(VERBS_CPPFLAGS) $(LIBDW_CPPFLAGS) $(GTEST_CPPFLAGS) \
+	-DUCX_LIBDIR='"$(UCX_LIBDIR)"'
 AM_CXXFLAGS = $(WARN_CXXFLAGS) -pthread
 
 test_abi_SOURCES = comparison.cc comparison.h debug_info.cc debug_info.h \
-	declared.cc declarations_test.cc
+	declared.cc declarations_test.cc protection_domain_test.cc
 test_abi_LDADD = $(top_builddir)/src/uct/libabi.la $(LIBDW_LDFLAGS) -ldw -ldl \
 	-lgtest_main $(GTEST_LIBS)
 

@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: BSD-3-Clause
 include $(top_srcdir)/test/support/flags.am
+AM_CPPFLAGS += $(VERBS_CPPFLAGS)
 
 if HAVE_GTEST
 check_PROGRAMS = test_spans

@@ -25,6 +25,7 @@ void PrintTo(const way &value, std::ostream *stream)
 
 const way ways[] = {{"span", "rc", "--bar=small", 3},
                     {"span_beside_cma", "rc,sm", "--bar=small", 3},
+                    {"span_beside_tcp", "rc,tcp", "--bar=small", 3},
                     {"nic_without_path", "rc", "--nic-dmabuf=no", 1},
                     {"sm_without_cma", "posix", "--bar=small", 1},
                     {"sm", "sm", "--bar=small", 1},
@@ -49,13 +50,27 @@ protected:
 
     static bool has_nic_path() { return GetParam().handles > 1; }
 
+    static bool has_cma()
+    {
+        return std::strstr(GetParam().transports, "sm") != nullptr;
+    }
+
+    /// Beside cma, UCX 1.16 has the receiver ask for the bytes.
+    static bool is_direct(int owner)
+    {
+        return has_nic_path() && (owner == 0 || ucx_minor() > 16 || !has_cma());
+    }
+
     static job pair()
     {
         job settings = job().ranks(2).quick_start().timeout(30);
-        if (GetParam().transports == std::string("tcp")) {
+        if (std::strstr(GetParam().transports, "tcp") != nullptr) {
             settings.over_tcp();
-        } else if (GetParam().transports[0] == 'r') {
-            settings.over_nic();
+        }
+        if (GetParam().transports[0] == 'r') {
+            settings.over_nic()
+                .env("UCX_NET_DEVICES", "sim0:1,lo")
+                .may_log("network device 'lo' is not available");
         }
         return settings.machine({GetParam().machine})
             .env("UCX_TLS", GetParam().transports + std::string(",rocm_copy"))
@@ -105,7 +120,7 @@ TEST_P(peer_without_rocm, exchanges_tagged_messages)
                 both.transfer(operation::tag, mine, MiB - 4, length,
                               std::nullopt);
             }
-            expect_route(both, owner, has_nic_path(), [&] {
+            expect_route(both, owner, is_direct(owner), [&] {
                 both.transfer(operation::tag, mine, 0, size, std::nullopt);
             });
         });
@@ -117,23 +132,22 @@ TEST_P(peer_without_rocm, exchanges_active_messages)
     for (const int owner : {0, 1}) {
         run(pair(), owner, [owner](link &both, const memory &mine) {
             mine.fill(both.self.index());
-            expect_route(both, owner, has_nic_path(),
+            expect_route(both, owner, is_direct(owner),
                          [&] { move_active_message(both, mine); });
             EXPECT_TRUE(mine.holds(0));
         });
     }
 }
 
-TEST(peer_without_rocm_over_nic, sends_into_a_span_that_asks_for_the_bytes)
+TEST_P(peer_without_rocm, sends_to_a_receiver_that_asks_for_the_bytes)
 {
-    nic_pair()
-        .env("UCX_RNDV_SCHEME", "put_zcopy")
-        .timeout(20)
-        .run([](rank &self) {
-            const auto mine = memory_of(self, 1, "rc", 3);
-            link both(self);
+    if (has_nic_path() && !has_cma()) {
+        GTEST_SKIP() << "the receiver keeps its key for peers with the plugin";
+    }
+    run(pair().env("UCX_RNDV_SCHEME", "put_zcopy"), 1,
+        [](link &both, const memory &mine) {
             expect_route(both, 1, false, [&] {
-                both.transfer(operation::tag, *mine, 0, size, std::nullopt);
+                both.transfer(operation::tag, mine, 0, size, std::nullopt);
             });
         });
 }
@@ -153,6 +167,8 @@ TEST_P(peer_without_rocm, is_told_why_it_cannot_put_or_get)
 {
     run(pair().logs("cannot find remote protocol.* (put|get).* rocm", 2), 1,
         [](link &both, const memory &mine) {
+            // Older releases say so only once the endpoint has been answered.
+            move_active_message(both, mine);
             mine.fill(both.self.index());
             const shared_window window(both, mine);
             if (both.self.index() == 0) {
@@ -195,9 +211,14 @@ TEST(message_to_itself, still_goes_from_gpu_to_gpu)
 
 TEST(message_from_a_span, goes_by_dmabuf_with_any_scheme)
 {
+    // TCP could write to an address that passed as host memory.
+    const job both_kinds = nic_pair()
+                               .over_tcp()
+                               .env("UCX_NET_DEVICES", "sim0:1,lo")
+                               .env("UCX_TLS", "rc,tcp,rocm_copy");
     for (const char *scheme : {"get_zcopy", "put_zcopy"}) {
         for (const bool peer_errors : {false, true}) {
-            nic_pair().env("UCX_RNDV_SCHEME", scheme).run([&](rank &self) {
+            job(both_kinds).env("UCX_RNDV_SCHEME", scheme).run([&](rank &self) {
                 link both(self, {peer_errors});
                 for (const size_t handles : {1, 3}) {
                     both.transfer(

@@ -69,6 +69,9 @@ inline std::unique_ptr<vmm_memory> handles_of(const sizes &each)
 inline void move_active_message(link &both, const memory &mine)
 {
     const ucp_request_param_t plain{};
+    ucp_request_param_t sent{};
+    sent.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS;
+    sent.flags = UCP_AM_SEND_FLAG_RNDV;
     void *announced = nullptr;
     ucp_am_handler_param_t handler{};
     handler.field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID |
@@ -89,7 +92,7 @@ inline void move_active_message(link &both, const memory &mine)
     EXPECT_EQ(both.local.wait(
                   both.self.index() == 0
                       ? ucp_am_send_nbx(both.ep(), 0, nullptr, 0, mine.at(),
-                                        mine.size(), &plain)
+                                        mine.size(), &sent)
                       : ucp_am_recv_data_nbx(both.local.get(), announced,
                                              mine.at(), mine.size(), &plain)),
               UCS_OK);

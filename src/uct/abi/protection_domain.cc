@@ -19,7 +19,9 @@ struct nic_md {
     ibv_context *context;
 };
 
-ibv_pd *find_pd(const md &domain, const std::string &name)
+} // namespace
+
+ibv_pd *find_pd(const md &domain, const std::string &device)
 {
     const auto head = read_safely<nic_md>(&domain);
     const auto pd = head ? read_safely<ibv_pd>(head->pd) : std::nullopt;
@@ -27,15 +29,13 @@ ibv_pd *find_pd(const md &domain, const std::string &name)
         return nullptr;
     }
     const auto context = read_safely<ibv_context>(pd->context);
-    const auto device =
+    const auto found =
         context ? read_safely<ibv_device>(context->device) : std::nullopt;
-    return device && std::strncmp(name.c_str(), device->name,
-                                  sizeof(device->name)) == 0
+    return found && std::strncmp(device.c_str(), found->name,
+                                 sizeof(found->name)) == 0
                ? head->pd
                : nullptr;
 }
-
-} // namespace
 
 std::optional<protection_domain> protection_domain_of(const md &domain,
                                                       const std::string &device)

@@ -18,8 +18,10 @@ struct protection_domain {
     decltype(&::ibv_dereg_mr) deregister = nullptr;
 };
 
-/// Nothing unless it is where it has been from 1.16 on, and is that device's.
-/// The domain must still have its own operations.
+/// Null unless it is where it has been from 1.16 on, and is that device's.
+ibv_pd *find_pd(const md &domain, const std::string &device);
+
+/// Nothing if a part is missing. The domain must still have its own operations.
 std::optional<protection_domain>
 protection_domain_of(const md &domain, const std::string &device);
 

@@ -75,18 +75,19 @@ size_t rendezvous_keys::mend(const abi::key_request &key, size_t size)
     if (peer.has_rocm) {
         return size;
     }
-    // cma needs no key for host memory, and would try the address. That is
-    // cleared where no key needs it, and else no lane may stay on this node.
+    // For host memory, cma reads and tcp writes with no key. So only an offer
+    // passes as that, and it keeps its address only where cma cannot reach.
     const bool hides = abi::may_hide_table_keys(key.packed);
-    if (hides ? peer.are_all_nics : !peer.has_cma) {
+    if (!message->is_answer && (hides ? peer.are_all_nics : !peer.has_cma)) {
         abi::pass_as_host_memory(key.packed);
         if (!hides) {
             message->clear_address();
         }
         return size;
     }
-    // With no key in the offer, a hidden one in the answer still spares a copy.
-    if (message->is_answer && (hides || answers_need_keys_)) {
+    // Between nodes, a peer with the plugin needs it to write with no copy.
+    if (message->is_answer &&
+        (answers_need_keys_ || (hides && !peer.has_cma))) {
         return size;
     }
     message->clear_address();
