@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 include $(top_srcdir)/src/library.am
 ucx_cppflags = $(UCX_CPPFLAGS)
+AM_CPPFLAGS += $(VERBS_CPPFLAGS)
 
 moduledir = $(libdir)/ucx
 module_LTLIBRARIES = libuct_rocmdmabuf.la
@@ -19,6 +20,9 @@ libabi_la_SOURCES = \
 	abi/layout.cc \
 	abi/layout.h \
 	abi/lists.h \
+	abi/protection_domain.cc \
+	abi/protection_domain.h \
+	abi/read_safely.h \
 	abi/spy.cc \
 	abi/spy.h \
 	abi/ucp_private.h \
@@ -27,9 +31,6 @@ libabi_la_SOURCES = \
 	abi/version.h
 
 libuct_rocmdmabuf_la_SOURCES = \
-	abi/protection_domain.cc \
-	abi/protection_domain.h \
-	abi/read_safely.h \
 	abi/rendezvous.cc \
 	abi/rendezvous.h \
 	copy/copy_domain.cc \
