@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 include $(top_srcdir)/src/library.am
 ucx_cppflags = $(UCX_CPPFLAGS)
+AM_CPPFLAGS += $(VERBS_CPPFLAGS)
 
 moduledir = $(libdir)/ucx
 module_LTLIBRARIES = libuct_rocmdmabuf.la
@@ -19,6 +20,9 @@ libabi_la_SOURCES = \
 	abi/layout.cc \
 	abi/layout.h \
 	abi/lists.h \
+	abi/protection_domain.cc \
+	abi/protection_domain.h \
+	abi/read_safely.h \
 	abi/spy.cc \
 	abi/spy.h \
 	abi/ucp_private.h \
@@ -27,6 +31,8 @@ libabi_la_SOURCES = \
 	abi/version.h
 
 libuct_rocmdmabuf_la_SOURCES = \
+	abi/rendezvous.cc \
+	abi/rendezvous.h \
 	copy/copy_domain.cc \
 	copy/copy_interface.cc \
 	copy/copy_interface.h \
@@ -79,6 +85,8 @@ libuct_rocmdmabuf_la_SOURCES = \
 	patches/nic_request.cc \
 	patches/nic_request.h \
 	patches/patches.h \
+	patches/rendezvous_keys.cc \
+	patches/rendezvous_keys.h \
 	patches/rocr_hooks.cc \
 	patches/ucp.cc \
 	patches/ucp_keys.cc \
@@ -97,6 +105,8 @@ libuct_rocmdmabuf_la_SOURCES = \
 	spans/host_buffer.h \
 	spans/local_copy.cc \
 	spans/local_copy.h \
+	spans/local_table.cc \
+	spans/local_table.h \
 	spans/operations.cc \
 	spans/ordering.cc \
 	spans/remote_table.cc \

@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: BSD-3-Clause
 include $(top_srcdir)/test/support/flags.am
+AM_CPPFLAGS += $(VERBS_CPPFLAGS)
 
 if HAVE_GTEST
 check_PROGRAMS = test_spans
@@ -10,8 +11,11 @@ test_spans_SOURCES = \
 	keys_test.cc \
 	nic_loopback.cc \
 	nic_loopback.h \
+	no_rocm_test.cc \
 	order_test.cc \
 	peers_test.cc \
 	pieces_test.cc \
 	spans.h \
+	tables_test.cc \
 	transfers_test.cc
+test_spans_LDADD = $(top_builddir)/src/nic/libnic.la $(LDADD)

@@ -163,6 +163,10 @@ void copy_interface::get_address(void *address) const
 std::optional<std::string> copy_interface::obstacle_to(const void * /*device*/,
                                                        const void *iface)
 {
+    // A lane would only cost each message to itself a little.
+    if (!shared_.may_have_gpu() && staging_endpoints_due_ == 0) {
+        return "this process has no GPU";
+    }
     const bool is_self = iface != nullptr &&
                          std::memcmp(iface, &address_, sizeof(address_)) == 0;
     return is_self ? std::nullopt : std::optional("another worker");

@@ -48,8 +48,7 @@ bool patch_ucp_keys(span_mode mode)
         guarded(
             "ranges of several pieces may be staged",
             [&] {
-                reveal_table_keys(*ucp);
-                done = mode == span_mode::automatic && hide_table_keys(*ucp);
+                done = prepare_ucp_keys(*ucp, mode);
                 return UCS_OK;
             },
             UCS_LOG_LEVEL_WARN);
@@ -86,6 +85,7 @@ void patch_ucp_ratings()
 
 void patch_ucp_for_gpu_memory()
 {
+    hide_keys_from_now();
     if (const std::optional<shared_library> ucp = loaded_libucp()) {
         static std::once_flag judged;
         std::call_once(judged, attempt, "an iov must hold one kind of memory",
