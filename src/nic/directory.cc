@@ -57,8 +57,7 @@ bool directory::is_outdone(const std::string &nic_name, path::mode wanted)
 // wrong costs the others their paths. It is risked only where they are slower.
 path::decision directory::decide(const std::string &nic_name, path::mode wanted)
 {
-    const path::decision known =
-        survey.decide(nic_name, wanted, deciding_gpu());
+    path::decision known = survey.decide(nic_name, wanted, deciding_gpu());
     if (!known.is_provisional || known.chosen != path::route::staging) {
         return known;
     }

@@ -5,6 +5,7 @@
 
 #include "spans/spans.h"
 #include "support/no_driver.h"
+#include "support/uct_link.h"
 
 namespace rocm_dmabuf::test {
 namespace {
@@ -179,6 +180,24 @@ TEST_P(peer_without_rocm, is_told_why_it_cannot_put_or_get)
             }
             both.self.barrier();
             EXPECT_TRUE(mine.holds(both.self.index()));
+        });
+}
+
+TEST(peer_with_rocm_copy_alone, keeps_ucps_pipeline)
+{
+    job()
+        .ranks(2)
+        .machine({"--nics=0"})
+        .env("UCX_TLS", "sm,self,rocm_copy")
+        .quick_start()
+        .run([](rank &self) {
+            if (find_component("cma") == nullptr) {
+                skip_job("needs cross-memory attach");
+            }
+            link both(self);
+            both.transfer(operation::tag, pool_memory(size), 0, size,
+                          route::staging);
+            EXPECT_LE(plugin_counter("engine_commands"), size / (256 * KiB));
         });
 }
 

@@ -68,9 +68,15 @@ TEST_P(host_message, takes_no_more_instructions_than_with_ucxs_own_module)
         EXPECT_TRUE(plugin.ranks[0].has_domain("rocm_dmabuf"))
             << plugin.transcript;
     }
-    for (const char *count : {"instructions_for_8", "instructions_for_2048"}) {
+    // With no GPU, UCX's own module has no domain. Ours must stay for peers
+    // that have one, which moves UCP's indices, and a key may be a hidden one.
+    const uint64_t for_a_rendezvous = GetParam().node.gpus == 0 ? 128 : 0;
+    for (const auto &[count, allowance] :
+         {std::pair("instructions_for_8", uint64_t{0}),
+          std::pair("instructions_for_2048", for_a_rendezvous)}) {
         EXPECT_GT(plugin.ranks[0].number(count), 0U) << count;
-        EXPECT_LE(plugin.ranks[0].number(count), own.ranks[0].number(count))
+        EXPECT_LE(plugin.ranks[0].number(count),
+                  own.ranks[0].number(count) + allowance)
             << count;
     }
 }

@@ -169,7 +169,11 @@ std::optional<std::string> copy_interface::obstacle_to(const void * /*device*/,
     }
     const bool is_self = iface != nullptr &&
                          std::memcmp(iface, &address_, sizeof(address_)) == 0;
-    return is_self ? std::nullopt : std::optional("another worker");
+    if (is_self) {
+        return std::nullopt;
+    }
+    patches::note_rocm_peer();
+    return "another worker";
 }
 
 bool copy_interface::leads_to(const endpoint & /*ep*/,

@@ -69,6 +69,9 @@ bool prepare_ucp_keys(const shared_library &ucp, span_mode mode);
 /// must precede the first such key, and may be repeated. May throw.
 void hide_keys_from_now();
 
+/// Tells it that wire-up has seen another worker with rocm_copy.
+void note_rocm_peer();
+
 /// Applies the next two to a loaded UCP, with or without a GPU.
 void patch_ucp_queries();
 

@@ -4,13 +4,17 @@
 #include "uct/patches/rendezvous_keys.h"
 
 #include "uct/abi/ucp_key.h"
+#include "uct/patches/patches.h"
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <string_view>
 
 namespace rocm_dmabuf::uct::patches {
 namespace {
+
+std::atomic<bool> has_met_rocm_peer{false};
 
 bool starts_with(std::string_view name, std::string_view start)
 {
@@ -26,6 +30,11 @@ bool is_of_a_nic(std::string_view transport)
 }
 
 } // namespace
+
+void note_rocm_peer()
+{
+    has_met_rocm_peer = true;
+}
 
 rendezvous_keys::rendezvous_keys(const shared_library &ucp)
 {
@@ -72,7 +81,9 @@ size_t rendezvous_keys::mend(const abi::key_request &key, size_t size)
         return size;
     }
     const lanes peer = lanes_of(message->endpoint);
-    if (peer.has_rocm) {
+    // Beside cma the key would be left out, which costs UCP its pipeline. No
+    // lane shows that the peer could have used it, so other peers vouch for it.
+    if (peer.has_rocm || (peer.has_cma && has_met_rocm_peer)) {
         return size;
     }
     // For host memory, cma reads and tcp writes with no key. So only an offer
