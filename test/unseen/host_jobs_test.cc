@@ -159,6 +159,12 @@ std::vector<scenario> named_jobs()
             peer_kind::plugin, "all");
         add("first_rail_without_path", {2, {without_path, with_path}},
             peer_kind::neither, "^sm");
+        // The older protocols of UCX 1.22 have no put.
+        if (ucx != ucx_build::built_for) {
+            add("older_protocols", {2, {best_without_path, with_path}},
+                peer_kind::neither, "all")
+                .env("UCX_PROTO_ENABLE=n");
+        }
         // Here the ROCm transports could take part of a message to oneself.
         add("one_nic_and_no_self", {2, {{"mlx5"}}}, peer_kind::neither,
             "rc,rocm");

@@ -13,6 +13,7 @@
 #include "uct/domain.h"
 #include "uct/patches/patches.h"
 
+#include <algorithm>
 #include <cstring>
 #include <map>
 
@@ -23,6 +24,7 @@ struct attributes {
     abi::md_attr *ucps_copy;
     abi::md_attr as_queried;
     abi::md_attr restored;
+    bool stays_hidden;
 };
 
 ranked_mutex mutex;
@@ -42,36 +44,48 @@ void note_claims(const abi::md *domain, abi::md_attr *attr)
         return;
     }
     // From 1.22 on, wire-up takes a claim of dma-buf for one of GPU memory.
-    const bool dmabuf_will_do = abi::ucx_layout.mem_attr_has_flags &&
-                                router_behind(domain)->offers_dmabuf;
+    const bool offers_dmabuf = router_behind(domain)->offers_dmabuf;
     abi::md_attr restored = *attr;
-    if (nic->claims_dmabuf || (nic->claims_peermem && dmabuf_will_do)) {
+    if (nic->claims_dmabuf || (nic->claims_peermem && offers_dmabuf)) {
         restored.flags |= UCT_MD_FLAG_REG_DMABUF;
     }
+    bool stays_hidden = nic->claims_peermem && nic->hide_gpu_memory &&
+                        !(offers_dmabuf && abi::ucx_layout.mem_attr_has_flags);
     // The older protocols read this member too, and would register.
-    if (nic->claims_peermem && !dmabuf_will_do &&
-        ucp_settings::newer_protocols()) {
+    if (stays_hidden && ucp_settings::newer_protocols()) {
         restored.reg_mem_types |= rocm_memory;
+        stays_hidden = false;
     }
     const lock_guard lock(mutex);
-    awaiting_worker()[domain] = {attr, *attr, restored};
+    awaiting_worker()[domain] = {attr, *attr, restored, stays_hidden};
 }
 
 void restore_claims(const nic::router &nics)
 {
     const lock_guard lock(mutex);
     auto &waiting = awaiting_worker();
+    std::vector<attributes> due;
     for (auto next = waiting.begin(); next != waiting.end();) {
-        if (router_behind(next->first) != &nics) {
+        if (router_behind(next->first) == &nics) {
+            due.push_back(next->second);
+            next = waiting.erase(next);
+        } else {
             ++next;
-            continue;
         }
-        const auto &[copy, as_queried, restored] = next->second;
+    }
+    // If one NIC cannot claim GPU memory, none does, so that they are alike.
+    const bool steps_down =
+        std::any_of(due.begin(), due.end(),
+                    [](const attributes &each) { return each.stays_hidden; });
+    for (attributes &each : due) {
+        if (steps_down) {
+            each.restored.reg_mem_types &= ~rocm_memory;
+        }
         // Another UCP might have kept its copy somewhere else.
-        if (std::memcmp(copy, &as_queried, sizeof(as_queried)) == 0) {
-            *copy = restored;
+        if (std::memcmp(each.ucps_copy, &each.as_queried,
+                        sizeof(each.as_queried)) == 0) {
+            *each.ucps_copy = each.restored;
         }
-        next = waiting.erase(next);
     }
 }
 
