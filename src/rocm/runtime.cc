@@ -123,12 +123,7 @@ std::string pci_address::name() const
 }
 
 runtime::runtime(const std::string &library)
-    : runtime(load_for_driver(library), false)
-{
-}
-
-runtime::runtime(api functions, bool started_earlier)
-    : hsa(std::move(functions)), started_earlier(started_earlier)
+    : hsa(load_for_driver(library)), started_earlier(false)
 {
     hsa.check(hsa.hsa_init(), "cannot start ROCr");
     try {
@@ -137,6 +132,12 @@ runtime::runtime(api functions, bool started_earlier)
         hsa.hsa_shut_down();
         throw;
     }
+}
+
+runtime::runtime(api functions, bool started_earlier)
+    : hsa(std::move(functions)), started_earlier(started_earlier)
+{
+    discover();
 }
 
 void runtime::discover()

@@ -57,7 +57,7 @@ public:
     /// Starts ROCr, from `library` if that is not empty, and leaves it running
     /// for the life of the process. Throws if that fails or finds no GPU.
     explicit runtime(const std::string &library = {});
-    /// The same for a copy that is loaded.
+    /// For a copy that the caller keeps running. Throws if it has no GPU.
     runtime(api functions, bool started_earlier);
     runtime(const runtime &) = delete;
     runtime &operator=(const runtime &) = delete;

@@ -31,8 +31,8 @@ struct hooked_rocr {
 };
 
 std::atomic<bool> is_watching;
-/// ROCr reports its start under a lock that hsa_init takes. So under this one,
-/// hsa_init is called only while a reference keeps ROCr from starting again.
+/// ROCr reports its start under a lock that hsa_init and hsa_shut_down take, so
+/// neither is called under this one.
 ranked_recursive_mutex mutex{lock_rank::waking};
 hooked_rocr *hooked GUARDED_BY(mutex);
 
@@ -44,10 +44,18 @@ public:
         hsa.check(hsa.hsa_init(), "cannot start ROCr");
     }
     rocr_reference(const rocr_reference &) = delete;
-    ~rocr_reference() { hsa_.hsa_shut_down(); }
+    ~rocr_reference()
+    {
+        if (!is_kept_) {
+            hsa_.hsa_shut_down();
+        }
+    }
+
+    void keep_until_exit() { is_kept_ = true; }
 
 private:
     const rocm::api &hsa_;
+    bool is_kept_ = false;
 };
 
 rocm::tracker *find_tracker() noexcept
@@ -110,31 +118,34 @@ gpu_state::gpu_state(const rocm::api &hsa, bool started_earlier)
 {
 }
 
-void gpu_state::make(const rocm::api &hsa, bool started_earlier)
+gpu_state &gpu_state::make(const rocm::api &hsa, bool started_earlier)
 {
-    plugin &shared = plugin::get();
-    gpu_state *made = nullptr;
     // Its memory would be taken for host memory, so do not give up at once.
-    for (int attempts_left = 2; made == nullptr; --attempts_left) {
+    for (int attempts_left = 2;; --attempts_left) {
         try {
-            made = new (room.data()) gpu_state(hsa, started_earlier);
+            return *new (room.data()) gpu_state(hsa, started_earlier);
         } catch (const error &failure) {
             if (attempts_left == 0 || failure.kind() == error_kind::no_device) {
                 throw;
             }
         }
     }
+}
+
+void gpu_state::publish()
+{
+    plugin &shared = plugin::get();
     rocm::watch_exit();
     rocm::spare_descriptors::start_keeping();
-    shared.nics.memory = &made->memory;
-    shared.importer.use_gpus(made->memory, shared.links,
+    shared.nics.memory = &memory;
+    shared.importer.use_gpus(memory, shared.links,
                              trial_through(shared.nics.survey));
-    patches::raise_memory_events(made->memory);
-    instance_.store(made, std::memory_order_release);
+    patches::raise_memory_events(memory);
+    instance_.store(this, std::memory_order_release);
     guarded(
         "the CPU may find host pages behind VMM memory from before UCX started",
         [&] {
-            rocm::hide_host_pages_of_existing_mappings(made->memory);
+            rocm::hide_host_pages_of_existing_mappings(memory);
             return UCS_OK;
         },
         UCS_LOG_LEVEL_WARN);
@@ -151,11 +162,13 @@ gpu_state *gpu_state::join_or_throw()
         }
         hsa = &hooked->hsa;
     }
-    const rocr_reference reference(*hsa);
+    rocr_reference reference(*hsa);
     patches::patch_ucp_for_gpu_memory();
     const lock_guard lock(mutex);
     if (!std::exchange(hooked->has_been_tried, true) && current() == nullptr) {
-        make(*hsa, hooked->started_earlier);
+        gpu_state &made = make(*hsa, hooked->started_earlier);
+        reference.keep_until_exit();
+        made.publish();
     }
     return current();
 }

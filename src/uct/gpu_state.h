@@ -45,7 +45,8 @@ public:
 private:
     gpu_state(const rocm::api &hsa, bool started_earlier);
     static gpu_state *join_or_throw();
-    static void make(const rocm::api &hsa, bool started_earlier);
+    static gpu_state &make(const rocm::api &hsa, bool started_earlier);
+    void publish();
 
     static inline std::atomic<gpu_state *> instance_{nullptr};
 };

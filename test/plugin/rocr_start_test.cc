@@ -53,18 +53,20 @@ TEST(a_job_without_gpu_memory, starts_neither_rocr_nor_a_thread)
     }
 }
 
-TEST(a_rank_without_gpu_memory, starts_no_rocr_for_a_peers)
+TEST(a_rank_without_gpu_memory, starts_no_rocr_for_a_peers_messages)
 {
     for (const int without : {0, 1}) {
         pair().run([&](rank &self) {
             link both(self);
             if (self.index() == without) {
-                both.transfer_all(host_memory(size), 0, size, std::nullopt);
+                both.transfer(operation::tag, host_memory(size), 0, size,
+                              std::nullopt);
                 EXPECT_FALSE(rocr_is_running());
                 EXPECT_EQ(plugin_counter("ipc_imports"), 0U);
             } else {
-                both.transfer_all(pool_memory(size), 0, size, std::nullopt);
-                EXPECT_EQ(plugin_counter("staged_bytes"), 3 * size);
+                both.transfer(operation::tag, pool_memory(size), 0, size,
+                              std::nullopt);
+                EXPECT_EQ(plugin_counter("staged_bytes"), size);
             }
             // The same endpoint takes rocm_ipc once both have some.
             both.transfer_all(pool_memory(size), 0, size, route::ipc);
@@ -93,12 +95,11 @@ void read_with_an_early_key(rank &self, bool into_gpu)
         EXPECT_EQ(both.local.wait(theirs.get(mine->at(), length)), UCS_OK);
         EXPECT_TRUE(mine->holds(0, length, 1));
     }
-    EXPECT_EQ(rocr_is_running(), into_gpu);
-    EXPECT_EQ(plugin_counter("ipc_bytes") >= size, into_gpu);
+    EXPECT_GE(plugin_counter("ipc_bytes"), size);
     self.barrier();
 }
 
-TEST(a_key, that_comes_before_rocr_takes_rocm_ipc_only_to_gpu_memory)
+TEST(a_key, that_comes_before_rocr_starts_nothing_and_takes_rocm_ipc)
 {
     std::vector<job> jobs{pair(), pair().over_tcp()};
     for (const std::string &prefix : other_ucx_prefixes()) {

@@ -377,9 +377,9 @@ TEST(ipc_descriptors, stay_bounded_with_eight_peers)
                   self.index() == 0 ? 2400U : 0U);
         self.barrier();
         // Beside that, there are the watcher's two, and each peer's ledger and
-        // bell.
+        // bell. `before` may count a knock that the server had yet to close.
         const size_t after = before + (self.index() == 0 ? 1 + 2 + 2 * 8 : 0);
-        EXPECT_TRUE(eventually([&] { return open_descriptors() == after; }));
+        EXPECT_TRUE(eventually([&] { return open_descriptors() <= after; }));
         self.while_waiting = [&] { ucp_worker_progress(all.local.get()); };
         self.barrier();
     });
