@@ -205,13 +205,16 @@ TEST(peer_with_rocm_copy_alone, keeps_ucps_pipeline)
 TEST(message_to_itself, still_goes_from_gpu_to_gpu)
 {
     for (const char *scheme : {"auto", "get_zcopy", "put_zcopy"}) {
-        job().quick_start().env("UCX_RNDV_SCHEME", scheme).run([](rank &) {
+        job().quick_start().env("UCX_RNDV_SCHEME", scheme).run([&](rank &) {
             const context ucp;
             worker self(ucp);
             ucp_ep_h ep = self.connect(self.address());
             const pool_memory on_gpu(size);
             const host_memory on_host(size);
             const pool_memory to(size);
+            // Otherwise UCP has no rendezvous for it, and sends it eagerly.
+            const bool host_has_rendezvous = scheme == std::string("auto") ||
+                                             find_component("cma") != nullptr;
             uint64_t seed = 0;
             for (const memory *from :
                  std::array<const memory *, 2>{&on_gpu, &on_host}) {
@@ -221,7 +224,8 @@ TEST(message_to_itself, still_goes_from_gpu_to_gpu)
                 EXPECT_EQ(self.wait(self.send(ep, from->at(), size)), UCS_OK);
                 EXPECT_EQ(self.wait(received), UCS_OK);
                 EXPECT_TRUE(to.holds(seed));
-                EXPECT_EQ(plugin_counter("engine_commands") - commands, 1U);
+                EXPECT_EQ(plugin_counter("engine_commands") - commands,
+                          from == &on_gpu || host_has_rendezvous ? 1U : 0U);
             }
             self.disconnect();
         });
