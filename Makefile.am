@@ -1,6 +1,10 @@
 # SPDX-License-Identifier: BSD-3-Clause
 ACLOCAL_AMFLAGS = -I m4
-SUBDIRS = src test
+SUBDIRS = src
+if HAVE_SIMULATOR
+SUBDIRS += sim
+endif
+SUBDIRS += test
 
 AM_DISTCHECK_CONFIGURE_FLAGS = $(DEPENDENCY_OPTIONS)
 

@@ -100,11 +100,11 @@ src/nic/Makefile
 src/path/Makefile
 src/rocm/Makefile
 src/share/Makefile
-src/sim/Makefile
 src/tools/demo/Makefile
 src/tools/info/Makefile
 src/tools/perftest/Makefile
 src/uct/Makefile
+sim/Makefile
 test/Makefile
 test/abi/Makefile
 test/bench/Makefile

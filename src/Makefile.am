@@ -1,8 +1,5 @@
 # SPDX-License-Identifier: BSD-3-Clause
 SUBDIRS = rocm path share nic metrics uct tools/info tools/demo tools/perftest
-if HAVE_SIMULATOR
-SUBDIRS += sim
-endif
 
 noinst_HEADERS = \
 	util/counters.h \

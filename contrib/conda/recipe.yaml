@@ -53,7 +53,7 @@ outputs:
         - ./autogen.sh
         - ./configure --prefix="$PREFIX" --with-ucx="$PREFIX"
           --with-rocm="$PREFIX" --with-verbs="$PREFIX" --with-libdrm="$PREFIX"
-        - make -C src/sim -j "$CPU_COUNT" install
+        - make -C sim -j "$CPU_COUNT" install
     requirements:
       build:
         - ${{ compiler("c") }}

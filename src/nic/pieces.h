@@ -2,7 +2,7 @@
 #pragma once
 
 #include "nic/extent.h"
-#include "rocm/allocation.h"
+#include "rocm/memory/allocation.h"
 
 namespace rocm_dmabuf::nic {
 

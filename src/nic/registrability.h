@@ -5,7 +5,7 @@
 
 #include "nic/extent.h"
 #include "nic/router.h"
-#include "rocm/export.h"
+#include "rocm/memory/export.h"
 
 namespace rocm_dmabuf::nic {
 

@@ -4,7 +4,7 @@
 #include "nic/registration.h"
 
 #include "nic/registrability.h"
-#include "rocm/spare_descriptors.h"
+#include "rocm/runtime/spare_descriptors.h"
 #include "util/format.h"
 
 namespace rocm_dmabuf::nic {

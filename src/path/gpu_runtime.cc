@@ -3,10 +3,10 @@
 
 #include "path/gpu_runtime.h"
 
-#include "rocm/driver.h"
-#include "rocm/handles.h"
-#include "rocm/scratch_buffer.h"
-#include "rocm/topology.h"
+#include "rocm/memory/scratch_buffer.h"
+#include "rocm/runtime/driver.h"
+#include "rocm/runtime/handles.h"
+#include "rocm/runtime/topology.h"
 #include "util/error.h"
 
 #include <algorithm>

@@ -3,7 +3,7 @@
 
 #include "share/contact.h"
 
-#include "rocm/spare_descriptors.h"
+#include "rocm/runtime/spare_descriptors.h"
 #include "util/error.h"
 #include "util/format.h"
 

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
-#include "rocm/copier.h"
+#include "rocm/copy/copier.h"
 #include "share/socket.h"
 #include "share/watcher.h"
 #include "util/mutex.h"

@@ -3,9 +3,9 @@
 
 #include "share/exporter.h"
 
-#include "rocm/exit_guard.h"
-#include "rocm/export.h"
-#include "rocm/spare_descriptors.h"
+#include "rocm/memory/export.h"
+#include "rocm/runtime/exit_guard.h"
+#include "rocm/runtime/spare_descriptors.h"
 #include "util/error.h"
 
 #include <algorithm>

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
-#include "rocm/tracker.h"
+#include "rocm/memory/tracker.h"
 #include "share/claims.h"
 #include "share/server.h"
 #include "util/mutex.h"

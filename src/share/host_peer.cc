@@ -3,7 +3,7 @@
 
 #include "share/host_peer.h"
 
-#include "rocm/allocation.h"
+#include "rocm/memory/allocation.h"
 #include "util/error.h"
 #include "util/format.h"
 

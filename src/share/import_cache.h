@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
-#include "rocm/copy_queue.h"
-#include "rocm/imported_buffer.h"
+#include "rocm/copy/copy_queue.h"
+#include "rocm/memory/imported_buffer.h"
 #include "share/ledger.h"
 #include "util/mutex.h"
 

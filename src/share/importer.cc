@@ -3,7 +3,7 @@
 
 #include "share/importer.h"
 
-#include "rocm/spare_descriptors.h"
+#include "rocm/runtime/spare_descriptors.h"
 #include "share/socket.h"
 #include "util/error.h"
 

@@ -3,7 +3,7 @@
 
 #include "share/server.h"
 
-#include "rocm/spare_descriptors.h"
+#include "rocm/runtime/spare_descriptors.h"
 #include "util/counters.h"
 #include "util/error.h"
 #include "util/thread.h"

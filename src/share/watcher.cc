@@ -3,7 +3,7 @@
 
 #include "share/watcher.h"
 
-#include "rocm/exit_guard.h"
+#include "rocm/runtime/exit_guard.h"
 #include "util/error.h"
 #include "util/thread.h"
 

@@ -3,7 +3,7 @@
 
 #include "uct/domain.h"
 
-#include "rocm/classify.h"
+#include "rocm/memory/classify.h"
 #include "uct/gpu_state.h"
 #include "util/error.h"
 #include "util/format.h"

@@ -4,7 +4,7 @@
 // How the module meets UCX and ROCr. It may be preloaded into every process of
 // a shell, so it does nothing until a UCX starts.
 
-#include "rocm/driver.h"
+#include "rocm/runtime/driver.h"
 #include "uct/abi/layout.h"
 #include "uct/abi/lists.h"
 #include "uct/abi/ucx_copy.h"

@@ -3,10 +3,10 @@
 
 #include "uct/gpu_state.h"
 
-#include "rocm/driver.h"
-#include "rocm/existing_memory.h"
-#include "rocm/exit_guard.h"
-#include "rocm/spare_descriptors.h"
+#include "rocm/memory/existing_memory.h"
+#include "rocm/runtime/driver.h"
+#include "rocm/runtime/exit_guard.h"
+#include "rocm/runtime/spare_descriptors.h"
 #include "uct/patches/patches.h"
 #include "uct/plugin.h"
 #include "uct/status.h"

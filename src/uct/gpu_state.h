@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
-#include "rocm/current_gpu.h"
-#include "rocm/tracker.h"
+#include "rocm/memory/current_gpu.h"
+#include "rocm/memory/tracker.h"
 #include "uct/held_memory.h"
 #include "uct/system_devices.h"
 

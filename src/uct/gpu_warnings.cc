@@ -3,7 +3,7 @@
 
 #include "uct/gpu_warnings.h"
 
-#include "rocm/api.h"
+#include "rocm/runtime/api.h"
 #include "uct/status.h"
 #include "util/mutex.h"
 

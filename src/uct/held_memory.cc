@@ -3,7 +3,7 @@
 
 #include "uct/held_memory.h"
 
-#include "rocm/exit_guard.h"
+#include "rocm/runtime/exit_guard.h"
 #include "uct/status.h"
 
 namespace rocm_dmabuf::uct {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "nic/registration_table.h"
-#include "rocm/tracker.h"
+#include "rocm/memory/tracker.h"
 #include "util/mutex.h"
 
 #include <unordered_map>

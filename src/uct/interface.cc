@@ -3,7 +3,7 @@
 
 #include "uct/interface.h"
 
-#include "rocm/classify.h"
+#include "rocm/memory/classify.h"
 #include "uct/domain.h"
 #include "util/format.h"
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "nic/router.h"
-#include "rocm/completion_event.h"
-#include "rocm/copier.h"
+#include "rocm/copy/completion_event.h"
+#include "rocm/copy/copier.h"
 #include "uct/abi/adapters.h"
 #include "uct/gpu_state.h"
 #include "uct/operation_log.h"

@@ -3,8 +3,8 @@
 
 #include "uct/plugin.h"
 
-#include "rocm/driver.h"
-#include "rocm/visibility.h"
+#include "rocm/runtime/driver.h"
+#include "rocm/runtime/visibility.h"
 #include "uct/abi/layout.h"
 #include "uct/gpu_state.h"
 #include "uct/gpu_warnings.h"

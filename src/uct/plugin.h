@@ -4,7 +4,7 @@
 #include "metrics/publisher.h"
 #include "nic/directory.h"
 #include "nic/registration_table.h"
-#include "rocm/topology.h"
+#include "rocm/runtime/topology.h"
 #include "share/importer.h"
 #include "uct/ipc/meeting_place.h"
 #include "uct/ipc/unreached_peers.h"

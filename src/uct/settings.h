@@ -2,7 +2,7 @@
 #pragma once
 
 #include "path/decision.h"
-#include "rocm/submitter.h"
+#include "rocm/copy/submitter.h"
 #include "uct/abi/declarations.h"
 
 #include <array>

@@ -3,7 +3,7 @@
 
 #include "uct/system_devices.h"
 
-#include "rocm/driver.h"
+#include "rocm/runtime/driver.h"
 #include "uct/abi/binding.h"
 
 #include <algorithm>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "path/pci.h"
-#include "rocm/runtime.h"
+#include "rocm/runtime/runtime.h"
 
 #include <ucs/sys/topo/base/topo.h>
 

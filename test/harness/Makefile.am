@@ -8,4 +8,4 @@ endif
 
 test_harness_SOURCES = harness_test.cc
 test_harness_CPPFLAGS = $(AM_CPPFLAGS) \
-	-DSIMULATOR='"$(abs_top_builddir)/src/sim/rocm-dmabuf-sim"'
+	-DSIMULATOR='"$(abs_top_builddir)/sim/rocm-dmabuf-sim"'

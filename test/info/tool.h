@@ -13,7 +13,7 @@ namespace rocm_dmabuf::info {
 
 inline constexpr const char *built_tool =
     BUILD_DIR "/src/tools/info/rocm-dmabuf-info";
-inline constexpr const char *simulator = BUILD_DIR "/src/sim/rocm-dmabuf-sim";
+inline constexpr const char *simulator = BUILD_DIR "/sim/rocm-dmabuf-sim";
 
 using outcome = test::shell_outcome;
 

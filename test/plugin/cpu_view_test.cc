@@ -3,7 +3,7 @@
 
 // What the CPU finds at a VMM mapping: the GPU's bytes, or a fault.
 
-#include "rocm/cpu_access.h"
+#include "rocm/memory/cpu_access.h"
 #include "support/job.h"
 #include "support/ucp_link.h"
 

@@ -3,7 +3,7 @@
 
 // Reading ROCr's tables off stubs of the shapes that compilers give them.
 
-#include "rocm/dispatch_tables.h"
+#include "rocm/hooks/dispatch_tables.h"
 #include "util/hsa_api_trace.h"
 
 #include <gtest/gtest.h>

@@ -3,7 +3,7 @@
 
 // What sets VMM memory apart: extents, holes, growth, and several handles.
 
-#include "rocm/tracker.h"
+#include "rocm/memory/tracker.h"
 #include "support/job.h"
 #include "support/leak_check.h"
 #include "support/rocr_release.h"

@@ -5,7 +5,7 @@
 // operation must then give the right bytes or an error, and later ones work.
 
 #include "reliability/faults.h"
-#include "rocm/api.h"
+#include "rocm/runtime/api.h"
 #include "support/job.h"
 #include "support/uct_link.h"
 
@@ -280,11 +280,17 @@ TEST_P(rocr_failure, gives_an_error_or_a_fallback)
                 if (!is_sampled(call, calls)) {
                     continue;
                 }
-                EXPECT_EQ(in_child([&] {
-                              workload(GetParam()).run(call);
-                              return process_counter("faults.injected");
-                          }),
-                          1)
+                // The plugin asks ROCr about each area of the address space,
+                // and their number differs between runs. So a late call may
+                // not come in this one.
+                const auto fails_once_if_it_comes = [&] {
+                    const bool came =
+                        workload(GetParam()).run(call) > uint64_t(call);
+                    EXPECT_EQ(process_counter("faults.injected"), came ? 1 : 0);
+                    EXPECT_TRUE(came || call != 0);
+                    return 0;
+                };
+                EXPECT_EQ(in_child(fails_once_if_it_comes), 0)
                     << "call " << call;
             }
             std::printf("%s: %d calls\n", GetParam().c_str(), calls);

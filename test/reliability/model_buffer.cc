@@ -3,7 +3,7 @@
 
 #include "reliability/model_buffer.h"
 
-#include "rocm/scratch_buffer.h"
+#include "rocm/memory/scratch_buffer.h"
 #include "support/device_variable.h"
 #include "support/loan.h"
 

@@ -20,10 +20,11 @@ test_sim_SOURCES = \
 	runtime_test.cc \
 	sharing_test.cc \
 	verbs_test.cc
-AM_CPPFLAGS = -I$(top_srcdir)/src -I$(top_srcdir)/src/sim/compat \
+AM_CPPFLAGS = -I$(top_srcdir) -I$(top_srcdir)/src \
+	-I$(top_srcdir)/sim/compat \
 	-I$(top_srcdir)/test $(ROCM_CPPFLAGS) \
 	$(VERBS_CPPFLAGS) $(DRM_CPPFLAGS) $(GTEST_CPPFLAGS) \
-	-DSIM_BUILD_DIR='"$(abs_top_builddir)/src/sim"'
+	-DSIM_BUILD_DIR='"$(abs_top_builddir)/sim"'
 AM_CXXFLAGS = $(WARN_CXXFLAGS) -pthread
 AM_LDFLAGS = $(ROCM_LDFLAGS) $(VERBS_LDFLAGS)
 LDADD = $(GTEST_LIBS) -lhsa-runtime64 -libverbs -ldl

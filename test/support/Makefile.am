@@ -56,5 +56,5 @@ libsupport_la_SOURCES = \
 libsupport_la_LDFLAGS =
 libsupport_la_CPPFLAGS = $(AM_CPPFLAGS) \
 	-DPLUGIN_DIR='"$(abs_top_builddir)/src/uct/.libs"' \
-	-DSIMULATOR='"$(abs_top_builddir)/src/sim/rocm-dmabuf-sim"' \
+	-DSIMULATOR='"$(abs_top_builddir)/sim/rocm-dmabuf-sim"' \
 	-DUCX_PREFIX='"$(UCX_PREFIX)"' -DUCX_LIBDIR='"$(UCX_LIBDIR)"'

@@ -5,7 +5,8 @@ check_PROGRAMS = test_unit
 TESTS = test_unit
 endif
 
-AM_CPPFLAGS = -I$(top_srcdir)/src -I$(top_srcdir)/test $(UCX_CPPFLAGS) \
+AM_CPPFLAGS = -I$(top_srcdir) -I$(top_srcdir)/src \
+	-I$(top_srcdir)/test $(UCX_CPPFLAGS) \
 	$(ROCM_CPPFLAGS) $(GTEST_CPPFLAGS) -DSOURCE_DIR='"$(abs_top_srcdir)"'
 AM_CXXFLAGS = $(WARN_CXXFLAGS) -pthread
 

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
-#include "rocm/allocation_index.h"
+#include "rocm/memory/allocation_index.h"
 
 #include <gtest/gtest.h>
 

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
-#include "rocm/allocation.h"
-#include "rocm/bounce_ring.h"
+#include "rocm/copy/bounce_ring.h"
+#include "rocm/memory/allocation.h"
 
 #include <gtest/gtest.h>
 

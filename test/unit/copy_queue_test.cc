@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
-#include "rocm/copy_queue.h"
+#include "rocm/copy/copy_queue.h"
 #include "unit/fake_runtime.h"
 
 #include <gtest/gtest.h>

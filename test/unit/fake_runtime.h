@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
-#include "rocm/api.h"
+#include "rocm/runtime/api.h"
 
 #include <deque>
 #include <map>

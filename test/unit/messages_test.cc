@@ -109,8 +109,7 @@ std::vector<fs::path> plugin_sources()
          fs::recursive_directory_iterator(SOURCE_DIR "/src")) {
         const fs::path &file = entry.path();
         const std::string name = file.lexically_relative(SOURCE_DIR "/src");
-        const bool is_program =
-            name.rfind("sim/", 0) == 0 || name.rfind("tools/", 0) == 0;
+        const bool is_program = name.rfind("tools/", 0) == 0;
         if (!is_program &&
             (file.extension() == ".cc" || file.extension() == ".h")) {
             files.push_back(file);

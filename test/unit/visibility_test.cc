@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
-#include "rocm/visibility.h"
+#include "rocm/runtime/visibility.h"
 
 #include <gtest/gtest.h>
 

@@ -4,7 +4,7 @@
 #include "tools/info/report.h"
 
 #include "nic/proximity.h"
-#include "rocm/runtime.h"
+#include "rocm/runtime/runtime.h"
 #include "tools/info/plugin_file.h"
 #include "util/error.h"
 #include "util/shared_library.h"

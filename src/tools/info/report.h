@@ -3,7 +3,7 @@
 
 #include "path/pci.h"
 #include "path/survey.h"
-#include "rocm/topology.h"
+#include "rocm/runtime/topology.h"
 #include "tools/info/activation.h"
 #include "tools/info/self_test.h"
 

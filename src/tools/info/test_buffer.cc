@@ -3,7 +3,7 @@
 
 #include "tools/info/test_buffer.h"
 
-#include "rocm/submitter.h"
+#include "rocm/copy/submitter.h"
 
 #include <algorithm>
 #include <cstring>

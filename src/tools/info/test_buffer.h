@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
-#include "rocm/handles.h"
+#include "rocm/runtime/handles.h"
 
 #include <vector>
 

@@ -5,7 +5,7 @@
 // get their buffers from the plugin, through ucp_mem_map, so all that they need
 // from here is a way to read and write them.
 
-#include "rocm/api.h"
+#include "rocm/runtime/api.h"
 #include "tools/perftest/allocator.h"
 #include "uct/abi/version.h"
 #include "util/error.h"

@@ -3,7 +3,7 @@
 
 #include "uct/abi/rendezvous.h"
 
-#include "rocm/allocation.h"
+#include "rocm/memory/allocation.h"
 #include "uct/abi/read_safely.h"
 #include "uct/abi/ucp_private.h"
 #include "util/shared_library.h"

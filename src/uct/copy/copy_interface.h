@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
-#include "rocm/export_check.h"
-#include "rocm/spare_descriptors.h"
+#include "rocm/memory/export_check.h"
+#include "rocm/runtime/spare_descriptors.h"
 #include "uct/domain.h"
 #include "uct/interface.h"
 

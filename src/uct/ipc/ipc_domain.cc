@@ -3,7 +3,7 @@
 
 #include "uct/ipc/ipc_domain.h"
 
-#include "rocm/classify.h"
+#include "rocm/memory/classify.h"
 #include "uct/abi/adapters.h"
 #include "uct/domain.h"
 #include "uct/gpu_state.h"

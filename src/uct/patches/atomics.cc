@@ -5,8 +5,8 @@
 // applies it. That faults on most GPU memory, or hits host pages behind it.
 // https://github.com/openucx/ucx/blob/v1.22.0/src/ucp/rma/amo_sw.c#L161
 
-#include "rocm/classify.h"
-#include "rocm/copier.h"
+#include "rocm/copy/copier.h"
+#include "rocm/memory/classify.h"
 #include "uct/gpu_state.h"
 #include "uct/gpu_warnings.h"
 #include "uct/patches/patches.h"

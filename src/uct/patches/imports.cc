@@ -5,7 +5,7 @@
 
 #include "uct/patches/imports.h"
 
-#include "rocm/allocation.h"
+#include "rocm/memory/allocation.h"
 #include "util/shared_library.h"
 
 #include <sys/mman.h>

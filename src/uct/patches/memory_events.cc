@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
-#include "rocm/existing_memory.h"
+#include "rocm/memory/existing_memory.h"
 #include "uct/abi/adapters.h"
 #include "uct/patches/patches.h"
 #include "uct/status.h"

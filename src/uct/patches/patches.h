@@ -6,7 +6,7 @@
 
 #include "nic/extent.h"
 #include "nic/router.h"
-#include "rocm/hooks.h"
+#include "rocm/hooks/hooks.h"
 #include "uct/settings.h"
 #include "util/shared_library.h"
 

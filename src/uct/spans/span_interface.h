@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
-#include "rocm/copier.h"
+#include "rocm/copy/copier.h"
 #include "uct/abi/adapters.h"
 #include "uct/spans/host_buffer.h"
 
