@@ -12,6 +12,7 @@ noinst_HEADERS = \
 	util/lock_order.h \
 	util/mutex.h \
 	util/parent_only_fd.h \
+	util/plugin_facts.h \
 	util/relocatable.h \
 	util/ring.h \
 	util/shared_library.h \

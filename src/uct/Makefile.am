@@ -8,9 +8,9 @@ module_LTLIBRARIES = libuct_rocmdmabuf.la
 
 # These are apart because the tools or the tests link them too.
 noinst_LTLIBRARIES = libabi.la libpending.la libspelling.la libucpkey.la
-libspelling_la_SOURCES = spelling.cc spelling.h
+libspelling_la_SOURCES = module/spelling.cc module/spelling.h
 libucpkey_la_SOURCES = abi/ucp_key.cc abi/ucp_key.h
-libpending_la_SOURCES = pending_queue.cc pending_queue.h
+libpending_la_SOURCES = base/pending_queue.cc base/pending_queue.h
 libabi_la_SOURCES = \
 	abi/adapters.cc \
 	abi/adapters.h \
@@ -33,23 +33,60 @@ libabi_la_SOURCES = \
 libuct_rocmdmabuf_la_SOURCES = \
 	abi/rendezvous.cc \
 	abi/rendezvous.h \
+	base/domain.cc \
+	base/domain.h \
+	base/endpoint.h \
+	base/gpu_state.cc \
+	base/gpu_state.h \
+	base/gpu_warnings.cc \
+	base/gpu_warnings.h \
+	base/held_memory.cc \
+	base/held_memory.h \
+	base/interface.cc \
+	base/interface.h \
+	base/interface_ops.cc \
+	base/interface_progress.cc \
+	base/meeting_place.cc \
+	base/meeting_place.h \
+	base/operation_log.h \
+	base/plugin.cc \
+	base/plugin.h \
+	base/status.cc \
+	base/status.h \
+	base/system_devices.cc \
+	base/system_devices.h \
+	base/unreached_peers.cc \
+	base/unreached_peers.h \
 	copy/copy_domain.cc \
 	copy/copy_interface.cc \
 	copy/copy_interface.h \
-	domain.cc \
-	domain.h \
-	endpoint.h \
-	entry.cc \
-	gpu_state.cc \
-	gpu_state.h \
-	gpu_warnings.cc \
-	gpu_warnings.h \
-	held_memory.cc \
-	held_memory.h \
-	interface.cc \
-	interface.h \
-	interface_ops.cc \
-	interface_progress.cc \
+	ib/domains.cc \
+	ib/handles.cc \
+	ib/handles.h \
+	ib/interfaces.cc \
+	ib/piece.cc \
+	ib/piece.h \
+	ib/range.cc \
+	ib/range.h \
+	ib/request.cc \
+	ib/request.h \
+	ib/spans/gate.cc \
+	ib/spans/gate.h \
+	ib/spans/gathered_message.cc \
+	ib/spans/host_buffer.cc \
+	ib/spans/host_buffer.h \
+	ib/spans/local_copy.cc \
+	ib/spans/local_copy.h \
+	ib/spans/local_table.cc \
+	ib/spans/local_table.h \
+	ib/spans/operations.cc \
+	ib/spans/ordering.cc \
+	ib/spans/remote_table.cc \
+	ib/spans/remote_table.h \
+	ib/spans/span_handle.h \
+	ib/spans/span_interface.h \
+	ib/spans/split_operation.cc \
+	ib/spans/split_operation.h \
 	ipc/cma_domain.cc \
 	ipc/cma_interface.cc \
 	ipc/cma_interface.h \
@@ -57,68 +94,33 @@ libuct_rocmdmabuf_la_SOURCES = \
 	ipc/ipc_domain.h \
 	ipc/ipc_interface.cc \
 	ipc/ipc_interface.h \
-	ipc/meeting_place.cc \
-	ipc/meeting_place.h \
 	ipc/pointers.cc \
 	ipc/pointers.h \
-	ipc/unreached_peers.cc \
-	ipc/unreached_peers.h \
-	module.cc \
-	module.h \
-	operation_log.h \
-	patches/atomic_protocols.cc \
-	patches/atomics.cc \
-	patches/imports.cc \
-	patches/imports.h \
-	patches/in_tree_module.cc \
-	patches/memory_events.cc \
-	patches/mixed_iov.cc \
-	patches/nic_domains.cc \
-	patches/nic_handles.cc \
-	patches/nic_handles.h \
-	patches/nic_interfaces.cc \
-	patches/nic_piece.cc \
-	patches/nic_piece.h \
-	patches/nic_range.cc \
-	patches/nic_range.h \
-	patches/nic_ratings.cc \
-	patches/nic_request.cc \
-	patches/nic_request.h \
-	patches/patches.h \
-	patches/rendezvous_keys.cc \
-	patches/rendezvous_keys.h \
-	patches/rocr_hooks.cc \
-	patches/ucp.cc \
-	patches/ucp_keys.cc \
-	patches/ucp_queries.cc \
-	patches/wire_up.cc \
-	plugin.cc \
-	plugin.h \
-	setting_types.cc \
-	setting_types.h \
-	settings.cc \
-	settings.h \
-	spans/gate.cc \
-	spans/gate.h \
-	spans/gathered_message.cc \
-	spans/host_buffer.cc \
-	spans/host_buffer.h \
-	spans/local_copy.cc \
-	spans/local_copy.h \
-	spans/local_table.cc \
-	spans/local_table.h \
-	spans/operations.cc \
-	spans/ordering.cc \
-	spans/remote_table.cc \
-	spans/remote_table.h \
-	spans/span_handle.h \
-	spans/span_interface.h \
-	spans/split_operation.cc \
-	spans/split_operation.h \
-	status.cc \
-	status.h \
-	system_devices.cc \
-	system_devices.h
+	module/components.cc \
+	module/components.h \
+	module/entry.cc \
+	module/facts.cc \
+	module/in_tree_module.cc \
+	module/memory_events.cc \
+	module/patch_state.h \
+	module/patches.h \
+	module/rocr_hooks.cc \
+	module/setting_types.cc \
+	module/setting_types.h \
+	module/settings.cc \
+	module/settings.h \
+	ucp/atomic_protocols.cc \
+	ucp/atomics.cc \
+	ucp/imports.cc \
+	ucp/imports.h \
+	ucp/keys.cc \
+	ucp/library.cc \
+	ucp/mixed_iov.cc \
+	ucp/queries.cc \
+	ucp/ratings.cc \
+	ucp/rendezvous_keys.cc \
+	ucp/rendezvous_keys.h \
+	ucp/wire_up.cc
 libuct_rocmdmabuf_la_LIBADD = libabi.la libpending.la libspelling.la \
 	libucpkey.la ../metrics/libmetrics.la ../nic/libnic.la \
 	../share/libshare.la ../path/libpath.la ../rocm/librocm.la

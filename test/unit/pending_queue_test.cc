@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
-#include "uct/pending_queue.h"
+#include "uct/base/pending_queue.h"
 
 #include <gtest/gtest.h>
 

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
-#include "uct/spelling.h"
+#include "uct/module/spelling.h"
 
 #include <gtest/gtest.h>
 

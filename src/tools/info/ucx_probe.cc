@@ -8,7 +8,7 @@
 #include "tools/info/test_buffer.h"
 #include "tools/info/ucp_worker.h"
 #include "uct/abi/adapters.h"
-#include "uct/spelling.h"
+#include "uct/module/spelling.h"
 #include "util/error.h"
 
 #include <algorithm>

@@ -4,7 +4,7 @@
 #include "tools/info/verdict.h"
 
 #include "tools/info/caveats.h"
-#include "uct/spelling.h"
+#include "uct/module/spelling.h"
 
 #include <algorithm>
 

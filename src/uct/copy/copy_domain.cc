@@ -5,11 +5,11 @@
 
 #include "nic/registrability.h"
 #include "uct/abi/adapters.h"
+#include "uct/base/domain.h"
+#include "uct/base/plugin.h"
+#include "uct/base/status.h"
 #include "uct/copy/copy_interface.h"
-#include "uct/domain.h"
-#include "uct/patches/patches.h"
-#include "uct/plugin.h"
-#include "uct/status.h"
+#include "uct/module/patches.h"
 #include "util/counters.h"
 #include "util/fork.h"
 

@@ -4,7 +4,7 @@
 #include "uct/copy/copy_interface.h"
 
 #include "uct/abi/adapters.h"
-#include "uct/patches/patches.h"
+#include "uct/module/patches.h"
 
 #include <climits>
 #include <cstring>

@@ -3,8 +3,8 @@
 
 #include "rocm/memory/export_check.h"
 #include "rocm/runtime/spare_descriptors.h"
-#include "uct/domain.h"
-#include "uct/interface.h"
+#include "uct/base/domain.h"
+#include "uct/base/interface.h"
 
 namespace rocm_dmabuf::uct {
 

@@ -10,7 +10,7 @@
 // it accesses.
 // https://github.com/openucx/ucx/blob/v1.22.0/src/ucp/proto/proto_common.c#L697
 
-#include "uct/domain.h"
+#include "uct/base/domain.h"
 #include "uct/ipc/cma_interface.h"
 
 namespace rocm_dmabuf::uct {

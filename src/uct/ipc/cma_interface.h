@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
-#include "uct/domain.h"
-#include "uct/interface.h"
+#include "uct/base/domain.h"
+#include "uct/base/interface.h"
 
 namespace rocm_dmabuf::uct {
 

@@ -5,7 +5,7 @@
 #include "rocm/runtime/spare_descriptors.h"
 #include "share/exporter.h"
 #include "share/import_cache.h"
-#include "uct/domain.h"
+#include "uct/base/domain.h"
 #include "uct/ipc/pointers.h"
 
 namespace rocm_dmabuf::uct {

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
-#include "uct/interface.h"
+#include "uct/base/interface.h"
 #include "uct/ipc/ipc_domain.h"
 
 namespace rocm_dmabuf::uct {

@@ -3,9 +3,9 @@
 
 #include "uct/ipc/pointers.h"
 
-#include "uct/gpu_state.h"
-#include "uct/plugin.h"
-#include "uct/status.h"
+#include "uct/base/gpu_state.h"
+#include "uct/base/plugin.h"
+#include "uct/base/status.h"
 #include "util/fork.h"
 #include "util/format.h"
 

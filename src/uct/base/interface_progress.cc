@@ -1,0 +1,216 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "config.h"
+
+// How an interface reports the ends of operations, and failures.
+
+#include "uct/base/domain.h"
+#include "uct/base/interface.h"
+#include "util/fork.h"
+
+#include <algorithm>
+
+namespace rocm_dmabuf::uct {
+namespace {
+
+constexpr unsigned idle_polls_before_rest = 4096;
+constexpr unsigned progress_kinds = UCT_PROGRESS_SEND | UCT_PROGRESS_RECV;
+
+unsigned progress_of(void *self) noexcept
+{
+    return static_cast<interface *>(self)->progress_if_enabled();
+}
+
+} // namespace
+
+// Of 100,000 operations that fail for one reason, only the first is worth a
+// message.
+ucs_status_t interface::fail(endpoint &ep, const std::exception &failure)
+{
+    if (ep.ignores_failures) {
+        end_process("cannot stage GPU memory, and UCP would deliver wrong "
+                    "bytes as a success",
+                    failure.what());
+    }
+    ucs_log_level_t level = UCS_LOG_LEVEL_ERROR;
+    const bool peer_lost = has_kind(failure, error_kind::peer_gone);
+    if (ep.unflushed_failure != UCS_OK || ep.broken != UCS_OK) {
+        level = UCS_LOG_LEVEL_DEBUG;
+    } else if (peer_lost && error_handler_ != nullptr) {
+        level = peer_failure_level_;
+    }
+    ucs_status_t status = report("a transfer failed", failure, level);
+    // As across a NIC. Only this makes NIXL drop the peer's keys for new ones.
+    const bool ends_endpoint =
+        peer_lost || has_kind(failure, error_kind::stale_key);
+    if (ends_endpoint) {
+        status = UCS_ERR_CONNECTION_RESET;
+    }
+    if (ep.unflushed_failure == UCS_OK) {
+        ep.unflushed_failure = status;
+        ++unflushed_failures_;
+    }
+    if (ends_endpoint && ep.broken == UCS_OK) {
+        ep.broken = status;
+        ep.handler_due = true;
+        handlers_due_ = true;
+        request_progress();
+    }
+    return status;
+}
+
+ucs_status_t interface::settle(const operation &finished)
+{
+    if (finished.status != UCS_OK) {
+        return finished.status;
+    }
+    try {
+        verify(finished);
+        return UCS_OK;
+    } catch (const std::exception &failure) {
+        return fail(*finished.ep, failure);
+    }
+}
+
+ucs_status_t interface::take_failure(endpoint &ep)
+{
+    if (ep.unflushed_failure == UCS_OK) {
+        return ep.broken;
+    }
+    --unflushed_failures_;
+    return std::exchange(ep.unflushed_failure, UCS_OK);
+}
+
+void interface::fail_operations_since(uint64_t ticket)
+{
+    const error failure(error_kind::io, "the GPU reported a failed copy");
+    operations_.for_each_in_commands(
+        ticket + 1, engines_->queue.last_retired(),
+        [&](operation &each) { each.status = fail(*each.ep, failure); });
+}
+
+unsigned interface::report_finished()
+{
+    unsigned reported = 0;
+    for (uint64_t before = engines_->queue.last_retired();
+         const std::optional<bool> worked = engines_->queue.retire();
+         before = engines_->queue.last_retired()) {
+        if (!*worked) {
+            fail_operations_since(before);
+        }
+        // A callback may post, flush or destroy an endpoint.
+        while (operations_.has_finished(engines_->queue.last_retired())) {
+            const operation finished = operations_.take_oldest();
+            ++reported;
+            if (finished.ep == nullptr) {
+                continue;
+            }
+            complete(finished.completion, finished.kind == operation::flush
+                                              ? take_failure(*finished.ep)
+                                              : settle(finished));
+        }
+    }
+    if (reported != 0 && operations_.empty()) {
+        on_idle();
+    }
+    return reported;
+}
+
+unsigned interface::call_error_handlers()
+{
+    // A handler may destroy endpoints, so the search starts over after each.
+    for (unsigned called = 0;; ++called) {
+        const auto due = std::find_if(
+            endpoints_.begin(), endpoints_.end(),
+            [](const auto &each) { return each.first->handler_due; });
+        if (due == endpoints_.end()) {
+            handlers_due_ = false;
+            return called;
+        }
+        endpoint &ep = *due->first;
+        ep.handler_due = false;
+        if (error_handler_ != nullptr) {
+            error_handler_(error_argument_, &ep, ep.broken);
+        }
+    }
+}
+
+unsigned interface::progress()
+{
+    if (is_idle()) {
+        if (++idle_polls_ == idle_polls_before_rest) {
+            ucx.uct_worker_progress_unregister_safe(worker_, &progress_id_);
+        }
+        return 0;
+    }
+    idle_polls_ = 0;
+    armed_ = false;
+    engines_->queue.submit();
+    unsigned events = report_finished();
+    if (handlers_due_) {
+        events += call_error_handlers();
+    }
+    if (!pending_.empty()) {
+        events += run_pending();
+    }
+    return events;
+}
+
+unsigned interface::progress_if_enabled()
+{
+    return is_idle() || progress_flags_ != 0 ? progress() : 0;
+}
+
+void interface::enable_progress(unsigned flags)
+{
+    progress_flags_ |= flags & progress_kinds;
+}
+
+void interface::disable_progress(unsigned flags)
+{
+    progress_flags_ &= progress_kinds & ~flags;
+}
+
+unsigned interface::run_pending()
+{
+    unsigned steps = 0;
+    pending_.recall();
+    while (pending_.has_due() && can_start() && pending_.run_oldest()) {
+        ++steps;
+    }
+    engines_->queue.submit();
+    return steps;
+}
+
+void interface::request_progress()
+{
+    idle_polls_ = 0;
+    if (progress_id_ == UCS_CALLBACKQ_ID_NULL) {
+        ucx.uct_worker_progress_register_safe(
+            worker_, unless_forked<progress_of>, this, 0, &progress_id_);
+    }
+    // Another thread may have armed us while idle, and be asleep.
+    if (std::exchange(armed_, false)) {
+        event_.raise();
+    }
+}
+
+ucs_status_t interface::arm()
+{
+    event_.clear();
+    if (handlers_due_ || (!pending_.empty() && can_start())) {
+        return UCS_ERR_BUSY;
+    }
+    if (operations_.empty()) {
+        armed_ = true;
+        return UCS_OK;
+    }
+    const std::optional<hsa_signal_t> awaited =
+        engines_->queue.awaited_signal();
+    if (!awaited) {
+        return UCS_ERR_BUSY;
+    }
+    event_.raise_after(engines_->gpus.runtime.hsa, *awaited);
+    return UCS_OK;
+}
+
+} // namespace rocm_dmabuf::uct

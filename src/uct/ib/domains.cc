@@ -1,0 +1,236 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "config.h"
+
+#include "uct/abi/adapters.h"
+#include "uct/base/domain.h"
+#include "uct/base/plugin.h"
+#include "uct/base/status.h"
+#include "uct/ib/handles.h"
+#include "uct/module/patches.h"
+#include "util/fork.h"
+
+#include <array>
+#include <memory>
+
+namespace rocm_dmabuf::uct::patches {
+namespace {
+
+/// Stands in for the table of one open RDMA domain. UCX has a table for each
+/// kind of NIC, but two NICs of a kind may need different paths.
+struct routed_ops : abi::md_table {
+    abi::md_ops *original;
+    std::shared_ptr<nic::router> router;
+    nic::routed_nic nic;
+    std::optional<nic_handles> handles;
+};
+
+routed_ops &routed(abi::md *domain)
+{
+    return *static_cast<routed_ops *>(domain->ops);
+}
+
+abi::md_ops &original_ops(abi::md *domain)
+{
+    return *routed(domain).original;
+}
+
+void close_original(abi::md *domain) noexcept
+{
+    domain->ops = routed(domain).original;
+    domain->ops->close(domain);
+}
+
+void close(abi::md *domain) noexcept
+{
+    const std::unique_ptr<routed_ops> ops(&routed(domain));
+    forget_claims(domain);
+    ops->router->remove(ops->nic);
+    ops->handles.reset();
+    close_original(domain);
+}
+
+// UCX believes in peermem wherever /dev/kfd exists, and in dma-buf wherever
+// the NIC accepts one.
+// https://github.com/openucx/ucx/blob/v1.22.0/src/uct/ib/base/ib_md.c#L1395
+ucs_status_t query(abi::md *domain, abi::md_attr *attr) noexcept
+{
+    const routed_ops &ops = routed(domain);
+    const ucs_status_t status = ops.original->query(domain, attr);
+    if (ops.nic.hide_gpu_memory) {
+        attr->reg_mem_types &= ~rocm_memory;
+        attr->reg_nonblock_mem_types &= ~rocm_memory;
+    }
+    if (ops.nic.hide_dmabuf) {
+        attr->flags &= ~uint64_t{UCT_MD_FLAG_REG_DMABUF};
+    }
+    return status;
+}
+
+ucs_status_t mem_dereg(abi::md *domain,
+                       const abi::dereg_params *params) noexcept
+{
+    return guarded("cannot deregister",
+                   [&] { return routed(domain).handles->deregister(*params); });
+}
+
+ucs_status_t mem_dereg_in_child(abi::md *domain,
+                                const abi::dereg_params *params) noexcept
+{
+    return routed(domain).handles->deregister_in_child(*params);
+}
+
+ucs_status_t mkey_pack(abi::md *domain, uct_mem_h memh, void *address,
+                       size_t length, const abi::pack_params *params,
+                       void *key) noexcept
+{
+    return guarded("cannot pack a remote key", [&] {
+        return routed(domain).handles->pack(memh, address, length, *params,
+                                            key);
+    });
+}
+
+// Until the domain has a handle of ours, host memory pays nothing for these.
+void take_handles(abi::md_ops &ops)
+{
+    __atomic_store_n(&ops.mem_dereg,
+                     &by_process<mem_dereg, mem_dereg_in_child, abi::md *,
+                                 const abi::dereg_params *>,
+                     __ATOMIC_RELEASE);
+    __atomic_store_n(&ops.mkey_pack, &mkey_pack, __ATOMIC_RELEASE);
+}
+
+ucs_status_t register_memory(abi::md *domain, void *pointer, size_t length,
+                             const abi::reg_params &params, uct_mem_h &memh)
+{
+    routed_ops &ops = routed(domain);
+    const uintptr_t address = rocm::address_of(pointer);
+    const auto range = cover_for_registration(address, length);
+    if (!range) {
+        return ops.original->mem_reg(domain, pointer, length, &params, &memh);
+    }
+    ops.router->settle();
+    take_handles(ops);
+    return ops.handles->register_range(*range, {address, address + length},
+                                       params, memh);
+}
+
+ucs_status_t mem_reg(abi::md *domain, void *address, size_t length,
+                     const abi::reg_params *params, uct_mem_h *memh) noexcept
+{
+    return guarded(
+        routed(domain).nic.name.c_str(),
+        [&] {
+            return register_memory(domain, address, length, *params, *memh);
+        },
+        failure_level(flags_of(*params)));
+}
+
+std::string obstacle_to_splitting(abi::md *domain, const uct_md_attr_t &claims)
+{
+    if (plugin::get().settings.spans == span_mode::no) {
+        return "UCX_ROCM_DMABUF_SPANS=no; unset it";
+    }
+    if (ucp_settings::offloads_tags()) {
+        return "the NIC matches tags, with one key; turn TM_ENABLE off";
+    }
+    const std::string other = transport_that_cannot_split(domain);
+    if (!other.empty() || claims.rkey_packed_size != sizeof(uint64_t)) {
+        return "the plugin cannot split the operations of " +
+               (other.empty() ? "this UCX" : other);
+    }
+    return {};
+}
+
+ucs_status_t take_over(abi::md *domain, const char *name)
+{
+    const std::shared_ptr<nic::router> router = plugin::get().nics.current();
+    if (router == nullptr) {
+        return UCS_OK;
+    }
+    uct_md_attr_t claims{};
+    const ucs_status_t status =
+        ucx.uct_md_query(reinterpret_cast<uct_md_h>(domain), &claims);
+    if (status != UCS_OK) {
+        return status;
+    }
+    auto ops = std::make_unique<routed_ops>();
+    static_cast<abi::md_table &>(*ops) =
+        abi::forwarding_table<original_ops>(*domain->ops);
+    ops->original = domain->ops;
+    ops->close = by_process<close, close_original>;
+    ops->query = query;
+    ops->mem_reg = mem_reg;
+    ops->router = router;
+    ops->nic.name = name;
+    ops->nic.claims_dmabuf = (claims.cap.flags & UCT_MD_FLAG_REG_DMABUF) != 0;
+    ops->nic.claims_peermem = (claims.cap.reg_mem_types & rocm_memory) != 0;
+    ops->nic.obstacle = obstacle_to_splitting(domain, claims);
+    ops->handles.emplace(domain, *ops->original, *router, ops->nic, claims);
+    if (ops->nic.splits()) {
+        ops->nic.obstacle = ops->handles->obstacle();
+    }
+    router->add(ops->nic);
+    domain->ops = ops.release();
+    return UCS_OK;
+}
+
+struct wrapped_component {
+    const char *name;
+    decltype(abi::component::md_open) md_open = nullptr;
+};
+
+// Both name their domains after verbs devices.
+std::array<wrapped_component, 2> components{{{"ib"}, {"gga"}}};
+
+template <size_t Index>
+ucs_status_t md_open(abi::component *component, const char *name,
+                     const void *config, abi::md **opened) noexcept
+{
+    abi::md *domain = nullptr;
+    ucs_status_t status =
+        components[Index].md_open(component, name, config, &domain);
+    if (status != UCS_OK) {
+        return status;
+    }
+    status = guarded(name, [&] { return take_over(domain, name); });
+    if (status != UCS_OK) {
+        domain->ops->close(domain);
+        return status;
+    }
+    *opened = domain;
+    return UCS_OK;
+}
+
+template <size_t Index>
+void wrap()
+{
+    if (abi::component *found = abi::find_component(*ucx.uct_components_list,
+                                                    components[Index].name)) {
+        components[Index].md_open =
+            std::exchange(found->md_open, md_open<Index>);
+    }
+}
+
+} // namespace
+
+const nic::routed_nic *nic_behind(const abi::md *domain)
+{
+    return domain->ops->query == query
+               ? &static_cast<const routed_ops *>(domain->ops)->nic
+               : nullptr;
+}
+
+nic::router *router_behind(const abi::md *domain)
+{
+    return domain->ops->query == query
+               ? static_cast<const routed_ops *>(domain->ops)->router.get()
+               : nullptr;
+}
+
+void route_nic_domains()
+{
+    wrap<0>();
+    wrap<1>();
+}
+
+} // namespace rocm_dmabuf::uct::patches

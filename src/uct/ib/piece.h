@@ -1,0 +1,57 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#pragma once
+
+#include "nic/registration_table.h"
+#include "uct/ib/request.h"
+
+#include <array>
+
+namespace rocm_dmabuf::uct::patches {
+
+inline constexpr unsigned invalidating_flags =
+    abi::pack_flag_invalidate_rma | abi::pack_flag_invalidate_amo;
+
+/// One RDMA domain's registration of one piece, for one handle. A free of its
+/// buffer ends it, from any thread.
+class nic_piece final : public nic::registration {
+public:
+    /// It has no keys until `enter`. They then go to `head`, or else to a head
+    /// of its own. Throws if the buffer has been freed.
+    nic_piece(nic_domain &domain, const nic::piece &range, abi::nic_memh *head);
+    nic_piece(const nic_piece &) = delete;
+    virtual ~nic_piece();
+
+    /// Registers it, unless it is registered or has ended. A dma-buf in
+    /// `params` is for the piece's start. For one thread at a time.
+    ucs_status_t enter(const abi::reg_params &params);
+    /// Makes the NIC let go. If that refuses, a later call or the buffer's free
+    /// tries again.
+    bool end();
+
+    /// Throws if the buffer has been freed.
+    ucs_status_t pack(const abi::pack_params &params, void *key);
+
+    bool belongs_to(const nic_domain &domain) const
+    {
+        return &domain == &domain_;
+    }
+
+    const nic::piece range;
+    /// UCX's transports read this for themselves, and nothing else.
+    abi::nic_memh &head;
+
+private:
+    bool revoke() noexcept override;
+    bool let_go() noexcept REQUIRES(domain_.mutex);
+
+    nic_domain &domain_;
+    abi::nic_memh own_head_{};
+    uct_mem_h made_ GUARDED_BY(domain_.mutex) = nullptr;
+    bool has_ended_ GUARDED_BY(domain_.mutex) = false;
+    nic::usage::share counted_ GUARDED_BY(domain_.mutex);
+    /// By the flags of the call, so that a rendezvous needs no lock for its
+    /// key.
+    std::array<std::atomic<uint64_t>, invalidating_flags + 1> packed_{};
+};
+
+} // namespace rocm_dmabuf::uct::patches

@@ -1,0 +1,30 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#pragma once
+
+// What the plugin tells rocm-dmabuf-info, which finds the function by its name.
+// The two may be of different builds, so a fact is only a kind and some text
+// fields, and a reader skips the kinds and the further fields that it does not
+// know.
+
+#include <cstddef>
+
+namespace rocm_dmabuf::facts {
+
+/// Its fields: the name, the state, the reason for that state, and what the
+/// patch buys.
+inline constexpr const char *patch = "patch";
+
+/// The states of a patch.
+inline constexpr const char *patch_on = "on";
+inline constexpr const char *patch_ready = "ready";   ///< passed its check
+inline constexpr const char *patch_unused = "unused"; ///< nothing to patch
+inline constexpr const char *patch_off = "off";       ///< by the setting
+inline constexpr const char *patch_failed = "failed";
+
+using reader = void(void *context, const char *kind, const char *const *fields,
+                    size_t count);
+
+} // namespace rocm_dmabuf::facts
+
+extern "C" void rocm_dmabuf_facts(rocm_dmabuf::facts::reader *read,
+                                  void *context) noexcept;
