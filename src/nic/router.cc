@@ -49,7 +49,25 @@ path::decision router::decide(const routed_nic &target)
                 ", and peermem is missing";
         }
     }
+    if (made.chosen != path::route::staging && !target.ban.empty()) {
+        made = {};
+        made.reason = target.ban;
+        made.warning =
+            target.name + " stages GPU memory through the host: " + made.reason;
+    }
     return made;
+}
+
+std::vector<std::string> router::nics_without_path()
+{
+    std::vector<std::string> names;
+    for (const path::nic &each : shared.survey.nics().nics) {
+        if (place_nic(each.name).bytes_per_second != 0 &&
+            shared.decide(each.name, mode_).chosen == path::route::staging) {
+            names.push_back(each.name);
+        }
+    }
+    return names;
 }
 
 void router::set_path(routed_nic &target, const path::decision &chosen)

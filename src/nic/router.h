@@ -19,6 +19,8 @@ struct routed_nic {
     /// our dma-bufs, or GPU memory at all.
     bool hide_dmabuf = false;
     bool hide_gpu_memory = false;
+    /// Why it must stage whatever it can do; empty if it need not.
+    std::string ban;
     /// Why it cannot take a range of several pieces; empty if it can.
     std::string obstacle;
 
@@ -63,6 +65,9 @@ public:
     /// Chooses the path of a NIC that UCX has just opened.
     void add(routed_nic &added);
     void remove(const routed_nic &removed);
+
+    /// Those of the node that are up and would stage, open or not.
+    std::vector<std::string> nics_without_path();
 
     /// Whether some NIC reaches GPU memory without staging.
     bool any_direct() const { return any_dmabuf_ || any_peermem_; }

@@ -33,6 +33,8 @@ libabi_la_SOURCES = \
 libuct_rocmdmabuf_la_SOURCES = \
 	abi/rendezvous.cc \
 	abi/rendezvous.h \
+	abi/stand_ins.cc \
+	abi/stand_ins.h \
 	base/domain.cc \
 	base/domain.h \
 	base/endpoint.h \
@@ -49,8 +51,11 @@ libuct_rocmdmabuf_la_SOURCES = \
 	base/meeting_place.cc \
 	base/meeting_place.h \
 	base/operation_log.h \
+	base/patch.h \
 	base/plugin.cc \
 	base/plugin.h \
+	base/settings.cc \
+	base/settings.h \
 	base/status.cc \
 	base/status.h \
 	base/system_devices.cc \
@@ -61,15 +66,15 @@ libuct_rocmdmabuf_la_SOURCES = \
 	copy/copy_interface.cc \
 	copy/copy_interface.h \
 	ib/domains.cc \
+	ib/domains.h \
 	ib/handles.cc \
 	ib/handles.h \
 	ib/interfaces.cc \
+	ib/interfaces.h \
 	ib/piece.cc \
 	ib/piece.h \
 	ib/range.cc \
 	ib/range.h \
-	ib/request.cc \
-	ib/request.h \
 	ib/spans/gate.cc \
 	ib/spans/gate.h \
 	ib/spans/gathered_message.cc \
@@ -101,10 +106,15 @@ libuct_rocmdmabuf_la_SOURCES = \
 	module/entry.cc \
 	module/facts.cc \
 	module/in_tree_module.cc \
+	module/in_tree_module.h \
 	module/memory_events.cc \
-	module/patch_state.h \
+	module/memory_events.h \
+	module/patches.cc \
 	module/patches.h \
+	module/patching.cc \
+	module/patching.h \
 	module/rocr_hooks.cc \
+	module/rocr_hooks.h \
 	module/setting_types.cc \
 	module/setting_types.h \
 	module/settings.cc \
@@ -115,12 +125,18 @@ libuct_rocmdmabuf_la_SOURCES = \
 	ucp/imports.h \
 	ucp/keys.cc \
 	ucp/library.cc \
+	ucp/library.h \
 	ucp/mixed_iov.cc \
+	ucp/patches.h \
 	ucp/queries.cc \
+	ucp/queries.h \
 	ucp/ratings.cc \
 	ucp/rendezvous_keys.cc \
 	ucp/rendezvous_keys.h \
-	ucp/wire_up.cc
+	ucp/staging.cc \
+	ucp/staging.h \
+	ucp/wire_up.cc \
+	ucp/wire_up.h
 libuct_rocmdmabuf_la_LIBADD = libabi.la libpending.la libspelling.la \
 	libucpkey.la ../metrics/libmetrics.la ../nic/libnic.la \
 	../share/libshare.la ../path/libpath.la ../rocm/librocm.la

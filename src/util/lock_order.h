@@ -10,8 +10,10 @@ namespace rocm_dmabuf {
 /// The order of the plugin's locks. A thread that holds one takes none that is
 /// listed above it.
 enum class lock_rank {
-    meeting, ///< which copy of UCX is served
-    waking,  ///< which copy of ROCr is served, and the state that needs it
+    meeting,       ///< which copy of UCX is served
+    patching,      ///< checking the patches, and installing the first
+    late_patching, ///< installing those that waited for GPU memory
+    waking, ///< which copy of ROCr is served, and the state that needs it
     metrics,
     exporter_choice, ///< which exporter the domains share
     atomics,         ///< an atomic operation on GPU memory

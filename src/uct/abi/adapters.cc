@@ -146,7 +146,8 @@ ucs_status_t set_estimate(perf_attr &attr, double overhead, double latency,
     return status;
 }
 
-bool asks_for_path(const perf_attr &attr)
+/// Whether it asks for the bandwidth of one path through the device.
+static bool asks_for_path(const perf_attr &attr)
 {
     return ucx_layout.perf_attr_has_path &&
            asks(attr, perf_field_path_bandwidth);
@@ -207,6 +208,15 @@ config_table::config_table(const std::vector<ucs_config_field_t> &fields)
     }
     words_.resize(words_.size() +
                   config_field_size(ucx_layout) / sizeof(uintptr_t));
+}
+
+ucs_config_parser_t text_parser()
+{
+    // UCX's macro names its functions, which here are the bound members.
+    struct bound_names : binding {
+        ucs_config_parser_t text() const { return UCS_CONFIG_TYPE_STRING; }
+    };
+    return bound_names{ucx}.text();
 }
 
 std::vector<std::string> setting_names()

@@ -163,9 +163,6 @@ inline bool is(const perf_attr &attr, ep_operation which)
     return asks(attr, perf_field_operation) && attr.operation == which;
 }
 
-/// Whether it asks for the bandwidth of one path through the device.
-bool asks_for_path(const perf_attr &attr);
-
 /// Changes an estimate to a bandwidth that no other process shares. One path
 /// keeps its part of it.
 void replace_bandwidth(perf_attr &attr, double bandwidth);
@@ -188,6 +185,9 @@ public:
 private:
     std::vector<uintptr_t> words_;
 };
+
+/// UCX's own parser of any text.
+ucs_config_parser_t text_parser();
 
 /// The settings of the modules that UCX has loaded, as "ROCM_COPY_LAT".
 std::vector<std::string> setting_names();

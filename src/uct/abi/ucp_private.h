@@ -4,6 +4,7 @@
 // The starts of some of UCP's private structures, as they are in every release
 // from 1.16 to 1.23. Their users check what they can before they rely on them.
 
+#include <ucp/api/ucp.h>
 #include <ucs/memory/memory_type.h>
 
 #include <cstddef>
@@ -58,5 +59,11 @@ struct datatype_iter_head {
     memory_info memory;
     size_t length;
 };
+
+/// ucp_datatype_iov_iter_init
+using start_iov_function = ucs_status_t(ucp_context_h, const ucp_dt_iov_t *,
+                                        size_t count, size_t length,
+                                        datatype_iter_head *,
+                                        const ucp_request_param_t *);
 
 } // namespace rocm_dmabuf::uct::abi

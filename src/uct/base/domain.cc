@@ -18,6 +18,20 @@ ucs_status_t release_nothing(abi::md * /*md*/, uct_mem_h /*memh*/) noexcept
 
 } // namespace
 
+bool is_own(const abi::component *component)
+{
+    return std::string_view(component->name).rfind(component_name, 0) == 0;
+}
+
+ucs_status_t report_no_domain(abi::component * /*component*/,
+                              uct_md_resource_desc_t **list,
+                              unsigned *count) noexcept
+{
+    *list = nullptr;
+    *count = 0;
+    return UCS_OK;
+}
+
 void require_range(uintptr_t address, size_t length)
 {
     if (address == 0 || length == 0 || length > UINTPTR_MAX - address) {

@@ -16,14 +16,32 @@ inline constexpr uint64_t rocm_memory = 1 << UCS_MEMORY_TYPE_ROCM;
 inline constexpr uint64_t managed_memory = 1 << UCS_MEMORY_TYPE_ROCM_MANAGED;
 inline constexpr uint64_t host_memory = 1 << UCS_MEMORY_TYPE_HOST;
 
+inline constexpr const char *component_name = "rocm_dmabuf";
+/// Of the component of UCX's own that this one supersedes.
+inline constexpr const char *in_tree_name = "rocm_cpy";
+
 /// Each fills in the operations of a component and of its one transport.
 void define_copy_component(abi::component &component, abi::tl &transport);
 void define_ipc_component(abi::component &component, abi::tl &transport);
 void define_cma_component(abi::component &component, abi::tl &transport);
 
+struct own_component : abi::component {
+    /// Set only in the copy that stands for that component while UCP asks it.
+    own_component *asked_by_ucp = nullptr;
+};
+
 struct own_domain : abi::md {
     std::shared_ptr<nic::router> nics; ///< of its context; may be null
+    bool serves_ucp = false;
 };
+
+/// Whether it is an `own_component`, whose domains are each an `own_domain`.
+bool is_own(const abi::component *component);
+
+/// The query_md_resources of a component that has no domain.
+ucs_status_t report_no_domain(abi::component *component,
+                              uct_md_resource_desc_t **list,
+                              unsigned *count) noexcept;
 
 inline constexpr uint64_t invalidation_flags = UCT_MD_FLAG_INVALIDATE |
                                                abi::md_flag_invalidate_rma |

@@ -20,9 +20,6 @@ struct endpoint : uct_ep {
     /// Once the peer is gone or a key was stale, why every operation fails.
     ucs_status_t broken = UCS_OK;
     bool handler_due = false;
-    /// UCP stages through it, and sends the data on whatever the status.
-    /// https://github.com/openucx/ucx/blob/v1.22.0/src/ucp/rndv/rndv_mtype.inl#L130
-    bool ignores_failures = false;
     /// The last operation found the peer alive, but not answering.
     bool stalled = false;
 };

@@ -9,7 +9,6 @@
 #include "rocm/runtime/spare_descriptors.h"
 #include "uct/base/plugin.h"
 #include "uct/base/status.h"
-#include "uct/module/patches.h"
 #include "util/fork.h"
 
 #include <cstdlib>
@@ -30,6 +29,8 @@ struct hooked_rocr {
     bool has_been_tried = false;
 };
 
+/// Set before `is_watching`.
+gpu_state::listener module_listener;
 std::atomic<bool> is_watching;
 /// ROCr reports its start under a lock that hsa_init and hsa_shut_down take, so
 /// neither is called under this one.
@@ -82,8 +83,7 @@ void adopt(const rocm::api &running, bool started_earlier)
         // Hooks that are half installed would still need it.
         auto *const first = new hooked_rocr{running, started_earlier};
         watch_forks();
-        patches::hook_rocr(first->hsa, find_tracker,
-                           plugin::get().settings.hooks);
+        module_listener.on_rocr(first->hsa, find_tracker);
         hooked = first;
     } else if (hooked->hsa.library_path != running.library_path) {
         throw error(error_kind::unsupported,
@@ -140,7 +140,7 @@ void gpu_state::publish()
     shared.nics.memory = &memory;
     shared.importer.use_gpus(memory, shared.links,
                              trial_through(shared.nics.survey));
-    patches::raise_memory_events(memory);
+    module_listener.on_tracker(memory);
     instance_.store(this, std::memory_order_release);
     guarded(
         "the CPU may find host pages behind VMM memory from before UCX started",
@@ -163,7 +163,7 @@ gpu_state *gpu_state::join_or_throw()
         hsa = &hooked->hsa;
     }
     rocr_reference reference(*hsa);
-    patches::patch_ucp_for_gpu_memory();
+    module_listener.before_memory();
     const lock_guard lock(mutex);
     if (!std::exchange(hooked->has_been_tried, true) && current() == nullptr) {
         gpu_state &made = make(*hsa, hooked->started_earlier);
@@ -215,8 +215,9 @@ bool gpu_state::may_yet_start()
     return !plugin::get().gpus_in_sight().empty();
 }
 
-void gpu_state::watch_rocr()
+void gpu_state::watch_rocr(const listener &module)
 {
+    module_listener = module;
     const std::optional<rocm::loaded_rocr> loaded = find_rocr();
     if (loaded) {
         // Refuses one that is too old, while UCX's own module can still serve.

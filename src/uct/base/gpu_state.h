@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
+#include "rocm/hooks/hooks.h"
 #include "rocm/memory/current_gpu.h"
 #include "rocm/memory/tracker.h"
 #include "uct/base/held_memory.h"
@@ -27,9 +28,18 @@ public:
     /// Whether ROCr is not running, and would see a GPU if it were.
     static bool may_yet_start();
 
+    /// The moments at which the module has something to install.
+    struct listener {
+        /// For the ROCr that is to be served. May throw.
+        void (*on_rocr)(rocm::api &hsa, rocm::tracker_source *memory);
+        /// Before the first GPU memory, and outside the plugin's locks.
+        void (*before_memory)();
+        void (*on_tracker)(rocm::tracker &memory);
+    };
+
     /// Joins a ROCr that is running, and has later ones report. Throws if the
     /// process has a copy that cannot be served.
-    static void watch_rocr();
+    static void watch_rocr(const listener &module);
     /// Joins a ROCr that is running, even if it has not reported.
     static void look_for_rocr();
     /// What ROCr tells its tools. `inside` is any address of that copy's.

@@ -49,6 +49,7 @@ interface::engines::engines(gpu_state &gpus, const interface &owner)
 
 bool interface::open_engines()
 {
+    before_engines();
     if (gpu_state *gpus =
             expects_host_memory_ ? gpu_state::current() : &gpu_state::start()) {
         engines_ = std::make_unique<engines>(*gpus, *this);

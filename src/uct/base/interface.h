@@ -129,7 +129,14 @@ protected:
     /// Sets `engines_`. Returns false if all memory is still the host's, and
     /// the transport can copy that.
     bool has_engines() { return engines_ || open_engines(); }
+    /// Called by each operation until there are engines.
+    virtual void before_engines() {}
     virtual void on_engines_opened() {}
+    /// Whether the endpoint's user may send the data on whatever the status.
+    virtual bool ignores_failures(const endpoint & /*ep*/) const
+    {
+        return false;
+    }
     static void copy_host_memory(const transfer &wanted);
 
     virtual void connect(endpoint &ep, const void *iface) = 0;
@@ -202,7 +209,7 @@ private:
     /// interface costs a host-only program nothing.
     uct_worker_cb_id_t progress_id_;
     unsigned idle_polls_ = 0;
-    /// A program that never says is served, as it was by release 0.1.0.
+    /// A program that never enables progress is served all the same.
     static constexpr unsigned progress_unspecified = 1U << 31;
     std::atomic<unsigned> progress_flags_{progress_unspecified};
 };

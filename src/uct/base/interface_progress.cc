@@ -26,7 +26,7 @@ unsigned progress_of(void *self) noexcept
 // message.
 ucs_status_t interface::fail(endpoint &ep, const std::exception &failure)
 {
-    if (ep.ignores_failures) {
+    if (ignores_failures(ep)) {
         end_process("cannot stage GPU memory, and UCP would deliver wrong "
                     "bytes as a success",
                     failure.what());

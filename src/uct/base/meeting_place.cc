@@ -3,8 +3,8 @@
 
 #include "uct/base/meeting_place.h"
 
+#include "uct/base/settings.h"
 #include "uct/base/status.h"
-#include "uct/module/settings.h"
 
 namespace rocm_dmabuf::uct {
 

@@ -9,7 +9,6 @@
 #include "uct/base/gpu_state.h"
 #include "uct/base/gpu_warnings.h"
 #include "uct/base/status.h"
-#include "uct/module/patches.h"
 #include "util/fork.h"
 
 namespace rocm_dmabuf::uct {
@@ -94,9 +93,8 @@ plugin::plugin(const module_settings &settings)
 {
 }
 
-void plugin::attach()
+void plugin::watch_metrics_file()
 {
-    gpu_state::watch_rocr();
     if (!settings.metrics_folder.empty()) {
         // If that fails, the file goes as a killed process's does.
         std::atexit(unless_forked<remove_metrics>);
@@ -107,8 +105,6 @@ void plugin::attach()
             throw errno_error("cannot register a fork handler", code);
         }
     }
-    patches::install_memory_events();
-    patches::route_nic_domains();
 }
 
 plugin *plugin::activate(const module_settings &settings)
@@ -117,7 +113,7 @@ plugin *plugin::activate(const module_settings &settings)
         try {
             instance = new plugin(settings);
             if (instance->may_have_gpu()) {
-                instance->attach();
+                instance->watch_metrics_file();
             }
             return true;
         } catch (const error &failure) {

@@ -7,9 +7,9 @@
 #include "rocm/runtime/topology.h"
 #include "share/importer.h"
 #include "uct/base/meeting_place.h"
+#include "uct/base/settings.h"
 #include "uct/base/system_devices.h"
 #include "uct/base/unreached_peers.h"
-#include "uct/module/settings.h"
 
 namespace rocm_dmabuf::uct {
 
@@ -17,8 +17,8 @@ namespace rocm_dmabuf::uct {
 /// It is never destroyed, since UCX keeps pointers into it.
 class plugin {
 public:
-    /// Reaches into UCX, on the first call. Returns null if the process has a
-    /// ROCr that cannot be served.
+    /// Makes it, on the first call. Returns null if that failed, and in a
+    /// forked child that has lost the GPU.
     static plugin *activate(const module_settings &settings);
     /// Only after `activate` has been called.
     static plugin &get();
@@ -50,7 +50,7 @@ public:
 
 private:
     explicit plugin(const module_settings &settings);
-    void attach();
+    void watch_metrics_file();
 };
 
 } // namespace rocm_dmabuf::uct

@@ -6,10 +6,12 @@
 #include "nic/registrability.h"
 #include "uct/abi/adapters.h"
 #include "uct/base/domain.h"
+#include "uct/base/patch.h"
 #include "uct/base/plugin.h"
 #include "uct/base/status.h"
 #include "uct/copy/copy_interface.h"
-#include "uct/module/patches.h"
+#include "uct/ib/range.h"
+#include "uct/ucp/queries.h"
 #include "util/counters.h"
 #include "util/fork.h"
 
@@ -44,8 +46,7 @@ ucs_status_t query(abi::md *md, abi::md_attr *attr) noexcept
     // For an endpoint that handles errors, UCP takes only lanes whose keys can
     // be invalidated. Only this worker can use ours, so there is nothing to do.
     // To anybody else, the flags would promise keys that are unique.
-    if (patches::ucp_is_asking()) {
-        domain_of(md).claims_invalidation = true;
+    if (domain_of(md).serves_ucp) {
         attr->flags |= invalidation_flags;
     }
     // Without host memory, UCP finds no lane for its staging endpoint.
@@ -217,7 +218,7 @@ ucs_status_t mem_reg(abi::md *md, void *pointer, size_t length,
             gpu_state &gpus = gpu_state::get();
             nic::directory::note_use(*domain_of(md).nics);
             handle->gpu.emplace(gpus.held, gpus.memory.members(*range));
-            if (const ucs_status_t status = patches::register_postponed(
+            if (const ucs_status_t status = ib::register_postponed(
                     *domain_of(md).nics, {address, address + length})) {
                 return status;
             }
@@ -232,7 +233,7 @@ ucs_status_t mem_reg(abi::md *md, void *pointer, size_t length,
 
 ucs_status_t mem_dereg(abi::md *md, const abi::dereg_params *params) noexcept
 {
-    return invalidates(*params) && !domain_of(md).claims_invalidation
+    return invalidates(*params) && !domain_of(md).serves_ucp
                ? UCS_ERR_UNSUPPORTED
                : deregister<mem_free>(md, params);
 }
@@ -257,8 +258,7 @@ abi::md_table make_ops()
 bool spares_other_peers(const plugin &shared)
 {
     return shared.settings.spans == span_mode::automatic &&
-           !patches::patch_ucp_keys(shared.settings.spans) &&
-           ucp_settings::newer_protocols();
+           !has_patch(patch::hide_keys) && ucp_settings::newer_protocols();
 }
 
 ucs_status_t md_open(abi::component *component, const char * /*name*/,
@@ -281,20 +281,16 @@ ucs_status_t md_open(abi::component *component, const char * /*name*/,
         const auto nics = std::make_shared<nic::router>(
             shared.nics, shared.all_gpus.positions(),
             nic::router::options{mode, offers_dmabuf,
-                                 shared.settings.nearest_nic,
+                                 shared.settings.nearest_nic &&
+                                     has_patch(patch::lane_ratings),
                                  spares_other_peers(shared)});
-        std::unique_ptr<copy_domain> made(
-            new copy_domain{{{&ops, component}, nics}, shared});
+        std::unique_ptr<copy_domain> made(new copy_domain{
+            {{&ops, component}, nics, ucp::may_ask_unseen()}, shared});
         if (offers_dmabuf) {
             made->offers_dmabuf.emplace();
         }
         if (shared.may_have_gpu()) {
             gpu_state::look_for_rocr();
-            patches::patch_ucp_ratings();
-        }
-        // This libucp may have come after the first GPU memory.
-        if (gpu_state::current() != nullptr) {
-            patches::patch_ucp_for_gpu_memory();
         }
         shared.nics.domain_opened(made->nics);
         *opened = made.release();
@@ -327,10 +323,8 @@ void publish_counters(abi::md *md) noexcept
 void define_copy_component(abi::component &component, abi::tl &transport)
 {
     component.md_open = md_open;
-    component.md_config = domain_table();
     component.md_vfs_init = publish_counters;
     transport.iface_open = open_interface<copy_interface, copy_settings>;
-    transport.config = copy_table();
 }
 
 } // namespace rocm_dmabuf::uct

@@ -4,7 +4,8 @@
 #include "uct/copy/copy_interface.h"
 
 #include "uct/abi/adapters.h"
-#include "uct/module/patches.h"
+#include "uct/ucp/rendezvous_keys.h"
+#include "uct/ucp/wire_up.h"
 
 #include <climits>
 #include <cstring>
@@ -50,22 +51,6 @@ rocm::place host_place(const transfer &wanted, size_t done)
     return host;
 }
 
-// Nothing if some other user of UCT is opening the interface. UCP gives every
-// interface an error handler of its own.
-std::optional<shared_library> calling_libucp(const uct_iface_params_t &params)
-{
-    if ((params.field_mask & UCT_IFACE_PARAM_FIELD_ERR_HANDLER) == 0) {
-        return std::nullopt;
-    }
-    const void *handler = reinterpret_cast<void *>(params.err_handler);
-    const std::optional<shared_library> caller =
-        shared_library::holding(handler);
-    const bool is_ucp =
-        caller && file_holding(caller->find("ucp_worker_create")) ==
-                      file_holding(handler);
-    return is_ucp ? caller : std::nullopt;
-}
-
 } // namespace
 
 copy_interface::copy_interface(abi::md *domain, uct_worker_h worker,
@@ -73,7 +58,7 @@ copy_interface::copy_interface(abi::md *domain, uct_worker_h worker,
                                const copy_settings &settings)
     : interface(domain, worker, params, settings.transport,
                 {settings.d2h_thresh, settings.h2d_thresh}),
-      pipelines_rma_(ucp_settings::pipelines_rma())
+      pipelines_rma_(ucp_settings::pipelines_rma()), staging_(params)
 {
     // UCP's staging protocols take UCS_ERR_NO_RESOURCE for a failure.
     // https://github.com/openucx/ucx/blob/v1.22.0/src/ucp/rndv/rndv_mtype.inl#L162
@@ -82,22 +67,12 @@ copy_interface::copy_interface(abi::md *domain, uct_worker_h worker,
     share::fill_random(&address_, sizeof(address_));
     super.ops.ep_put_short = ep_short<direction::put, const void>;
     super.ops.ep_get_short = ep_short<direction::get, void>;
-    // UCP sets a worker's handlers once all its interfaces are open.
-    if (const std::optional<shared_library> ucp = calling_libucp(params)) {
-        if (shared_.may_have_gpu()) {
-            patches::serve_atomics(*ucp);
-        }
-        staging_endpoints_due_ = 2;
-    }
-    patches::restore_claims(*static_cast<copy_domain *>(domain)->nics);
+    ucp::restore_claims(*static_cast<copy_domain *>(domain)->nics);
 }
 
-// UCP makes its endpoints for staging, one for ROCm memory and one for managed
-// memory, with the worker and before any other.
-void copy_interface::connect(endpoint &ep, const void * /*iface*/)
+void copy_interface::connect(endpoint & /*ep*/, const void * /*iface*/)
 {
-    ep.ignores_failures = staging_endpoints_due_ != 0;
-    staging_endpoints_due_ -= ep.ignores_failures ? 1 : 0;
+    ++endpoints_made_;
 }
 
 void copy_interface::query(uct_iface_attr_t &attr) const
@@ -142,7 +117,7 @@ cost copy_interface::estimate(const abi::perf_attr &operation)
     }
     const bool beside_nics = static_cast<copy_domain *>(md)->nics->any_direct();
     if (is(operation, abi::ep_operation::get_short)) {
-        // It has to stay below what nic_ratings.cc leaves of an eager message.
+        // It has to stay below what ucp/ratings.cc leaves of an eager message.
         const double rate = bcopy_size / engine_time / (beside_nics ? 2 : 1);
         const bool by_cpu = device.large_bar && cpu_limits_.cpu_read != 0;
         return {by_cpu ? bar_round_trip : engine_time, 0, rate};
@@ -163,8 +138,10 @@ void copy_interface::get_address(void *address) const
 std::optional<std::string> copy_interface::obstacle_to(const void * /*device*/,
                                                        const void *iface)
 {
-    // A lane would only cost each message to itself a little.
-    if (!shared_.may_have_gpu() && staging_endpoints_due_ == 0) {
+    // Here a lane would only cost each message to itself a little. But UCP
+    // makes no worker unless it gets its two endpoints for staging.
+    if (!shared_.may_have_gpu() &&
+        (!staging_.belong_to_ucp() || endpoints_made_ >= 2)) {
         return "this process has no GPU";
     }
     const bool is_self = iface != nullptr &&
@@ -172,7 +149,7 @@ std::optional<std::string> copy_interface::obstacle_to(const void * /*device*/,
     if (is_self) {
         return std::nullopt;
     }
-    patches::note_rocm_peer();
+    ucp::note_rocm_peer();
     return "another worker";
 }
 

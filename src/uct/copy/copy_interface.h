@@ -5,6 +5,7 @@
 #include "rocm/runtime/spare_descriptors.h"
 #include "uct/base/domain.h"
 #include "uct/base/interface.h"
+#include "uct/ucp/staging.h"
 
 namespace rocm_dmabuf::uct {
 
@@ -12,7 +13,6 @@ namespace rocm_dmabuf::uct {
 struct copy_domain : own_domain {
     plugin &shared;
     std::optional<rocm::export_demand> offers_dmabuf{};
-    bool claims_invalidation = false;
     rocm::spare_descriptors spare{};
     metrics::publisher::subscription published =
         shared.metrics_file.subscribe();
@@ -45,6 +45,11 @@ public:
 
 private:
     void connect(endpoint &ep, const void *iface) override;
+    void before_engines() override { staging_.find(&super); }
+    bool ignores_failures(const endpoint &ep) const override
+    {
+        return staging_.may_include(&ep);
+    }
     rocm::place locate_local(const transfer &wanted, size_t done) override;
     rocm::place locate_remote(endpoint &ep, const transfer &wanted, size_t done,
                               operation &started) override;
@@ -54,7 +59,8 @@ private:
 
     const bool pipelines_rma_;
     uint64_t address_ = 0;
-    unsigned staging_endpoints_due_ = 0;
+    ucp::staging_endpoints staging_;
+    size_t endpoints_made_ = 0;
 };
 
 } // namespace rocm_dmabuf::uct

@@ -1,18 +1,22 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
+#include "uct/ib/domains.h"
+
 #include "uct/abi/adapters.h"
+#include "uct/abi/stand_ins.h"
 #include "uct/base/domain.h"
+#include "uct/base/patch.h"
 #include "uct/base/plugin.h"
 #include "uct/base/status.h"
 #include "uct/ib/handles.h"
-#include "uct/module/patches.h"
+#include "uct/ib/interfaces.h"
 #include "util/fork.h"
 
 #include <array>
 #include <memory>
 
-namespace rocm_dmabuf::uct::patches {
+namespace rocm_dmabuf::uct::ib {
 namespace {
 
 /// Stands in for the table of one open RDMA domain. UCX has a table for each
@@ -22,6 +26,8 @@ struct routed_ops : abi::md_table {
     std::shared_ptr<nic::router> router;
     nic::routed_nic nic;
     std::optional<nic_handles> handles;
+    /// Points to the router, but has no other owner.
+    std::shared_ptr<const nic::router> while_open;
 };
 
 routed_ops &routed(abi::md *domain)
@@ -43,7 +49,6 @@ void close_original(abi::md *domain) noexcept
 void close(abi::md *domain) noexcept
 {
     const std::unique_ptr<routed_ops> ops(&routed(domain));
-    forget_claims(domain);
     ops->router->remove(ops->nic);
     ops->handles.reset();
     close_original(domain);
@@ -99,29 +104,31 @@ void take_handles(abi::md_ops &ops)
     __atomic_store_n(&ops.mkey_pack, &mkey_pack, __ATOMIC_RELEASE);
 }
 
-ucs_status_t register_memory(abi::md *domain, void *pointer, size_t length,
+ucs_status_t register_memory(abi::md *domain, nic::extent range,
                              const abi::reg_params &params, uct_mem_h &memh)
 {
     routed_ops &ops = routed(domain);
-    const uintptr_t address = rocm::address_of(pointer);
-    const auto range = cover_for_registration(address, length);
-    if (!range) {
-        return ops.original->mem_reg(domain, pointer, length, &params, &memh);
+    const auto buffers = cover_for_registration(range.start, range.size());
+    if (!buffers) {
+        return ops.original->mem_reg(domain, rocm::pointer_to(range.start),
+                                     range.size(), &params, &memh);
     }
     ops.router->settle();
+    if (!has_patch(patch::nic_handles)) {
+        throw error(error_kind::unsupported, ops.nic.ban);
+    }
     take_handles(ops);
-    return ops.handles->register_range(*range, {address, address + length},
-                                       params, memh);
+    return ops.handles->register_range(range, *buffers, params, memh);
 }
 
 ucs_status_t mem_reg(abi::md *domain, void *address, size_t length,
                      const abi::reg_params *params, uct_mem_h *memh) noexcept
 {
+    const uintptr_t start = rocm::address_of(address);
+    const nic::extent range{start, start + length};
     return guarded(
         routed(domain).nic.name.c_str(),
-        [&] {
-            return register_memory(domain, address, length, *params, *memh);
-        },
+        [&] { return register_memory(domain, range, *params, *memh); },
         failure_level(flags_of(*params)));
 }
 
@@ -130,6 +137,9 @@ std::string obstacle_to_splitting(abi::md *domain, const uct_md_attr_t &claims)
     if (plugin::get().settings.spans == span_mode::no) {
         return "UCX_ROCM_DMABUF_SPANS=no; unset it";
     }
+    if (!has_patch(patch::spans)) {
+        return "UCX_ROCM_DMABUF_PATCHES leaves out the patch spans; unset it";
+    }
     if (ucp_settings::offloads_tags()) {
         return "the NIC matches tags, with one key; turn TM_ENABLE off";
     }
@@ -137,6 +147,25 @@ std::string obstacle_to_splitting(abi::md *domain, const uct_md_attr_t &claims)
     if (!other.empty() || claims.rkey_packed_size != sizeof(uint64_t)) {
         return "the plugin cannot split the operations of " +
                (other.empty() ? "this UCX" : other);
+    }
+    return {};
+}
+
+// Where only some NICs hide their claim to GPU memory, the two ends of an
+// endpoint choose different lanes, unless wire_up shows UCP the claims.
+std::string obstacle_to_gpu_memory(nic::router &router)
+{
+    if (!has_patch(patch::nic_handles)) {
+        return "the patch nic_handles does not fit this UCX";
+    }
+    if (!has_patch(patch::wire_up) && !loaded_files("libucp").empty()) {
+        for (const std::string &other : router.nics_without_path()) {
+            if (ucp_settings::selects_nic(other)) {
+                return other + " has no path, and without the patch wire_up "
+                               "all NICs must be alike; leave it out of "
+                               "UCX_NET_DEVICES";
+            }
+        }
     }
     return {};
 }
@@ -161,9 +190,11 @@ ucs_status_t take_over(abi::md *domain, const char *name)
     ops->query = query;
     ops->mem_reg = mem_reg;
     ops->router = router;
+    ops->while_open = {std::make_shared<char>(), router.get()};
     ops->nic.name = name;
     ops->nic.claims_dmabuf = (claims.cap.flags & UCT_MD_FLAG_REG_DMABUF) != 0;
     ops->nic.claims_peermem = (claims.cap.reg_mem_types & rocm_memory) != 0;
+    ops->nic.ban = obstacle_to_gpu_memory(*router);
     ops->nic.obstacle = obstacle_to_splitting(domain, claims);
     ops->handles.emplace(domain, *ops->original, *router, ops->nic, claims);
     if (ops->nic.splits()) {
@@ -227,10 +258,31 @@ nic::router *router_behind(const abi::md *domain)
                : nullptr;
 }
 
-void route_nic_domains()
+std::weak_ptr<const nic::router> router_while_open(abi::md *domain)
+{
+    return routed(domain).while_open;
+}
+
+abi::component &component()
+{
+    abi::component *found = abi::find_component(*ucx.uct_components_list, "ib");
+    if (found == nullptr) {
+        throw error(error_kind::no_device, "UCX has no RDMA module");
+    }
+    return *found;
+}
+
+void wrap_domains()
 {
     wrap<0>();
     wrap<1>();
 }
 
-} // namespace rocm_dmabuf::uct::patches
+void check_handles()
+{
+    const auto module = shared_library::holding(
+        reinterpret_cast<const void *>(component().query_md_resources));
+    abi::check_nic_memh(module.value_or(shared_library::global()));
+}
+
+} // namespace rocm_dmabuf::uct::ib

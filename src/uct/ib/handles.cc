@@ -6,9 +6,9 @@
 #include "uct/base/domain.h"
 #include "uct/base/plugin.h"
 #include "uct/base/status.h"
-#include "uct/module/patches.h"
+#include "uct/ib/interfaces.h"
 
-namespace rocm_dmabuf::uct::patches {
+namespace rocm_dmabuf::uct::ib {
 namespace {
 
 using spans::span_handle;
@@ -89,24 +89,23 @@ nic::extent nic_handles::note_growth(nic::extent range)
 // growing would have all its pieces registered anew at each step. Those that
 // the NIC has just had therefore wait until they are needed.
 // https://github.com/openucx/ucx/blob/v1.22.0/src/ucs/memory/rcache.c#L749
-ucs_status_t nic_handles::register_range(const rocm::coverage &range,
-                                         nic::extent wanted,
+ucs_status_t nic_handles::register_range(nic::extent range,
+                                         const rocm::coverage &buffers,
                                          const abi::reg_params &params,
                                          uct_mem_h &memh)
 {
-    hide_keys_from_now();
     const std::vector<nic::piece> pieces =
-        nic::pieces_for(domain_.router, domain_.nic, range, wanted);
+        nic::pieces_for(domain_.router, domain_.nic, buffers, range);
     nic::extent postponed{};
     if (pieces.size() != 1) {
         split_operations();
-        postponed = note_growth(wanted);
+        postponed = note_growth(range);
     }
     const auto abandon = [this](nic_range *failed) { release(*failed); };
     std::unique_ptr<nic_range, decltype(abandon)> made(
         new nic_range(domain_, pieces, params), abandon);
     if (const ucs_status_t status =
-            made->enter(params, wanted.start, postponed)) {
+            made->enter(params, range.start, postponed)) {
         return status;
     }
     memh = static_cast<abi::nic_memh *>(made.release());
@@ -144,8 +143,8 @@ ucs_status_t nic_handles::deregister(const abi::dereg_params &params)
         }
         return domain_.original.mem_dereg(domain_.md, &params);
     }
-    // Any deregistration destroys a piece's keys. UCX's own flag for that adds
-    // nothing, and is refused for a piece that was not packed for it.
+    // Deregistering a piece destroys its keys, so UCX's flag that asks for that
+    // is not passed on. mlx5 would refuse it for a key that was packed without.
     // https://github.com/openucx/ucx/blob/v1.22.0/src/uct/ib/mlx5/dv/ib_mlx5dv_md.c#L1065
     if (!release(nic_range::of(params.memh))) {
         throw error(error_kind::io,
@@ -172,4 +171,4 @@ ucs_status_t nic_handles::pack(uct_mem_h memh, void *address, size_t length,
     return nic_range::of(memh).pack({start, start + length}, params, key);
 }
 
-} // namespace rocm_dmabuf::uct::patches
+} // namespace rocm_dmabuf::uct::ib

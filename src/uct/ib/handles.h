@@ -5,7 +5,7 @@
 
 #include <set>
 
-namespace rocm_dmabuf::uct::patches {
+namespace rocm_dmabuf::uct::ib {
 
 /// The memory handles of one of UCX's RDMA domains. For GPU memory, UCP gets a
 /// nic_range, so that a free can end a registration while UCP keeps the handle.
@@ -20,7 +20,8 @@ public:
     /// Why no key of several pieces can be packed here; empty if one can.
     std::string obstacle() const;
 
-    ucs_status_t register_range(const rocm::coverage &range, nic::extent wanted,
+    ucs_status_t register_range(nic::extent range,
+                                const rocm::coverage &buffers,
                                 const abi::reg_params &params, uct_mem_h &memh);
 
     ucs_status_t deregister(const abi::dereg_params &params);
@@ -43,4 +44,4 @@ private:
     std::set<nic_range *> refused_ GUARDED_BY(domain_.mutex);
 };
 
-} // namespace rocm_dmabuf::uct::patches
+} // namespace rocm_dmabuf::uct::ib

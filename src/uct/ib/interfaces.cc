@@ -4,15 +4,18 @@
 // Keeps track of the RDMA interfaces, whose operations stay UCX's own until the
 // process first meets a range of several pieces.
 
+#include "uct/ib/interfaces.h"
+
+#include "uct/base/plugin.h"
 #include "uct/base/status.h"
+#include "uct/ib/domains.h"
 #include "uct/ib/spans/gate.h"
 #include "uct/ib/spans/remote_table.h"
-#include "uct/module/patches.h"
 #include "util/fork.h"
 
 #include <set>
 
-namespace rocm_dmabuf::uct::patches {
+namespace rocm_dmabuf::uct::ib {
 namespace {
 
 using spans::remote_table;
@@ -196,12 +199,17 @@ bool has_devices(const abi::tl &transport, abi::md *domain)
 
 } // namespace
 
-void read_key_tables()
+void check_spans()
 {
-    abi::component *ib = abi::find_component(*ucx.uct_components_list, "ib");
-    if (ib == nullptr) {
-        return;
+    component();
+    if (plugin::get().settings.spans == span_mode::no) {
+        throw error(error_kind::no_device, "UCX_ROCM_DMABUF_SPANS=no");
     }
+}
+
+void wrap_interfaces()
+{
+    abi::component *ib = &component();
     original = *ib;
     wrapped = ib;
     ib->rkey_unpack =
@@ -253,4 +261,4 @@ std::string transport_that_cannot_split(abi::md *domain)
     return name;
 }
 
-} // namespace rocm_dmabuf::uct::patches
+} // namespace rocm_dmabuf::uct::ib

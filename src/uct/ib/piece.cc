@@ -9,8 +9,63 @@
 
 #include <cstring>
 
-namespace rocm_dmabuf::uct::patches {
+namespace rocm_dmabuf::uct::ib {
 namespace {
+
+/// The two ways in which UCX's domain can register a piece.
+class domain_request final : public nic::request {
+public:
+    domain_request(const nic_domain &domain, const nic::piece &range,
+                   const abi::reg_params &params)
+        : request(range), domain_(domain), params_(params)
+    {
+        if ((params.field_mask & abi::reg_field_dmabuf_fd) != 0) {
+            offered = {params.dmabuf_fd, params.dmabuf_offset};
+        }
+    }
+
+    std::optional<error> by_dmabuf(dmabuf_place place) override
+    {
+        abi::reg_params params = params_;
+        params.flags |= UCT_MD_MEM_FLAG_HIDE_ERRORS;
+        params.field_mask |= dmabuf_fields;
+        params.dmabuf_fd = place.fd;
+        params.dmabuf_offset = place.offset;
+        // UCX has one status for every refusal, but leaves the cause in errno.
+        // https://github.com/openucx/ucx/blob/v1.22.0/src/uct/ib/base/ib_md.c#L481
+        errno = EIO;
+        if (attempt(params)) {
+            return std::nullopt;
+        }
+        const int cause = errno;
+        return error(
+            cause == EBUSY ? error_kind::busy : error_kind::invalid_argument,
+            errno_error("the NIC refused ibv_reg_dmabuf_mr", cause).what());
+    }
+
+    bool by_address() override
+    {
+        abi::reg_params params = params_;
+        params.field_mask &= ~dmabuf_fields;
+        return attempt(params);
+    }
+
+    /// Of the last attempt.
+    ucs_status_t status = UCS_OK;
+    uct_mem_h made = nullptr;
+
+private:
+    bool attempt(const abi::reg_params &params)
+    {
+        status =
+            domain_.original.mem_reg(domain_.md, rocm::pointer_to(range.start),
+                                     range.size(), &params, &made);
+        return status == UCS_OK;
+    }
+
+    const nic_domain &domain_;
+    const abi::reg_params params_;
+};
 
 error freed()
 {
@@ -54,26 +109,25 @@ ucs_status_t nic_piece::enter(const abi::reg_params &params)
             return UCS_OK;
         }
     }
-    uct_mem_h made = nullptr;
-    nic::usage::share counted;
-    if (const ucs_status_t status =
-            register_piece(domain_, range, params, made, counted)) {
-        return status;
+    domain_request request(domain_, range, params);
+    if (!nic::register_piece(domain_.router, domain_.nic, request)) {
+        return request.status;
     }
     const lock_guard lock(domain_.mutex);
-    made_ = made;
-    counted_ = std::move(counted);
+    made_ = request.made;
+    counted_ = std::move(request.counted);
     if (has_ended_) {
         let_go();
         throw freed();
     }
-    const auto &real = *static_cast<const abi::nic_memh *>(made);
+    const auto &real = *static_cast<const abi::nic_memh *>(made_);
     head.flags |= real.flags;
     set_keys(head, real.lkey, real.rkey);
     return UCS_OK;
 }
 
-// The NIC fails whatever is posted with the spoilt keys.
+// UCP may still hold the handle. Its keys become invalid, so that the NIC fails
+// whatever is posted with them.
 bool nic_piece::let_go() noexcept
 {
     has_ended_ = true;
@@ -133,4 +187,4 @@ ucs_status_t nic_piece::pack(const abi::pack_params &params, void *key)
     return status;
 }
 
-} // namespace rocm_dmabuf::uct::patches
+} // namespace rocm_dmabuf::uct::ib

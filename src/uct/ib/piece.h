@@ -1,12 +1,31 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
+#include "nic/registration.h"
 #include "nic/registration_table.h"
-#include "uct/ib/request.h"
+#include "uct/abi/protection_domain.h"
 
 #include <array>
 
-namespace rocm_dmabuf::uct::patches {
+namespace rocm_dmabuf::uct::ib {
+
+/// One of UCX's RDMA domains, with the operations that it came with.
+struct nic_domain {
+    abi::md *md;
+    const abi::md_ops &original;
+    nic::router &router;
+    const nic::routed_nic &nic;
+    nic::registration_table &table;
+    const bool has_short_keys; ///< of eight bytes
+    /// For tables of keys. A NIC that has none does not split.
+    const std::optional<abi::protection_domain> verbs;
+    /// A free calls the domain from any thread. It must not meet a call that
+    /// uses the same handle, or the domain's list of invalidated keys.
+    ranked_mutex mutex{lock_rank::nic_handles};
+};
+
+inline constexpr uint64_t dmabuf_fields =
+    abi::reg_field_dmabuf_fd | abi::reg_field_dmabuf_offset;
 
 inline constexpr unsigned invalidating_flags =
     abi::pack_flag_invalidate_rma | abi::pack_flag_invalidate_amo;
@@ -54,4 +73,4 @@ private:
     std::array<std::atomic<uint64_t>, invalidating_flags + 1> packed_{};
 };
 
-} // namespace rocm_dmabuf::uct::patches
+} // namespace rocm_dmabuf::uct::ib

@@ -8,12 +8,11 @@
 #include "uct/base/domain.h"
 #include "uct/base/gpu_state.h"
 #include "uct/base/status.h"
-#include "uct/module/patches.h"
 
 #include <cstring>
 #include <set>
 
-namespace rocm_dmabuf::uct::patches {
+namespace rocm_dmabuf::uct::ib {
 namespace {
 
 /// Also held while a postponed piece is registered.
@@ -38,7 +37,7 @@ abi::reg_params without_dmabuf(const abi::reg_params &given)
 
 } // namespace
 
-nic_range::nic_range(nic_domain &domain, const std::vector<nic::piece> &wanted,
+nic_range::nic_range(nic_domain &domain, const std::vector<nic::piece> &layout,
                      const abi::reg_params &params)
     : span_handle{{nic::invalid_key, nic::invalid_key,
                    flag_ours | flag_several},
@@ -46,11 +45,11 @@ nic_range::nic_range(nic_domain &domain, const std::vector<nic::piece> &wanted,
       domain_(domain), params_(without_dmabuf(params))
 {
     std::vector<spans::local_piece> rows;
-    rows.reserve(wanted.size());
-    parts_.reserve(wanted.size());
-    for (const nic::piece &each : wanted) {
+    rows.reserve(layout.size());
+    parts_.reserve(layout.size());
+    for (const nic::piece &each : layout) {
         parts_.push_back(std::make_unique<nic_piece>(
-            domain, each, wanted.size() == 1 ? this : nullptr));
+            domain, each, layout.size() == 1 ? this : nullptr));
         rows.push_back({each, &parts_.back()->head});
     }
     pieces = nic::extent_list(std::move(rows));
@@ -85,9 +84,9 @@ ucs_status_t nic_range::enter(const abi::reg_params &given, uintptr_t address,
         }
     }
     if (!is_finished) {
-        catch_up = [](span_handle &self, nic::extent wanted) noexcept {
+        catch_up = [](span_handle &self, nic::extent range) noexcept {
             return guarded("cannot use a registered range", [&] {
-                return static_cast<nic_range &>(self).enter_postponed(wanted);
+                return static_cast<nic_range &>(self).enter_postponed(range);
             });
         };
         const lock_guard lock(postponing);
@@ -96,20 +95,20 @@ ucs_status_t nic_range::enter(const abi::reg_params &given, uintptr_t address,
     return UCS_OK;
 }
 
-std::pair<size_t, size_t> nic_range::indices_under(nic::extent wanted) const
+std::pair<size_t, size_t> nic_range::indices_under(nic::extent range) const
 {
-    if (wanted.size() == 0 || !pieces.covers(wanted.start, wanted.size())) {
+    if (range.size() == 0 || !pieces.covers(range.start, range.size())) {
         return {0, parts_.size()};
     }
     const spans::local_piece *rows = pieces.rows().data();
-    return {pieces.find(wanted.start) - rows,
-            pieces.find(wanted.end - 1) - rows + 1};
+    return {pieces.find(range.start) - rows,
+            pieces.find(range.end - 1) - rows + 1};
 }
 
-ucs_status_t nic_range::enter_postponed(nic::extent wanted)
+ucs_status_t nic_range::enter_postponed(nic::extent range)
 {
     ucs_status_t status = UCS_OK;
-    for (auto [next, past] = indices_under(wanted);
+    for (auto [next, past] = indices_under(range);
          next != past && status == UCS_OK; ++next) {
         if (!spans::has_key(parts_[next]->head)) {
             const lock_guard lock(postponing);
@@ -119,13 +118,13 @@ ucs_status_t nic_range::enter_postponed(nic::extent wanted)
     return status;
 }
 
-ucs_status_t register_postponed(const nic::router &nics, nic::extent wanted)
+ucs_status_t register_postponed(const nic::router &nics, nic::extent range)
 {
     const lock_guard lock(postponing);
     for (nic_range *each : unfinished()) {
         if (&each->domain_.router == &nics &&
-            each->pieces.covers(wanted.start, wanted.size())) {
-            if (const ucs_status_t status = each->enter_postponed(wanted)) {
+            each->pieces.covers(range.start, range.size())) {
+            if (const ucs_status_t status = each->enter_postponed(range)) {
                 return status;
             }
         }
@@ -159,17 +158,17 @@ bool nic_range::end()
     return is_gone;
 }
 
-ucs_status_t nic_range::pack(nic::extent wanted, const abi::pack_params &params,
+ucs_status_t nic_range::pack(nic::extent range, const abi::pack_params &params,
                              void *key)
 {
     if (parts_.size() == 1) {
         return parts_.front()->pack(params, key);
     }
     if (const ucs_status_t status =
-            catch_up != nullptr ? enter_postponed(wanted) : UCS_OK) {
+            catch_up != nullptr ? enter_postponed(range) : UCS_OK) {
         return status;
     }
-    const auto [first, past] = indices_under(wanted);
+    const auto [first, past] = indices_under(range);
     return past - first == 1 ? parts_[first]->pack(params, key)
                              : pack_table(first, past, params, key);
 }
@@ -204,4 +203,4 @@ ucs_status_t nic_range::pack_table(size_t first, size_t past,
     return UCS_OK;
 }
 
-} // namespace rocm_dmabuf::uct::patches
+} // namespace rocm_dmabuf::uct::ib

@@ -7,14 +7,14 @@
 #include <map>
 #include <tuple>
 
-namespace rocm_dmabuf::uct::patches {
+namespace rocm_dmabuf::uct::ib {
 
 /// What UCP gets as one RDMA domain's handle for a range of GPU memory. It owns
 /// the registrations of its pieces. Thread-safe.
 class nic_range final : public spans::span_handle {
 public:
     /// Registers nothing yet.
-    nic_range(nic_domain &domain, const std::vector<nic::piece> &wanted,
+    nic_range(nic_domain &domain, const std::vector<nic::piece> &layout,
               const abi::reg_params &params);
     nic_range(const nic_range &) = delete;
 
@@ -30,8 +30,8 @@ public:
     /// Returns false if the NIC refuses to let go of some piece.
     bool end();
 
-    /// Of the pieces under `wanted`, or of all if that is no part of the range.
-    ucs_status_t pack(nic::extent wanted, const abi::pack_params &params,
+    /// Of the pieces under `range`, or of all if they do not cover it.
+    ucs_status_t pack(nic::extent range, const abi::pack_params &params,
                       void *key);
 
     /// Drops the ranges of a domain that is closing from the list of those with
@@ -41,8 +41,8 @@ public:
 private:
     friend ucs_status_t register_postponed(const nic::router &, nic::extent);
 
-    std::pair<size_t, size_t> indices_under(nic::extent wanted) const;
-    ucs_status_t enter_postponed(nic::extent wanted);
+    std::pair<size_t, size_t> indices_under(nic::extent range) const;
+    ucs_status_t enter_postponed(nic::extent range);
     ucs_status_t pack_table(size_t first, size_t past,
                             const abi::pack_params &params, void *key);
 
@@ -57,4 +57,8 @@ private:
         tables_ GUARDED_BY(mutex_);
 };
 
-} // namespace rocm_dmabuf::uct::patches
+/// Registers what those NICs have postponed of a range that the application
+/// maps, so that nothing can fail after ucp_mem_map. May throw.
+ucs_status_t register_postponed(const nic::router &nics, nic::extent range);
+
+} // namespace rocm_dmabuf::uct::ib

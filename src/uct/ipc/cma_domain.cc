@@ -62,9 +62,7 @@ ucs_status_t md_open(abi::component *component, const char * /*name*/,
 void define_cma_component(abi::component &component, abi::tl &transport)
 {
     component.md_open = md_open;
-    component.md_config = ipc_domain_table();
     transport.iface_open = open_interface<cma_interface, ipc_settings>;
-    transport.config = ipc_table();
 }
 
 } // namespace rocm_dmabuf::uct

@@ -277,9 +277,7 @@ void define_ipc_component(abi::component &component, abi::tl &transport)
     component.rkey_ptr = rkey_ptr;
     component.rkey_release = unless_forked<rkey_release>;
     component.rkey_compare = rkey_compare;
-    component.md_config = ipc_domain_table();
     transport.iface_open = open_interface<ipc_interface, ipc_settings>;
-    transport.config = ipc_table();
 }
 
 } // namespace rocm_dmabuf::uct

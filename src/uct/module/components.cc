@@ -7,9 +7,11 @@
 #include "uct/base/domain.h"
 #include "uct/base/plugin.h"
 #include "uct/base/status.h"
-#include "uct/module/patches.h"
+#include "uct/module/in_tree_module.h"
+#include "uct/module/patching.h"
 #include "uct/module/setting_types.h"
-#include "util/fork.h"
+#include "uct/module/settings.h"
+#include "uct/ucp/queries.h"
 
 #include <cstdio>
 
@@ -17,7 +19,7 @@ namespace rocm_dmabuf::uct {
 namespace {
 
 struct registration {
-    abi::component component;
+    own_component component;
     abi::tl transport;
     /// Those that UCX's own module has keep their names, for UCX_ACC_DEVICES.
     const char *device;
@@ -27,21 +29,9 @@ const module_settings *settings;
 registration copy{{}, {}, in_tree_name};
 registration ipc{{}, {}, "rocm_ipc"};
 registration cma{{}, {}, "rocm_cma"};
-/// Has no domain. UCX asks it before the others, which by then can tell whether
-/// it is UCP that asks.
-abi::component herald;
-
-// A rank with no GPU of its own can still read a peer's ranges.
-void read_spans()
-{
-    if (settings->spans != span_mode::no && !in_forked_child) {
-        static std::once_flag once;
-        std::call_once(once, patches::read_key_tables);
-    }
-    if (!in_forked_child) {
-        patches::patch_ucp_keys(settings->spans);
-    }
-}
+/// Has no domain. UCP asks it first, which gets the patches installed before
+/// its question to any other is under way.
+own_component herald;
 
 bool ucx_has_domain(const char *name)
 {
@@ -57,9 +47,10 @@ bool ucx_has_domain(const char *name)
 // UCP gets the same domains in every process. It estimates a peer's protocols
 // by its own transports, and with UCX_UNIFIED_MODE it finds them by position.
 // https://github.com/openucx/ucx/issues/10273
-bool has_domain(const plugin &active, const abi::component *component)
+bool has_domain(const plugin &active, const abi::component *component,
+                bool is_for_ucp)
 {
-    if (!patches::ucp_is_asking() &&
+    if (!is_for_ucp &&
         (component == &cma.component || active.gpus_in_sight().empty())) {
         return false;
     }
@@ -71,39 +62,27 @@ bool has_domain(const plugin &active, const abi::component *component)
     return component == &copy.component || active.shares;
 }
 
-// UCX asks once every module is loaded, and asks us first.
-void on_first_question()
+/// UCX asks for domains once every module is loaded, and asks us first. Returns
+/// null if the plugin cannot serve this process.
+const plugin *wake()
 {
-    read_spans();
-    patches::patch_ucp_queries();
+    const plugin *active = plugin::activate(*settings);
+    return active != nullptr && apply_patches() ? active : nullptr;
 }
 
-ucs_status_t query_herald(abi::component *component,
-                          uct_md_resource_desc_t **list,
-                          unsigned *count) noexcept
-{
-    return guarded("cannot start", [&] {
-        on_first_question();
-        return patches::report_no_domain(component, list, count);
-    });
-}
-
-ucs_status_t query_md_resources(abi::component *component,
+ucs_status_t query_md_resources(abi::component *asked,
                                 uct_md_resource_desc_t **list,
                                 unsigned *count) noexcept
 {
+    own_component *by_ucp = static_cast<own_component *>(asked)->asked_by_ucp;
+    abi::component *component = by_ucp != nullptr ? by_ucp : asked;
     return guarded("cannot start", [&] {
-        // A user of UCT may ask no other.
-        if (component == &copy.component) {
-            on_first_question();
+        const plugin *active = wake();
+        if (active == nullptr || component == &herald ||
+            !has_domain(*active, component,
+                        by_ucp != nullptr || ucp::may_ask_unseen())) {
+            return report_no_domain(component, list, count);
         }
-        const plugin *active = plugin::activate(*settings);
-        if (active == nullptr || !has_domain(*active, component)) {
-            return patches::report_no_domain(component, list, count);
-        }
-        // UCX's own would start ROCr as soon as it is asked.
-        patches::supersede_component(component == &copy.component ? in_tree_name
-                                                                  : "rocm_ipc");
         const ucs_status_t status =
             ucx.uct_md_query_single_md_resource(component, list, count);
         // UCP finds the domain of that setting by its name alone.
@@ -132,11 +111,13 @@ ucs_status_t query_devices(abi::md *md, abi::tl_device **list,
     });
 }
 
-void unlist_in_tree_settings()
+// `ucx_info -c` asks for no domain, so this part of the patch in_tree_module
+// comes with the reading of our settings.
+void unlist_namesakes()
 {
-    patches::unlist_in_tree_settings(in_tree_name);
+    unlist_in_tree_settings(in_tree_name);
     if (settings->own_ipc) {
-        patches::unlist_in_tree_settings("rocm_ipc");
+        unlist_in_tree_settings("rocm_ipc");
     }
 }
 
@@ -177,6 +158,9 @@ void add(registration &added, const char *name, const char *transport_name,
 {
     add(added.component, name);
     abi::tl &transport = added.transport;
+    const bool copies = &added == &copy;
+    added.component.md_config = copies ? domain_table() : ipc_domain_table();
+    transport.config = copies ? copy_table() : ipc_table();
     std::snprintf(transport.name, sizeof(transport.name), "%s", transport_name);
     transport.query_devices = query_devices;
     define(added.component, transport);
@@ -197,22 +181,15 @@ void add_components(bool has_driver)
     }
     add(copy, component_name, "rocm_copy", define_copy_component);
     add(herald, "rocm_dmabuf_ucp");
-    herald.query_md_resources = query_herald;
     abi::refuse_in(herald.md_open);
     if (has_driver) {
-        on_settings_read = unlist_in_tree_settings;
+        on_settings_read = unlist_namesakes;
         list_settings(module_table());
         if (settings->own_ipc) {
             list_settings(ipc);
         }
         list_settings(copy);
     }
-}
-
-bool is_own(const abi::component *component)
-{
-    return component == &copy.component || component == &ipc.component ||
-           component == &cma.component;
 }
 
 bool is_enabled()

@@ -9,6 +9,7 @@
 #include "uct/abi/lists.h"
 #include "uct/abi/ucx_copy.h"
 #include "uct/abi/version.h"
+#include "uct/base/domain.h"
 #include "uct/base/gpu_state.h"
 #include "uct/base/gpu_warnings.h"
 #include "uct/base/status.h"

@@ -3,7 +3,7 @@
 
 #include "uct/base/status.h"
 #include "uct/module/components.h"
-#include "uct/module/patch_state.h"
+#include "uct/module/patching.h"
 #include "util/plugin_facts.h"
 
 [[gnu::visibility("default")]] void

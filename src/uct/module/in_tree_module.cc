@@ -1,11 +1,14 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
+#include "uct/module/in_tree_module.h"
+
 #include "uct/abi/adapters.h"
-#include "uct/module/patches.h"
+#include "uct/base/domain.h"
+#include "uct/base/plugin.h"
 #include "util/mutex.h"
 
-namespace rocm_dmabuf::uct::patches {
+namespace rocm_dmabuf::uct {
 namespace {
 
 // It stays a valid link, since its owner unlinks it again at exit.
@@ -17,22 +20,29 @@ void unlist(ucs_config_global_list_entry_t &table)
     }
 }
 
-} // namespace
-
-ucs_status_t report_no_domain(abi::component * /*component*/,
-                              uct_md_resource_desc_t **list,
-                              unsigned *count) noexcept
-{
-    *list = nullptr;
-    *count = 0;
-    return UCS_OK;
-}
-
 void supersede_component(const char *name)
 {
     if (abi::component *in_tree =
             abi::find_component(*ucx.uct_components_list, name)) {
         in_tree->query_md_resources = report_no_domain;
+    }
+}
+
+} // namespace
+
+void find_in_tree_module()
+{
+    if (abi::find_component(*ucx.uct_components_list, in_tree_name) ==
+        nullptr) {
+        throw error(error_kind::no_device, "UCX has no ROCm module of its own");
+    }
+}
+
+void supersede_components()
+{
+    supersede_component(in_tree_name);
+    if (plugin::get().shares) {
+        supersede_component("rocm_ipc");
     }
 }
 
@@ -61,4 +71,4 @@ void unlist_in_tree_settings(const char *name)
     }
 }
 
-} // namespace rocm_dmabuf::uct::patches
+} // namespace rocm_dmabuf::uct

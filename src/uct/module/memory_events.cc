@@ -1,12 +1,14 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
+#include "uct/module/memory_events.h"
+
 #include "rocm/memory/existing_memory.h"
 #include "uct/abi/adapters.h"
 #include "uct/base/status.h"
-#include "uct/module/patches.h"
+#include "uct/module/in_tree_module.h"
 
-namespace rocm_dmabuf::uct::patches {
+namespace rocm_dmabuf::uct {
 namespace {
 
 // A miss in the memory-type cache means host memory, so the cache must know
@@ -111,4 +113,4 @@ void raise_memory_events(rocm::tracker &memory)
     }
 }
 
-} // namespace rocm_dmabuf::uct::patches
+} // namespace rocm_dmabuf::uct

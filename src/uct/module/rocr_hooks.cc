@@ -1,12 +1,13 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
+#include "uct/module/rocr_hooks.h"
+
 #include "rocm/hooks/dispatch_tables.h"
 #include "uct/abi/adapters.h"
 #include "uct/base/status.h"
-#include "uct/module/patches.h"
 
-namespace rocm_dmabuf::uct::patches {
+namespace rocm_dmabuf::uct {
 namespace {
 
 // UCM keeps the patches in a list, to apply them to later libraries too.
@@ -33,24 +34,24 @@ bool divert(void *function, void *replacement)
 
 } // namespace
 
-void hook_rocr(rocm::api &hsa, rocm::tracker_source *memory, hook_method method)
+std::string hook_rocr(rocm::api &hsa, rocm::tracker_source *memory,
+                      hook_method method)
 {
     const std::vector<rocm::hook> hooks = rocm::make_hooks(hsa, memory);
+    std::string problem;
     if (method != hook_method::reloc) {
         if (rocm::patch_dispatch_tables(hsa, hooks, divert)) {
-            return;
+            return {};
         }
-        const std::string problem =
-            "cannot find the dispatch tables of " + hsa.library_path;
+        problem = "cannot find the dispatch tables of " + hsa.library_path;
         if (method == hook_method::table) {
             throw error(error_kind::unsupported, problem);
         }
-        PLUGIN_LOG(UCS_LOG_LEVEL_DIAG,
-                   "%s; hooking relocations, which misses callers that use "
-                   "dlsym",
-                   problem.c_str());
+        problem += "; hooking relocations, which misses callers that use dlsym";
+        PLUGIN_LOG(UCS_LOG_LEVEL_DIAG, "%s", problem.c_str());
     }
     patch_relocations(hooks);
+    return problem;
 }
 
-} // namespace rocm_dmabuf::uct::patches
+} // namespace rocm_dmabuf::uct

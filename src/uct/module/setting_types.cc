@@ -50,8 +50,6 @@ bool is_a_latency(const void *value)
 /// UCX's macros for the types of settings name its functions, which here are
 /// the members that are bound to them.
 struct ucx_types : abi::binding {
-    ucs_config_parser_t text() const { return UCS_CONFIG_TYPE_STRING; }
-
     ucs_config_parser_t common() const
     {
         return UCS_CONFIG_TYPE_TABLE(uct_iface_config_table);
@@ -71,6 +69,9 @@ struct ucx_types : abi::binding {
         case setting_type::hooks:
             return {"auto, table or reloc", spelling::of_word,
                     UCS_CONFIG_TYPE_ENUM(hook_names)};
+        case setting_type::patches:
+            return {"auto, core, or ^ and a list of names",
+                    spelling::of_patches, abi::text_parser()};
         case setting_type::count:
             return {"a whole number or inf", spelling::of_count,
                     UCS_CONFIG_TYPE_UINT};
@@ -90,7 +91,7 @@ struct ucx_types : abi::binding {
         case setting_type::common:
             break;
         }
-        return {"string", nullptr, text()};
+        return {"string", nullptr, abi::text_parser()};
     }
 };
 
@@ -199,11 +200,6 @@ ucs_config_global_list_entry_t make_table(const char *title, const char *prefix,
     // Never freed, since UCX may read its settings during exit.
     static auto *const tables = new std::list<abi::config_table>;
     return {title, prefix, tables->emplace_back(fields).fields(), size, {}, 0};
-}
-
-ucs_config_parser_t text_parser()
-{
-    return ucx_types{ucx}.text();
 }
 
 } // namespace rocm_dmabuf::uct

@@ -15,6 +15,7 @@ enum class setting_type {
     choice,      ///< an enum of automatic, yes and no, in that order
     attempt,     ///< the same, but the first is called try
     hooks,       ///< hook_method
+    patches,     ///< char *
     count,       ///< unsigned
     limit,       ///< unsigned long
     bytes,       ///< size_t
@@ -36,9 +37,6 @@ struct setting {
 ucs_config_global_list_entry_t make_table(const char *title, const char *prefix,
                                           size_t size,
                                           std::initializer_list<setting> all);
-
-/// UCX's own parser of any text.
-ucs_config_parser_t text_parser();
 
 /// Called whenever UCX reads or lists the setting of type `attempt`.
 extern void (*on_settings_read)();

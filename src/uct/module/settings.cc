@@ -3,7 +3,6 @@
 
 #include "uct/module/settings.h"
 
-#include "uct/abi/adapters.h"
 #include "uct/abi/binding.h"
 #include "uct/module/setting_types.h"
 
@@ -28,6 +27,7 @@ struct raw_module_settings {
     int own_ipc;
     char *socket_folder;
     char *metrics_folder;
+    char *patches;
 };
 
 setting ignored(const char *name, const char *usual, size_t slot)
@@ -61,32 +61,6 @@ constexpr setting batches{
     " yes  - whenever ROCr accepts them.\n"
     " no   - never. Adjoining ones are still merged."};
 
-// One of UCX's own settings. It is read as text, so that only UCX reports a bad
-// value.
-std::string text_of(const char *name, const char *usual)
-{
-    char *value = nullptr;
-    abi::config_table fields({{name, usual, "", 0, text_parser()}});
-    ucs_config_global_list_entry_t table{
-        "UCP", nullptr, fields.fields(), sizeof(value), {}, 0};
-    if (ucx.ucs_config_parser_fill_opts(static_cast<void *>(&value), &table,
-                                        UCS_DEFAULT_ENV_PREFIX, 1) != UCS_OK) {
-        return usual;
-    }
-    std::string text = value;
-    ucx.ucs_config_parser_release_opts(static_cast<void *>(&value),
-                                       table.table);
-    return text;
-}
-
-bool is_on(const char *name, const char *usual)
-{
-    ucs_ternary_auto_value_t value = UCS_NO;
-    ucx.ucs_config_sscanf_ternary(text_of(name, usual).c_str(), &value,
-                                  nullptr);
-    return value != UCS_NO;
-}
-
 } // namespace
 
 ucs_config_global_list_entry_t &module_table()
@@ -96,6 +70,11 @@ ucs_config_global_list_entry_t &module_table()
         "ROCm dma-buf plugin", "ROCM_DMABUF_", sizeof(raw),
         {{"ENABLE", "y", type::flag, offsetof(raw, enable),
           "With no, UCX behaves as if the plugin were absent."},
+         {"PATCHES", "auto", type::patches, offsetof(raw, patches),
+          "Which changes the plugin makes to the running UCX:\n"
+          " auto       - all that pass their checks.\n"
+          " core       - only those that right bytes depend on.\n"
+          " ^NAME,NAME - all but these. rocm-dmabuf-info lists the names."},
          {"HOOKS", "auto", type::hooks, offsetof(raw, hooks),
           "How the plugin sees ROCr's allocations:\n"
           " table - in ROCr's dispatch tables, which catches every caller.\n"
@@ -204,44 +183,12 @@ module_settings read_module_settings()
                                         UCS_DEFAULT_ENV_PREFIX, 1) != UCS_OK) {
         return {};
     }
-    module_settings settings{raw.enable != 0,   raw.hooks,
-                             raw.rocr_library,  raw.nearest_nic != 0,
-                             raw.spans,         raw.own_ipc != 0,
-                             raw.socket_folder, raw.metrics_folder};
+    module_settings settings{
+        raw.enable != 0,      raw.hooks,          raw.rocr_library,
+        raw.nearest_nic != 0, raw.spans,          raw.own_ipc != 0,
+        raw.socket_folder,    raw.metrics_folder, raw.patches};
     ucx.ucs_config_parser_release_opts(&raw, module_table().table);
     return settings;
-}
-
-bool ucp_settings::measures_from_rocm()
-{
-    return text_of("SELECT_DISTANCE_MD", "") == "rocm_cpy";
-}
-
-bool ucp_settings::allocates_by_old_name()
-{
-    return text_of("ALLOC_PRIO", "").find("rocm_cpy") != std::string::npos;
-}
-
-bool ucp_settings::cma_claims_invalidation()
-{
-    return is_on("CMA_MEMORY_INVALIDATE", "n");
-}
-
-bool ucp_settings::newer_protocols()
-{
-    return is_on("PROTO_ENABLE", "y");
-}
-
-bool ucp_settings::offloads_tags()
-{
-    return is_on("TM_ENABLE", "n") || is_on("RC_TM_ENABLE", "n") ||
-           is_on("RC_MLX5_TM_ENABLE", "n") || is_on("DC_TM_ENABLE", "n") ||
-           is_on("DC_MLX5_TM_ENABLE", "n");
-}
-
-bool ucp_settings::pipelines_rma()
-{
-    return abi::ucx_layout.mem_attr_has_flags && is_on("RMA_PPLN_ENABLE", "n");
 }
 
 } // namespace rocm_dmabuf::uct

@@ -1,71 +1,9 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
-#include "path/decision.h"
-#include "rocm/copy/submitter.h"
-#include "uct/abi/declarations.h"
-
-#include <array>
-#include <string>
+#include "uct/base/settings.h"
 
 namespace rocm_dmabuf::uct {
-
-enum class hook_method : unsigned { automatic, table, reloc };
-enum class span_mode { automatic, yes, no };
-
-inline constexpr const char *usual_socket_folder = "/dev/shm";
-
-/// UCX_ROCM_DMABUF_*, read once when the module wakes.
-struct module_settings {
-    bool enable = true;
-    hook_method hooks = hook_method::automatic;
-    std::string rocr_library;
-    bool nearest_nic = true;
-    span_mode spans = span_mode::automatic;
-    bool own_ipc = true;
-    std::string socket_folder = usual_socket_folder;
-    std::string metrics_folder;
-};
-
-/// Settings of UCP, as the environment and ucx.conf have them now.
-namespace ucp_settings {
-bool measures_from_rocm();      ///< UCX_SELECT_DISTANCE_MD=rocm_cpy
-bool allocates_by_old_name();   ///< UCX_ALLOC_PRIO=md:rocm_cpy
-bool cma_claims_invalidation(); ///< UCX_CMA_MEMORY_INVALIDATE
-bool newer_protocols();         ///< UCX_PROTO_ENABLE
-bool offloads_tags();           ///< UCX_*TM_ENABLE
-bool pipelines_rma();           ///< UCX_RMA_PPLN_ENABLE
-} // namespace ucp_settings
-
-/// UCX_ROCM_COPY_*, for the memory domain.
-struct domain_settings {
-    path::mode dmabuf;
-    std::array<char *, 8> ignored;
-};
-
-struct transport_settings {
-    abi::iface_config common;
-    double latency;
-    unsigned max_signals;
-    rocm::batching batch_copies;
-};
-
-/// UCX_ROCM_COPY_*, for the transport.
-struct copy_settings {
-    transport_settings transport;
-    size_t d2h_thresh;
-    size_t h2d_thresh;
-    int enable_async_zcopy;
-};
-
-/// UCX_ROCM_IPC_*
-struct ipc_settings {
-    transport_settings transport;
-    size_t min_zcopy;
-    int cache_handles;
-    size_t cache_max_size;
-    unsigned long cache_max_regions;
-};
 
 /// UCX links these into its list of settings, so they live for ever.
 ucs_config_global_list_entry_t &module_table();

@@ -4,6 +4,7 @@
 #include "uct/module/spelling.h"
 
 #include <algorithm>
+#include <cstring>
 
 namespace rocm_dmabuf::uct::spelling {
 namespace {
@@ -64,6 +65,28 @@ std::optional<std::string> of_switch(const std::string &typed)
 std::optional<std::string> of_word(const std::string &typed)
 {
     return plain(typed);
+}
+
+std::optional<std::string> of_patches(const std::string &typed)
+{
+    const std::string word = plain(typed);
+    if (word.empty() || word[0] != '^') {
+        return is_among(word, {"", "auto", "core"}) ? std::optional(word)
+                                                    : std::nullopt;
+    }
+    // People also repeat the ^, put spaces between names, and write - for _.
+    std::string list = "^";
+    for (const char each : word) {
+        if (std::strchr("^, \t", each) == nullptr) {
+            list += each == '-' ? '_' : each;
+        } else if (list.back() != '^' && list.back() != ',') {
+            list += ',';
+        }
+    }
+    if (list.back() == ',') {
+        list.pop_back();
+    }
+    return list;
 }
 
 // UCX would read "4k" or "4,096" as 4.

@@ -17,6 +17,8 @@ std::string trimmed(const std::string &typed);
 std::optional<std::string> of_switch(const std::string &typed);
 /// In lower case.
 std::optional<std::string> of_word(const std::string &typed);
+/// "auto", "core", or names as in "^spans,wire_up".
+std::optional<std::string> of_patches(const std::string &typed);
 /// A whole number, "inf" or "auto".
 std::optional<std::string> of_count(const std::string &typed);
 /// A number and its unit, "inf" or "auto".

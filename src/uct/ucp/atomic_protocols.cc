@@ -3,7 +3,8 @@
 
 #include "uct/abi/ucp_private.h"
 #include "uct/base/status.h"
-#include "uct/module/patches.h"
+#include "uct/ucp/library.h"
+#include "uct/ucp/patches.h"
 #include "util/error.h"
 
 #include <algorithm>
@@ -15,7 +16,7 @@
 // and Open MPI drops that error.
 // https://github.com/openucx/ucx/blob/v1.22.0/src/ucp/rma/amo_sw.c#L441
 
-namespace rocm_dmabuf::uct::patches {
+namespace rocm_dmabuf::uct::ucp {
 namespace {
 
 uint32_t atomic_lane_type;
@@ -63,6 +64,8 @@ useless_atomic_lanes(const abi::protocol_question_head &question)
     return useless;
 }
 
+/// For operations that post, and that fetch.
+std::array<abi::protocol_probe *, 2> probe_slots;
 std::array<abi::protocol_probe, 2> original_probes;
 
 // The worker is locked, so nobody else sees its lanes meanwhile.
@@ -128,14 +131,21 @@ void read_lane_types(const shared_library &ucp)
 
 } // namespace
 
-void send_atomics_as_messages(const shared_library &ucp)
+void check_atomic_protocols()
 {
+    const shared_library &ucp = library();
+    // The lanes can be read only once there is an endpoint.
+    require_tested_release();
     read_lane_types(ucp);
-    auto &post = find_probe(ucp, "ucp_get_amo_post_proto", "amo/post/sw");
-    auto &fetch = find_probe(ucp, "ucp_get_amo_fetch_proto", "amo/fetch/sw");
-    original_probes = {post, fetch};
-    post = probe<0>;
-    fetch = probe<1>;
+    probe_slots = {&find_probe(ucp, "ucp_get_amo_post_proto", "amo/post/sw"),
+                   &find_probe(ucp, "ucp_get_amo_fetch_proto", "amo/fetch/sw")};
 }
 
-} // namespace rocm_dmabuf::uct::patches
+void wrap_atomic_protocols()
+{
+    original_probes = {*probe_slots[0], *probe_slots[1]};
+    *probe_slots[0] = probe<0>;
+    *probe_slots[1] = probe<1>;
+}
+
+} // namespace rocm_dmabuf::uct::ucp

@@ -7,16 +7,17 @@
 
 #include "rocm/copy/copier.h"
 #include "rocm/memory/classify.h"
+#include "uct/abi/stand_ins.h"
 #include "uct/base/gpu_state.h"
-#include "uct/base/gpu_warnings.h"
 #include "uct/base/status.h"
-#include "uct/module/patches.h"
+#include "uct/ucp/library.h"
+#include "uct/ucp/patches.h"
 #include "util/counters.h"
 #include "util/mutex.h"
 
 #include <cstring>
 
-namespace rocm_dmabuf::uct::patches {
+namespace rocm_dmabuf::uct::ucp {
 namespace {
 
 /// A request as it arrives. The operands follow its head, and are of its width.
@@ -137,6 +138,7 @@ private:
     static inline size_t living_ GUARDED_BY(mutex_) = 0;
 };
 
+abi::am_handler *handler;
 abi::am_handler original;
 
 // UCP's own handler still answers, from a copy of the old value. By then the
@@ -175,27 +177,22 @@ ucs_status_t on_request(void *worker, void *data, size_t length, unsigned flags)
 
 } // namespace
 
-void serve_atomics(const shared_library &ucp)
+void check_atomic_handler()
 {
-    auto *entry = static_cast<abi::am_handler *>(
-        ucp.find("ucp_am_handler_UCP_AM_ID_ATOMIC_REQ"));
-    const bool is_known = size_of_symbol(entry) == sizeof(abi::am_handler);
-    if (!is_known) {
-        static std::once_flag once;
-        std::call_once(once, [] {
-            warn_gpu_users(
-                ucx, "this UCP hides its handler of atomic operations, or "
-                     "has an unknown one, so do not use them on GPU memory");
-        });
-        return;
+    library().require("ucp_am_handler_UCP_AM_ID_ATOMIC_REQ", handler);
+    if (size_of_symbol(handler) != sizeof(*handler)) {
+        throw error(error_kind::unsupported,
+                    "UCP's handler of atomic requests has an unknown layout");
     }
-    static ranked_mutex mutex;
-    const lock_guard lock(mutex);
-    if (entry->cb != on_request<&abi::am_handler::cb>) {
-        original = *entry;
-        entry->cb = on_request<&abi::am_handler::cb>;
-        entry->proxy_cb = on_request<&abi::am_handler::proxy_cb>;
-    }
+    abi::check_atomic_request(*handler);
 }
 
-} // namespace rocm_dmabuf::uct::patches
+// Each worker copies the handlers when it is made.
+void replace_atomic_handler()
+{
+    original = *handler;
+    handler->cb = on_request<&abi::am_handler::cb>;
+    handler->proxy_cb = on_request<&abi::am_handler::proxy_cb>;
+}
+
+} // namespace rocm_dmabuf::uct::ucp

@@ -4,54 +4,44 @@
 // A key is packed with no peer in mind. So each one is made good for any peer:
 // abi/ucp_key.h says how.
 
+#include "uct/abi/stand_ins.h"
 #include "uct/abi/ucp_key.h"
+#include "uct/base/patch.h"
+#include "uct/base/plugin.h"
 #include "uct/base/status.h"
-#include "uct/module/patches.h"
 #include "uct/ucp/imports.h"
+#include "uct/ucp/library.h"
+#include "uct/ucp/patches.h"
 #include "uct/ucp/rendezvous_keys.h"
 
-#include <mutex>
-
-namespace rocm_dmabuf::uct::patches {
+namespace rocm_dmabuf::uct::ucp {
 namespace {
 
-const char *const pack_name = "ucp_rkey_pack_memh";
-const char *const unpack_name = "ucp_ep_rkey_unpack_internal";
-
-// Whatever arguments they have are passed on, since they are private to UCP.
+// Whatever further arguments they have are passed on.
 using word = uintptr_t;
-ssize_t (*ucps_pack)(word, word, word, word, word, const uint8_t *, word, word,
-                     word, word, word, word);
 ucs_status_t (*ucps_unpack)(word, const uint8_t *, size_t, word, word, word,
                             word, word, word);
+abi::pack_function *ucps_pack;
+size_t buffer_position;
 
-/// Either may come first, and the second redirects.
-std::atomic<bool> can_redirect_pack{false};
-std::atomic<bool> must_redirect_pack{false};
-
-bool hides_tables = false;
-/// Never destroyed, since a key may be packed during exit.
-rendezvous_keys *messages;
-
-ssize_t pack(word context, word b, word handle, word address, word length,
-             const uint8_t *memory_info, word g, word h, word i, word j, word k,
-             word l) noexcept
+ssize_t pack(word context, word domains, word handle, word address, word length,
+             const uint8_t *memory_info, word g, word h, word i, uint8_t *j,
+             uint8_t *k, uint8_t *l) noexcept
 {
-    ssize_t size = ucps_pack(context, b, handle, address, length, memory_info,
-                             g, h, i, j, k, l);
+    ssize_t size = ucps_pack(context, domains, handle, address, length,
+                             memory_info, g, h, i, j, k, l);
     if (size <= 0) {
         return size;
     }
-    // The buffer is the last argument. Newer releases have flags before it.
-    constexpr word most_flags = UINT16_MAX;
-    const word last = j > most_flags ? j : (k > most_flags ? k : l);
-    auto *packed = static_cast<uint8_t *>(rocm::pointer_to(last));
+    uint8_t *packed = std::array{j, k, l}[buffer_position];
     const ucs_status_t status = guarded("cannot pack a remote key", [&] {
-        if (hides_tables && abi::has_table_keys(packed, size)) {
+        if (has_patch(patch::hide_keys) && abi::has_table_keys(packed, size)) {
             abi::hide_table_keys(packed, size);
         }
-        size = static_cast<ssize_t>(messages->mend(
-            {context, handle, address, length, memory_info, packed}, size));
+        if (has_patch(patch::rendezvous_keys)) {
+            size = static_cast<ssize_t>(mend_rendezvous_key(
+                {context, handle, address, length, memory_info, packed}, size));
+        }
         return UCS_OK;
     });
     return status == UCS_OK ? size : ssize_t{status};
@@ -80,42 +70,59 @@ ucs_status_t unpack(word ep, const uint8_t *packed, size_t size, word a, word b,
     return ucps_unpack(ep, packed, size, a, b, c, d, e, f);
 }
 
-// A libucp that was linked with -Bsymbolic-functions has no such import.
-template <typename Function>
-bool redirect(const char *name, Function *real, decltype(real) ours)
+redirection packing()
 {
-    return redirect_any_import(reinterpret_cast<void *>(real), name,
-                               reinterpret_cast<void *>(ours));
+    return {"ucp_rkey_pack_memh", pack, "ucp_rkey_pack"};
 }
 
-void redirect_pack_if_due()
+redirection unpacking()
 {
-    static std::once_flag once;
-    if (can_redirect_pack && must_redirect_pack) {
-        std::call_once(once, [] { redirect(pack_name, ucps_pack, pack); });
-    }
+    return {"ucp_ep_rkey_unpack_internal", unpack, "ucp_ep_rkey_unpack"};
+}
+
+void check_key_packing()
+{
+    library().require(packing().function, ucps_pack);
+    check_imports({packing()});
+    abi::check_packed_key(library());
+    buffer_position = abi::observe_pack_buffer(ucps_pack);
 }
 
 } // namespace
 
-bool prepare_ucp_keys(const shared_library &ucp, span_mode mode)
+void check_key_unpacking()
 {
-    hides_tables = mode == span_mode::automatic;
-    if (mode != span_mode::no && ucp.bind(unpack_name, ucps_unpack)) {
-        redirect(unpack_name, ucps_unpack, unpack);
+    // Its arguments cannot be observed without an endpoint.
+    require_tested_release();
+    library().require(unpacking().function, ucps_unpack);
+    check_imports({unpacking()});
+    abi::check_packed_key(library());
+}
+
+void redirect_key_unpacking()
+{
+    redirect({unpacking()});
+}
+
+void check_key_hiding()
+{
+    if (plugin::get().settings.spans == span_mode::yes) {
+        throw error(error_kind::no_device, "UCX_ROCM_DMABUF_SPANS=yes");
     }
-    messages = new rendezvous_keys(ucp);
-    // Pointing the import at UCP's own function shows that it can be changed.
-    can_redirect_pack = ucp.bind(pack_name, ucps_pack) &&
-                        redirect(pack_name, ucps_pack, ucps_pack);
-    redirect_pack_if_due();
-    return hides_tables && can_redirect_pack;
+    check_key_packing();
 }
 
-void hide_keys_from_now()
+void check_rendezvous_keys()
 {
-    must_redirect_pack = true;
-    redirect_pack_if_due();
+    // The headers of the messages cannot be observed without a peer.
+    require_tested_release();
+    check_key_packing();
+    prepare_rendezvous_keys();
 }
 
-} // namespace rocm_dmabuf::uct::patches
+void redirect_key_packing()
+{
+    redirect({packing()});
+}
+
+} // namespace rocm_dmabuf::uct::ucp

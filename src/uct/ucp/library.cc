@@ -1,96 +1,48 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
+#include "uct/ucp/library.h"
+
 #include "uct/abi/binding.h"
-#include "uct/base/gpu_warnings.h"
-#include "uct/base/status.h"
-#include "uct/module/patches.h"
+#include "uct/abi/version.h"
 
-#include <mutex>
+#include <atomic>
 
-namespace rocm_dmabuf::uct::patches {
-namespace {
+namespace rocm_dmabuf::uct::ucp {
 
-/// The one that is linked with the UCX that is served.
-std::optional<shared_library> loaded_libucp()
+const shared_library *find_library()
 {
+    static std::atomic<const shared_library *> found;
+    if (found != nullptr) {
+        return found;
+    }
     for (const std::string &file : loaded_files("libucp")) {
-        const std::optional<shared_library> ucp = shared_library::loaded(file);
-        if (ucp && ucp->find("uct_iface_open") ==
-                       reinterpret_cast<void *>(ucx.uct_iface_open)) {
+        const std::optional<shared_library> each = shared_library::loaded(file);
+        if (each && each->find("uct_iface_open") ==
+                        reinterpret_cast<void *>(ucx.uct_iface_open)) {
             // A libucp that was unloaded would come back unpatched.
-            return shared_library::open({file}, RTLD_LAZY | RTLD_NOLOAD);
+            return found = new shared_library(
+                       shared_library::open({file}, RTLD_LAZY | RTLD_NOLOAD));
         }
     }
-    return std::nullopt;
+    return nullptr;
 }
 
-void attempt(const char *loss, void (*patch)(const shared_library &),
-             const shared_library &ucp)
+const shared_library &library()
 {
-    try {
-        patch(ucp);
-    } catch (const std::exception &failure) {
-        warn_gpu_users(ucx, std::string(loss) + ": " + failure.what());
+    if (const shared_library *found = find_library()) {
+        return *found;
+    }
+    throw error(error_kind::no_device, "the process has no libucp");
+}
+
+void require_tested_release()
+{
+    const abi::version stated = abi::version_of(library());
+    if (!stated.is_known()) {
+        throw error(error_kind::unsupported,
+                    "it has not been tested with UCX " + stated.text());
     }
 }
 
-} // namespace
-
-bool patch_ucp_keys(span_mode mode)
-{
-    const std::optional<shared_library> ucp = loaded_libucp();
-    if (!ucp) {
-        return false;
-    }
-    static const bool hides = [&] {
-        bool done = false;
-        guarded(
-            "ranges of several pieces may be staged",
-            [&] {
-                done = prepare_ucp_keys(*ucp, mode);
-                return UCS_OK;
-            },
-            UCS_LOG_LEVEL_WARN);
-        return done;
-    }();
-    return hides;
-}
-
-void patch_ucp_queries()
-{
-    if (const std::optional<shared_library> ucp = loaded_libucp()) {
-        static std::once_flag watched;
-        std::call_once(watched, attempt,
-                       "transfers between host memory and a GPU of another "
-                       "process may be slow, or wait for ever",
-                       watch_queries, *ucp);
-        static std::once_flag sent;
-        std::call_once(sent, attempt,
-                       "atomic operations on staged GPU memory need "
-                       "UCX_ATOMIC_MODE=cpu",
-                       send_atomics_as_messages, *ucp);
-    }
-}
-
-void patch_ucp_ratings()
-{
-    if (const std::optional<shared_library> ucp = loaded_libucp()) {
-        static std::once_flag rated;
-        std::call_once(rated, attempt,
-                       "GPUs will not prefer their nearest NICs", rate_lanes,
-                       *ucp);
-    }
-}
-
-void patch_ucp_for_gpu_memory()
-{
-    hide_keys_from_now();
-    if (const std::optional<shared_library> ucp = loaded_libucp()) {
-        static std::once_flag judged;
-        std::call_once(judged, attempt, "an iov must hold one kind of memory",
-                       judge_whole_iovs, *ucp);
-    }
-}
-
-} // namespace rocm_dmabuf::uct::patches
+} // namespace rocm_dmabuf::uct::ucp

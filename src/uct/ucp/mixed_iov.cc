@@ -3,9 +3,11 @@
 
 #include "uct/abi/binding.h"
 #include "uct/abi/layout.h"
+#include "uct/abi/stand_ins.h"
 #include "uct/abi/ucp_private.h"
-#include "uct/module/patches.h"
 #include "uct/ucp/imports.h"
+#include "uct/ucp/library.h"
+#include "uct/ucp/patches.h"
 
 #include <ucp/api/ucp.h>
 
@@ -17,14 +19,13 @@
 // to go by the element that allows the least, which suits the others too.
 // https://github.com/openucx/ucx/blob/v1.22.0/src/ucp/dt/datatype_iter.c#L91
 
-namespace rocm_dmabuf::uct::patches {
+namespace rocm_dmabuf::uct::ucp {
 namespace {
 
 using memory_info = abi::datatype_iter_head::memory_info;
 
-ucs_status_t (*ucps_start)(ucp_context_h, const ucp_dt_iov_t *, size_t count,
-                           size_t length, abi::datatype_iter_head *,
-                           const ucp_request_param_t *);
+constexpr const char *start_name = "ucp_datatype_iov_iter_init";
+abi::start_iov_function *ucps_start;
 
 bool may_be_on_gpu(const ucp_dt_iov_t &element)
 {
@@ -70,13 +71,16 @@ ucs_status_t start(ucp_context_h context, const ucp_dt_iov_t *iov, size_t count,
 
 } // namespace
 
-void judge_whole_iovs(const shared_library &ucp)
+void check_iov_start()
 {
-    constexpr const char *name = "ucp_datatype_iov_iter_init";
-    ucp.require(name, ucps_start);
-    // A libucp that was linked with -Bsymbolic-functions calls it directly.
-    redirect_any_import(reinterpret_cast<void *>(ucps_start), name,
-                        reinterpret_cast<void *>(start));
+    library().require(start_name, ucps_start);
+    check_imports({{start_name, start}});
+    abi::check_datatype_iter(library());
 }
 
-} // namespace rocm_dmabuf::uct::patches
+void redirect_iov_start()
+{
+    redirect({{start_name, start}});
+}
+
+} // namespace rocm_dmabuf::uct::ucp

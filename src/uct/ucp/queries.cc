@@ -3,38 +3,43 @@
 
 // What UCP asks about components and domains while a context starts.
 
+#include "uct/ucp/queries.h"
+
 #include "uct/abi/adapters.h"
+#include "uct/base/domain.h"
+#include "uct/base/patch.h"
+#include "uct/base/settings.h"
 #include "uct/base/status.h"
-#include "uct/module/components.h"
-#include "uct/module/patches.h"
 #include "uct/ucp/imports.h"
+#include "uct/ucp/library.h"
+#include "uct/ucp/patches.h"
+#include "uct/ucp/wire_up.h"
 #include "util/fork.h"
 
 #include <cstdio>
 
-namespace rocm_dmabuf::uct::patches {
+namespace rocm_dmabuf::uct::ucp {
 namespace {
 
-thread_local bool is_inside_query;
-
-template <typename Query, typename... Arguments>
-ucs_status_t ask(Query query, Arguments... arguments)
-{
-    is_inside_query = true;
-    const ucs_status_t status = query(arguments...);
-    is_inside_query = false;
-    return status;
-}
-
-ucs_status_t component_query(uct_component_h component,
+ucs_status_t component_query(uct_component_h handle,
                              uct_component_attr_t *attr) noexcept
 {
-    return ask(ucx.uct_component_query, component, attr);
+    auto *component = reinterpret_cast<abi::component *>(handle);
+    if (!is_own(component)) {
+        return ucx.uct_component_query(handle, attr);
+    }
+    own_component copy = *static_cast<own_component *>(component);
+    copy.asked_by_ucp = static_cast<own_component *>(component);
+    return ucx.uct_component_query(reinterpret_cast<uct_component_h>(&copy),
+                                   attr);
 }
 
 ucs_status_t md_query(abi::md *domain, abi::md_attr *attr) noexcept
 {
-    const ucs_status_t status = ask(ucx.uct_md_query_v2, domain, attr);
+    if (is_own(domain->component)) {
+        static_cast<own_domain *>(domain)->serves_ucp = true;
+    }
+    const ucs_status_t status = ucx.uct_md_query_v2(domain, attr);
     if (status != UCS_OK || in_forked_child) {
         return status;
     }
@@ -46,25 +51,34 @@ ucs_status_t md_query(abi::md *domain, abi::md_attr *attr) noexcept
             ucp_settings::allocates_by_old_name()) {
             std::snprintf(name, sizeof(name), "%s", in_tree_name);
         }
-        note_claims(domain, attr);
+        if (has_patch(patch::wire_up)) {
+            note_claims(domain, attr);
+        }
         return UCS_OK;
     });
 }
 
+redirections queries()
+{
+    return {{"uct_component_query", component_query},
+            {"uct_md_query_v2", md_query}};
+}
+
 } // namespace
 
-void watch_queries(const shared_library &ucp)
+void check_queries()
 {
-    const void *inside = ucp.find("ucp_init_version");
-    redirect_import(inside, "uct_component_query",
-                    reinterpret_cast<void *>(component_query));
-    redirect_import(inside, "uct_md_query_v2",
-                    reinterpret_cast<void *>(md_query));
+    check_imports(queries());
 }
 
-bool ucp_is_asking()
+void redirect_queries()
 {
-    return is_inside_query;
+    redirect(queries());
 }
 
-} // namespace rocm_dmabuf::uct::patches
+bool may_ask_unseen()
+{
+    return !has_patch(patch::ucp_queries) && find_library() != nullptr;
+}
+
+} // namespace rocm_dmabuf::uct::ucp

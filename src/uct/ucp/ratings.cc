@@ -10,14 +10,15 @@
 #include "uct/base/domain.h"
 #include "uct/base/plugin.h"
 #include "uct/base/status.h"
-#include "uct/module/components.h"
-#include "uct/module/patches.h"
+#include "uct/ib/domains.h"
 #include "uct/ucp/imports.h"
+#include "uct/ucp/library.h"
+#include "uct/ucp/patches.h"
 #include "util/fork.h"
 
 #include <cmath>
 
-namespace rocm_dmabuf::uct::patches {
+namespace rocm_dmabuf::uct::ucp {
 namespace {
 
 /// What is left of a NIC's rating, by its standing.
@@ -31,6 +32,11 @@ constexpr shares remote_shares{INFINITY, 0.8, 0.65, 1. / 5, 1. / 6.5};
 // NIC has to stay well below that.
 constexpr shares unraised_shares{INFINITY, 0.8, 0.65, 1. / 150, 1. / 200};
 
+double share(const shares &all, const nic::proximity::rating &rating)
+{
+    return all.at(static_cast<size_t>(rating.rank));
+}
+
 // An eager message is copied once more at the receiver, by its CPU. UCP counts
 // none of that for a blocking send, and so would send megabytes eagerly.
 // https://github.com/openucx/ucx/blob/v1.22.0/src/ucp/proto/proto_init.c#L120
@@ -39,25 +45,26 @@ constexpr double fastest_eager = 6e9;
 // Where no share can be taken, this is below what eight ranks get of 100 Gb/s.
 constexpr double fastest_eager_unshared = 1e9;
 
-// Whatever arguments it has are passed on, since it is private to UCP.
-using lane_distance_function = void(uintptr_t, uintptr_t, uintptr_t,
-                                    ucs_sys_dev_distance_t *, uintptr_t,
-                                    uintptr_t);
-/// Where UCP asks about local memory, and guesses about a peer's.
-lane_distance_function *ucps_lane_distance;
-size_t ucps_lane_distance_size;
+// Both are private to UCP, so whatever arguments they have are passed on.
+using word = uintptr_t;
+ucs_status_t (*ucps_rate_lane)(word, word, word, word, word, word);
+void (*ucps_lane_distance)(word, word, word, ucs_sys_dev_distance_t *, word,
+                           word);
 
-enum class estimate { none, unraised, raised };
-/// UCP asks for a zero-copy lane's estimate just before its local distance.
-thread_local estimate awaiting_distance;
-/// Whether that lane is to carry active messages.
-thread_local bool awaits_for_messages;
-
-struct local_answer {
-    const ucs_sys_dev_distance_t *place;
-    double bandwidth;
+/// What UCP has asked so far while it rates one lane.
+struct lane {
+    bool is_estimated = false;
+    bool is_zero_copy = false;
+    bool is_raised = false;
+    bool carries_messages = false;
+    nic::router *context = nullptr;
+    /// From the local memory to the NIC, if UCP must not round it.
+    std::optional<double> exact_bandwidth;
 };
-thread_local local_answer last_exact_answer;
+
+/// UCP's own code lies between the call that sets this and those that read it,
+/// so no argument can carry it.
+thread_local lane *being_rated;
 
 /// Only from 1.20 on does UCP say which memory a lane's estimate is for.
 std::atomic<bool> lanes_name_memory;
@@ -89,13 +96,13 @@ nic::router *context_of(const abi::md *domain)
 {
     return is_own(domain->component)
                ? static_cast<const own_domain *>(domain)->nics.get()
-               : router_behind(domain);
+               : ib::router_behind(domain);
 }
 
 /// Returns whether it has raised a NIC's rating.
 bool adjust(const abi::md *domain, nic::proximity &nics, abi::perf_attr &attr)
 {
-    const nic::routed_nic *nic = nic_behind(domain);
+    const nic::routed_nic *nic = ib::nic_behind(domain);
     const auto raised =
         nic != nullptr ? nics.raised_rate(nic->name) : std::nullopt;
     if (raised) {
@@ -111,58 +118,74 @@ bool adjust(const abi::md *domain, nic::proximity &nics, abi::perf_attr &attr)
 ucs_status_t estimate_perf(uct_iface_h iface, abi::perf_attr *attr) noexcept
 {
     const ucs_status_t status = ucx.uct_iface_estimate_perf(iface, attr);
-    // UCP asks for a path's bandwidth of lanes, and never of staging copies.
-    if (abi::asks_for_path(*attr) &&
+    if (being_rated != nullptr &&
         asks(*attr, abi::perf_field_local_memory_type)) {
         lanes_name_memory = true;
     }
     const abi::md *domain = reinterpret_cast<abi::base_iface *>(iface)->md;
     bool is_raised = false;
-    if (nic::router *context = context_of(domain)) {
+    nic::router *context = context_of(domain);
+    if (context != nullptr) {
         nic::directory::note_use(*context);
         is_raised = status == UCS_OK && !in_forked_child &&
                     is_for_gpu_memory(*attr) &&
                     adjust(domain, context->nearness, *attr);
     }
-    awaits_for_messages = is(*attr, abi::ep_operation::am_zcopy);
-    awaiting_distance = estimate::none;
-    if (is_for_zero_copy(*attr)) {
-        awaiting_distance = is_raised ? estimate::raised : estimate::unraised;
+    if (being_rated != nullptr) {
+        *being_rated = {true,      is_for_zero_copy(*attr),
+                        is_raised, is(*attr, abi::ep_operation::am_zcopy),
+                        context,   std::nullopt};
     }
     return status;
 }
 
-std::optional<nic::proximity::rating> rating_of(const path::pci_position &gpu,
-                                                const std::string &nic)
+/// For a figure that goes to a peer, or that UCP guesses about one.
+void rate_remote_way(const path::pci_position &gpu, const std::string &nic,
+                     ucs_sys_dev_distance_t &way)
 {
     for (const auto &context : plugin::get().nics.routers_by_use()) {
         if (context->nearness.has(nic)) {
-            return context->nearness.rate(gpu, nic);
+            if (const auto rating = context->nearness.rate(gpu, nic)) {
+                way.bandwidth = share(remote_shares, *rating) * rating->raised;
+            }
+            return;
         }
     }
-    return std::nullopt;
 }
 
-/// With no estimate of a lane, the figure is for a peer.
-void rate_way(const path::pci_position &gpu, ucs_sys_device_t device,
-              estimate lane, ucs_sys_dev_distance_t &way)
+void rate_local_way(const path::pci_position &gpu, const std::string &nic,
+                    lane &rated, ucs_sys_dev_distance_t &way)
 {
-    const auto rating = rating_of(gpu, pci_address_of(device));
-    if (!rating) {
-        return;
+    const auto rating = rated.context != nullptr
+                            ? rated.context->nearness.rate(gpu, nic)
+                            : std::nullopt;
+    if (rating && rated.is_raised) {
+        way.bandwidth = share(local_shares, *rating) * rating->raised;
+    } else if (rating) {
+        way.bandwidth =
+            share(unraised_shares, *rating) * rating->bytes_per_second;
+        rated.exact_bandwidth = way.bandwidth;
     }
-    const auto rank = static_cast<size_t>(rating->rank);
-    switch (lane) {
-    case estimate::none:
-        way.bandwidth = remote_shares.at(rank) * rating->raised;
-        break;
-    case estimate::raised:
-        way.bandwidth = local_shares.at(rank) * rating->raised;
-        break;
-    case estimate::unraised:
-        way.bandwidth = unraised_shares.at(rank) * rating->bytes_per_second;
-        last_exact_answer = {&way, way.bandwidth};
-        break;
+    if (rated.carries_messages) {
+        way.bandwidth =
+            std::min(way.bandwidth, lanes_name_memory ? fastest_eager
+                                                      : fastest_eager_unshared);
+        rated.exact_bandwidth = way.bandwidth;
+    }
+}
+
+void rate_way(const path::pci_position &gpu, const std::string &nic,
+              ucs_sys_dev_distance_t &way)
+{
+    static std::atomic<bool> has_warned;
+    if (being_rated == nullptr ||
+        (being_rated->is_estimated && !being_rated->is_zero_copy)) {
+        rate_remote_way(gpu, nic, way);
+    } else if (being_rated->is_estimated) {
+        rate_local_way(gpu, nic, *being_rated, way);
+    } else if (!has_warned.exchange(true)) {
+        PLUGIN_LOG(UCS_LOG_LEVEL_WARN,
+                   "the patch lane_ratings does not fit this UCX after all");
     }
 }
 
@@ -181,24 +204,9 @@ void mend_way_in_socket(const path::pci_position &gpu, ucs_sys_device_t device,
     }
 }
 
-void slow_eager_messages(ucs_sys_dev_distance_t &way)
-{
-    way.bandwidth =
-        std::min(way.bandwidth,
-                 lanes_name_memory ? fastest_eager : fastest_eager_unshared);
-    last_exact_answer = {&way, way.bandwidth};
-}
-
 ucs_status_t get_distance(ucs_sys_device_t memory, ucs_sys_device_t device,
                           ucs_sys_dev_distance_t *distance) noexcept
 {
-    const bool is_for_lane =
-        rocm::address_of(__builtin_return_address(0)) -
-            reinterpret_cast<uintptr_t>(ucps_lane_distance) <
-        ucps_lane_distance_size;
-    const estimate lane = is_for_lane
-                              ? std::exchange(awaiting_distance, estimate::none)
-                              : estimate::none;
     const numbered_gpus &gpus = plugin::get().all_gpus;
     const path::pci_position *gpu = gpus.find(memory);
     if (gpu != nullptr && gpus.find(device) != nullptr) {
@@ -211,10 +219,7 @@ ucs_status_t get_distance(ucs_sys_device_t memory, ucs_sys_device_t device,
         // UCP aborts on any other status.
         guarded("cannot rate a NIC", [&] {
             mend_way_in_socket(*gpu, device, *distance);
-            rate_way(*gpu, device, lane, *distance);
-            if (lane != estimate::none && awaits_for_messages) {
-                slow_eager_messages(*distance);
-            }
+            rate_way(*gpu, pci_address_of(device), *distance);
             return UCS_OK;
         });
     }
@@ -224,31 +229,63 @@ ucs_status_t get_distance(ucs_sys_device_t memory, ucs_sys_device_t device,
 // UCP rounds a distance up to 512 MiB/s, which is too near to an eighth of a
 // NIC of 100 Gb/s.
 // https://github.com/openucx/ucx/blob/v1.19.0/src/ucp/proto/proto_common.c#L183
-void lane_distance(uintptr_t first, uintptr_t second, uintptr_t third,
-                   ucs_sys_dev_distance_t *distance, uintptr_t fifth,
-                   uintptr_t sixth) noexcept
+void lane_distance(word a, word b, word c, ucs_sys_dev_distance_t *distance,
+                   word e, word f) noexcept
 {
-    last_exact_answer = {};
-    ucps_lane_distance(first, second, third, distance, fifth, sixth);
-    if (distance != nullptr && last_exact_answer.place == distance) {
-        distance->bandwidth = last_exact_answer.bandwidth;
+    ucps_lane_distance(a, b, c, distance, e, f);
+    if (being_rated != nullptr && being_rated->exact_bandwidth) {
+        distance->bandwidth = *being_rated->exact_bandwidth;
     }
+}
+
+ucs_status_t rate_lane(word a, word b, word c, word d, word e, word f) noexcept
+{
+    lane rated;
+    lane *const outer = std::exchange(being_rated, &rated);
+    const ucs_status_t status = ucps_rate_lane(a, b, c, d, e, f);
+    being_rated = outer;
+    return status;
+}
+
+redirections estimates()
+{
+    return {{"ucs_topo_get_distance", get_distance},
+            {"uct_iface_estimate_perf", estimate_perf}};
+}
+
+constexpr const char *rating_name = "ucp_proto_common_get_lane_perf";
+constexpr const char *distance_name = "ucp_proto_common_get_lane_distance";
+
+redirections lane_ratings()
+{
+    return {{rating_name, rate_lane},
+            {distance_name, lane_distance, rating_name}};
 }
 
 } // namespace
 
-void rate_lanes(const shared_library &ucp)
+void check_estimates()
 {
-    constexpr const char *name = "ucp_proto_common_get_lane_distance";
-    ucp.require(name, ucps_lane_distance);
-    const auto *inside = reinterpret_cast<const void *>(ucps_lane_distance);
-    ucps_lane_distance_size = size_of_symbol(inside);
-    redirect_import(inside, "ucs_topo_get_distance",
-                    reinterpret_cast<void *>(get_distance));
-    redirect_import(inside, "uct_iface_estimate_perf",
-                    reinterpret_cast<void *>(estimate_perf));
-    // A libucp that was linked with -Bsymbolic-functions calls it directly.
-    redirect_any_import(inside, name, reinterpret_cast<void *>(lane_distance));
+    check_imports(estimates());
 }
 
-} // namespace rocm_dmabuf::uct::patches
+void redirect_estimates()
+{
+    redirect(estimates());
+}
+
+void check_lane_ratings()
+{
+    // No lane can be rated without an endpoint.
+    require_tested_release();
+    library().require(rating_name, ucps_rate_lane);
+    library().require(distance_name, ucps_lane_distance);
+    check_imports(lane_ratings());
+}
+
+void redirect_lane_ratings()
+{
+    redirect(lane_ratings());
+}
+
+} // namespace rocm_dmabuf::uct::ucp

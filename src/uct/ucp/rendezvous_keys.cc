@@ -4,29 +4,64 @@
 #include "uct/ucp/rendezvous_keys.h"
 
 #include "uct/abi/ucp_key.h"
-#include "uct/module/patches.h"
+#include "uct/base/status.h"
+#include "uct/ucp/library.h"
+
+#include <ucp/api/ucp.h>
 
 #include <algorithm>
 #include <array>
 #include <atomic>
 #include <string_view>
 
-namespace rocm_dmabuf::uct::patches {
+namespace rocm_dmabuf::uct::ucp {
 namespace {
 
 std::atomic<bool> has_met_rocm_peer{false};
+decltype(&::ucp_ep_query) query_endpoint;
 
-bool starts_with(std::string_view name, std::string_view start)
-{
-    return name.substr(0, start.size()) == start;
-}
+struct lanes {
+    bool has_rocm = false;
+    bool has_cma = false;
+    bool are_all_nics = true;
+};
 
 bool is_of_a_nic(std::string_view transport)
 {
     constexpr std::array starts{"rc_", "dc_", "ud_", "tcp", "rdmacm"};
     return std::any_of(starts.begin(), starts.end(), [&](const char *each) {
-        return starts_with(transport, each);
+        return transport.rfind(each, 0) == 0;
     });
+}
+
+lanes lanes_of(void *endpoint)
+{
+    std::array<ucp_transport_entry_t, 64> entries{};
+    ucp_ep_attr_t attr{};
+    attr.field_mask = UCP_EP_ATTR_FIELD_TRANSPORTS;
+    attr.transports = {entries.data(), entries.size(), sizeof(entries[0])};
+    if (query_endpoint(static_cast<ucp_ep_h>(endpoint), &attr) != UCS_OK) {
+        return {false, true, false};
+    }
+    lanes found;
+    for (unsigned i = 0; i < attr.transports.num_entries; ++i) {
+        const std::string_view name = entries[i].transport_name;
+        found.has_rocm |= name.rfind("rocm_", 0) == 0;
+        found.has_cma |= name == "cma";
+        found.are_all_nics &= is_of_a_nic(name);
+    }
+    return found;
+}
+
+bool is_endpoint_found(const abi::rendezvous &message,
+                       const abi::key_request &key)
+{
+    const bool is_found = message.has_endpoint_in(key.context);
+    if (!is_found) {
+        PLUGIN_LOG(UCS_LOG_LEVEL_WARN,
+                   "the patch rendezvous_keys does not fit this UCX after all");
+    }
+    return is_found;
 }
 
 } // namespace
@@ -36,31 +71,12 @@ void note_rocm_peer()
     has_met_rocm_peer = true;
 }
 
-rendezvous_keys::rendezvous_keys(const shared_library &ucp)
+void prepare_rendezvous_keys()
 {
-    ucp.require("ucp_ep_query", query_);
+    library().require("ucp_ep_query", query_endpoint);
 }
 
-rendezvous_keys::lanes rendezvous_keys::lanes_of(void *endpoint) const
-{
-    std::array<ucp_transport_entry_t, 64> entries{};
-    ucp_ep_attr_t attr{};
-    attr.field_mask = UCP_EP_ATTR_FIELD_TRANSPORTS;
-    attr.transports = {entries.data(), entries.size(), sizeof(entries[0])};
-    if (query_(static_cast<ucp_ep_h>(endpoint), &attr) != UCS_OK) {
-        return {false, true, false};
-    }
-    lanes found;
-    for (unsigned i = 0; i < attr.transports.num_entries; ++i) {
-        const std::string_view name = entries[i].transport_name;
-        found.has_rocm |= starts_with(name, "rocm_");
-        found.has_cma |= name == "cma";
-        found.are_all_nics &= is_of_a_nic(name);
-    }
-    return found;
-}
-
-size_t rendezvous_keys::mend(const abi::key_request &key, size_t size)
+size_t mend_rendezvous_key(const abi::key_request &key, size_t size)
 {
     const uint8_t type = abi::memory_type_of(key.packed);
     if ((type != UCS_MEMORY_TYPE_ROCM &&
@@ -72,12 +88,10 @@ size_t rendezvous_keys::mend(const abi::key_request &key, size_t size)
     if (!message) {
         return size;
     }
-    std::call_once(checked_, [&] {
-        finds_endpoints_ = message->has_endpoint_in(key.context);
-        answers_need_keys_ =
-            abi::insists_on_key_of_answer(reinterpret_cast<void *>(query_));
-    });
-    if (!finds_endpoints_) {
+    static const bool finds_endpoints = is_endpoint_found(*message, key);
+    static const bool answers_need_keys =
+        abi::insists_on_key_of_answer(reinterpret_cast<void *>(query_endpoint));
+    if (!finds_endpoints) {
         return size;
     }
     const lanes peer = lanes_of(message->endpoint);
@@ -97,12 +111,11 @@ size_t rendezvous_keys::mend(const abi::key_request &key, size_t size)
         return size;
     }
     // Between nodes, a peer with the plugin needs it to write with no copy.
-    if (message->is_answer &&
-        (answers_need_keys_ || (hides && !peer.has_cma))) {
+    if (message->is_answer && (answers_need_keys || (hides && !peer.has_cma))) {
         return size;
     }
     message->clear_address();
     return 0;
 }
 
-} // namespace rocm_dmabuf::uct::patches
+} // namespace rocm_dmabuf::uct::ucp

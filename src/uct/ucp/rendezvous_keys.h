@@ -1,40 +1,23 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
+// UCP estimates a peer's protocols by its own transports. With none for ROCm,
+// it finds no protocol for a key that names such memory but opens no lane to
+// it, and a receiver then waits for ever. So no rendezvous has such a key.
+// https://github.com/openucx/ucx/issues/10273
+
 #include "uct/abi/rendezvous.h"
-#include "util/shared_library.h"
 
-#include <ucp/api/ucp.h>
+namespace rocm_dmabuf::uct::ucp {
 
-#include <mutex>
+/// Throws if libucp lacks something that the next one needs.
+void prepare_rendezvous_keys();
 
-namespace rocm_dmabuf::uct::patches {
+/// For a key that has been packed, and its tables hidden. Returns its new size.
+/// Thread-safe.
+size_t mend_rendezvous_key(const abi::key_request &key, size_t size);
 
-/// UCP estimates a peer's protocols by its own transports. With none for ROCm,
-/// it finds no protocol for a key that names such memory but opens no lane to
-/// it, and a receiver then waits for ever. So no rendezvous has such a key.
-/// https://github.com/openucx/ucx/issues/10273
-class rendezvous_keys {
-public:
-    explicit rendezvous_keys(const shared_library &ucp);
+/// For when wire-up has seen another worker with rocm_copy.
+void note_rocm_peer();
 
-    /// For a key that has been packed, and its tables hidden. Returns its new
-    /// size. Thread-safe.
-    size_t mend(const abi::key_request &key, size_t size);
-
-private:
-    struct lanes {
-        bool has_rocm = false;
-        bool has_cma = false;
-        bool are_all_nics = true;
-    };
-
-    lanes lanes_of(void *endpoint) const;
-
-    decltype(&::ucp_ep_query) query_ = nullptr;
-    std::once_flag checked_;
-    bool finds_endpoints_ = false;
-    bool answers_need_keys_ = false;
-};
-
-} // namespace rocm_dmabuf::uct::patches
+} // namespace rocm_dmabuf::uct::ucp

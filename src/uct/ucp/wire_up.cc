@@ -1,4 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
+#include "config.h"
+
 // UCP chooses lanes for GPU memory among the NICs that claim it, in every job.
 // If a NIC hides its claim, the two ends choose different lanes, and UCP
 // aborts.
@@ -7,20 +9,25 @@
 // Wire-up reads UCP's copy of a domain's attributes. The protocols and
 // ucp_mem_map read tables that ucp_init has made from it. So the claims go back
 // into that copy when the context gets its first worker.
-#include "config.h"
+
+#include "uct/ucp/wire_up.h"
 
 #include "uct/abi/layout.h"
 #include "uct/base/domain.h"
-#include "uct/module/patches.h"
+#include "uct/base/settings.h"
+#include "uct/base/status.h"
+#include "uct/ib/domains.h"
 
 #include <algorithm>
 #include <cstring>
 #include <map>
 
-namespace rocm_dmabuf::uct::patches {
+namespace rocm_dmabuf::uct::ucp {
 namespace {
 
 struct attributes {
+    /// Expires when the domain closes.
+    std::weak_ptr<const nic::router> nics;
     abi::md_attr *ucps_copy;
     abi::md_attr as_queried;
     abi::md_attr restored;
@@ -29,22 +36,34 @@ struct attributes {
 
 ranked_mutex mutex;
 
-std::map<const abi::md *, attributes> &awaiting_worker() REQUIRES(mutex)
+std::vector<attributes> &awaiting_worker() REQUIRES(mutex)
 {
-    static auto *const domains = new std::map<const abi::md *, attributes>;
+    static auto *const domains = new std::vector<attributes>;
     return *domains;
+}
+
+/// Takes those of `nics` out of the list, and drops those that have closed.
+std::vector<attributes> take_due(const nic::router *nics) REQUIRES(mutex)
+{
+    std::vector<attributes> due;
+    for (attributes &each : std::exchange(awaiting_worker(), {})) {
+        if (const auto open = each.nics.lock()) {
+            (open.get() == nics ? due : awaiting_worker()).push_back(each);
+        }
+    }
+    return due;
 }
 
 } // namespace
 
-void note_claims(const abi::md *domain, abi::md_attr *attr)
+void note_claims(abi::md *domain, abi::md_attr *attr)
 {
-    const nic::routed_nic *nic = nic_behind(domain);
+    const nic::routed_nic *nic = ib::nic_behind(domain);
     if (nic == nullptr) {
         return;
     }
     // From 1.22 on, wire-up takes a claim of dma-buf for one of GPU memory.
-    const bool offers_dmabuf = router_behind(domain)->offers_dmabuf;
+    const bool offers_dmabuf = ib::router_behind(domain)->offers_dmabuf;
     abi::md_attr restored = *attr;
     if (nic->claims_dmabuf || (nic->claims_peermem && offers_dmabuf)) {
         restored.flags |= UCT_MD_FLAG_REG_DMABUF;
@@ -57,22 +76,15 @@ void note_claims(const abi::md *domain, abi::md_attr *attr)
         stays_hidden = false;
     }
     const lock_guard lock(mutex);
-    awaiting_worker()[domain] = {attr, *attr, restored, stays_hidden};
+    take_due(nullptr);
+    awaiting_worker().push_back(
+        {ib::router_while_open(domain), attr, *attr, restored, stays_hidden});
 }
 
 void restore_claims(const nic::router &nics)
 {
     const lock_guard lock(mutex);
-    auto &waiting = awaiting_worker();
-    std::vector<attributes> due;
-    for (auto next = waiting.begin(); next != waiting.end();) {
-        if (router_behind(next->first) == &nics) {
-            due.push_back(next->second);
-            next = waiting.erase(next);
-        } else {
-            ++next;
-        }
-    }
+    std::vector<attributes> due = take_due(&nics);
     // If one NIC cannot claim GPU memory, none does, so that they are alike.
     const bool steps_down =
         std::any_of(due.begin(), due.end(),
@@ -81,18 +93,14 @@ void restore_claims(const nic::router &nics)
         if (steps_down) {
             each.restored.reg_mem_types &= ~rocm_memory;
         }
-        // Another UCP might have kept its copy somewhere else.
         if (std::memcmp(each.ucps_copy, &each.as_queried,
                         sizeof(each.as_queried)) == 0) {
             *each.ucps_copy = each.restored;
+        } else {
+            PLUGIN_LOG(UCS_LOG_LEVEL_WARN,
+                       "the patch wire_up does not fit this UCX after all");
         }
     }
 }
 
-void forget_claims(const abi::md *domain)
-{
-    const lock_guard lock(mutex);
-    awaiting_worker().erase(domain);
-}
-
-} // namespace rocm_dmabuf::uct::patches
+} // namespace rocm_dmabuf::uct::ucp
