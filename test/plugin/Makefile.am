@@ -31,6 +31,7 @@ test_plugin_SOURCES = \
 	nearest_test.cc \
 	nic_test.cc \
 	pairs_test.cc \
+	patches_test.cc \
 	paths_test.cc \
 	profiler_test.cc \
 	query_test.cc \

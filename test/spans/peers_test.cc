@@ -5,12 +5,11 @@
 
 #include "spans/spans.h"
 #include "support/no_driver.h"
+#include "support/patches.h"
 #include "support/uct_link.h"
 #include "uct/abi/lists.h"
 
 #include <dlfcn.h>
-#include <fcntl.h>
-#include <link.h>
 
 namespace rocm_dmabuf::test {
 namespace {
@@ -263,36 +262,9 @@ TEST(staging_of_a_span, bounces_through_vram_on_request)
         });
 }
 
-/// Leaves libucp with no import of its own functions that could be redirected,
-/// as if it had been linked with -Bsymbolic-functions.
 void bind_libucp_to_itself()
 {
-    link_map *ucp = nullptr;
-    Dl_info unused{};
-    dladdr1(dlsym(RTLD_NEXT, "ucp_rkey_pack_memh"), &unused,
-            reinterpret_cast<void **>(&ucp), RTLD_DL_LINKMAP);
-    std::map<int64_t, char *> dynamic;
-    for (const ElfW(Dyn) *entry = ucp->l_ld; entry->d_tag != DT_NULL; ++entry) {
-        dynamic[entry->d_tag] = reinterpret_cast<char *>(entry->d_un.d_ptr);
-    }
-    const auto *symbols = reinterpret_cast<ElfW(Sym) *>(dynamic[DT_SYMTAB]);
-    for (const auto &[table, size] :
-         {std::pair(DT_JMPREL, DT_PLTRELSZ), std::pair(DT_RELA, DT_RELASZ)}) {
-        auto *entries = reinterpret_cast<ElfW(Rela) *>(dynamic[table]);
-        for (size_t i = 0; i < uintptr_t(dynamic[size]) / sizeof(*entries);
-             ++i) {
-            const std::string_view name =
-                dynamic[DT_STRTAB] +
-                symbols[ELF64_R_SYM(entries[i].r_info)].st_name;
-            if (name == "ucp_rkey_pack_memh" ||
-                name == "ucp_ep_rkey_unpack_internal") {
-                const uint64_t none = 0;
-                const unique_fd self(open("/proc/self/mem", O_WRONLY));
-                ASSERT_EQ(
-                    pwrite(self.get(), &none, 8, off_t(&entries[i].r_info)), 8);
-            }
-        }
-    }
+    remove_imports({"ucp_rkey_pack_memh", "ucp_ep_rkey_unpack_internal"});
 }
 
 TEST(libucp_that_cannot_hide_keys, stages_unless_that_is_an_error_or_yes_is_set)
@@ -305,7 +277,8 @@ TEST(libucp_that_cannot_hide_keys, stages_unless_that_is_an_error_or_yes_is_set)
                           route::dmabuf);
         });
     };
-    const job bound = nic_pair().env("LD_BIND_NOW", "1");
+    const job bound =
+        nic_pair().env("LD_BIND_NOW", "1").logs("WARN .*patches do not fit", 2);
     if (ucx_minor() >= 22) {
         expect_staged(bound, "set UCX_ROCM_DMABUF_SPANS=yes",
                       bind_libucp_to_itself);

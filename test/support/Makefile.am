@@ -35,6 +35,8 @@ libsupport_la_SOURCES = \
 	no_driver.cc \
 	no_driver.h \
 	other_ucx.h \
+	patches.cc \
+	patches.h \
 	probes.cc \
 	probes.h \
 	profiler.cc \
