@@ -101,6 +101,12 @@ TEST_P(mpi, open_mpi)
     run("openmpi", OPENMPI_PREFIX, open_mpi_options());
 }
 
+TEST_P(mpi, open_mpi_with_only_the_core_patches)
+{
+    run("openmpi", OPENMPI_PREFIX, open_mpi_options(),
+        job().env("UCX_ROCM_DMABUF_PATCHES", "core"));
+}
+
 // The launcher and the shells around it get the plugin too.
 TEST_P(mpi, open_mpi_on_its_own_ucx_with_the_plugin_preloaded)
 {

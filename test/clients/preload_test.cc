@@ -92,6 +92,26 @@ TEST_F(preload, serves_every_other_ucx)
     }
 }
 
+TEST_F(preload, serves_the_oldest_ucx_and_this_one_with_only_the_core_patches)
+{
+    strings folders{UCX_LIBDIR};
+    if (!other_ucx_prefixes().empty()) {
+        folders.push_back(other_ucx_prefixes().front() + "/lib");
+    }
+    for (const std::string &folder : folders) {
+        job core = job().preload_plugin().env("UCX_ROCM_DMABUF_PATCHES", "core");
+        core.env("LD_LIBRARY_PATH", folder);
+        job(core)
+            .logs("^Self-test +([0-9]+) of \\1 transfers passed: [0-9]+ by", 1)
+            .output_of({info_program, "--self-test"});
+        core.logs("^Verified: ", 1);
+        job(core).logs("^Path: rocm_ipc", 1).output_of({demo_program});
+        core.over_nic()
+            .logs("^Path: .*through dma-buf", 1)
+            .output_of({demo_program});
+    }
+}
+
 TEST_F(preload, lets_every_other_ucx_make_a_worker_with_no_gpu)
 {
     if (other_ucx_prefixes().empty()) {

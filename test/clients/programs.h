@@ -12,6 +12,8 @@ inline const char *const plugin_file =
     BUILD_DIR "/src/uct/.libs/libuct_rocmdmabuf.so.0";
 inline const char *const demo_program =
     BUILD_DIR "/src/tools/demo/rocm-dmabuf-demo";
+inline const char *const info_program =
+    BUILD_DIR "/src/tools/info/rocm-dmabuf-info";
 
 inline std::string test_program(const std::string &name)
 {

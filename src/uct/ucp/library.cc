@@ -3,8 +3,8 @@
 
 #include "uct/ucp/library.h"
 
-#include "uct/abi/binding.h"
 #include "uct/abi/version.h"
+#include "uct/base/status.h"
 
 #include <atomic>
 
@@ -43,6 +43,11 @@ void require_tested_release()
         throw error(error_kind::unsupported,
                     "it has not been tested with UCX " + stated.text());
     }
+}
+
+void warn_of_misfit(const char *patch)
+{
+    PLUGIN_LOG(UCS_LOG_LEVEL_WARN, "%s does not fit this UCX after all", patch);
 }
 
 } // namespace rocm_dmabuf::uct::ucp

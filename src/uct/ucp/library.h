@@ -15,4 +15,7 @@ const shared_library &library();
 /// For a patch that assumes what no check can show.
 void require_tested_release();
 
+/// For a patch that finds, at its work, that such an assumption is wrong.
+void warn_of_misfit(const char *patch);
+
 } // namespace rocm_dmabuf::uct::ucp

@@ -184,8 +184,7 @@ void rate_way(const path::pci_position &gpu, const std::string &nic,
     } else if (being_rated->is_estimated) {
         rate_local_way(gpu, nic, *being_rated, way);
     } else if (!has_warned.exchange(true)) {
-        PLUGIN_LOG(UCS_LOG_LEVEL_WARN,
-                   "the patch lane_ratings does not fit this UCX after all");
+        warn_of_misfit("lane_ratings");
     }
 }
 

@@ -4,7 +4,6 @@
 #include "uct/ucp/rendezvous_keys.h"
 
 #include "uct/abi/ucp_key.h"
-#include "uct/base/status.h"
 #include "uct/ucp/library.h"
 
 #include <ucp/api/ucp.h>
@@ -58,8 +57,7 @@ bool is_endpoint_found(const abi::rendezvous &message,
 {
     const bool is_found = message.has_endpoint_in(key.context);
     if (!is_found) {
-        PLUGIN_LOG(UCS_LOG_LEVEL_WARN,
-                   "the patch rendezvous_keys does not fit this UCX after all");
+        warn_of_misfit("rendezvous_keys");
     }
     return is_found;
 }

@@ -15,8 +15,8 @@
 #include "uct/abi/layout.h"
 #include "uct/base/domain.h"
 #include "uct/base/settings.h"
-#include "uct/base/status.h"
 #include "uct/ib/domains.h"
+#include "uct/ucp/library.h"
 
 #include <algorithm>
 #include <cstring>
@@ -97,8 +97,7 @@ void restore_claims(const nic::router &nics)
                         sizeof(each.as_queried)) == 0) {
             *each.ucps_copy = each.restored;
         } else {
-            PLUGIN_LOG(UCS_LOG_LEVEL_WARN,
-                       "the patch wire_up does not fit this UCX after all");
+            warn_of_misfit("wire_up");
         }
     }
 }
