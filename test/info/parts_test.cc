@@ -229,6 +229,39 @@ TEST(judge, tells_zero_copy_from_degraded_from_broken)
               "broken: not-selected");
 }
 
+TEST(patches, show_in_the_plain_report_only_when_off_or_failed)
+{
+    report found = healthy_machine();
+    const auto plain = [&] { return as_text(found, judge(found)); };
+    const std::string without = plain();
+    std::vector<patch_report> &patches = found.ucx.told.patches;
+    patches = {{"a", "on", "", "speed"},
+               {"b", "ready", "", ""},
+               {"c", "unused", "no NIC", ""}};
+    EXPECT_EQ(plain(), without);
+    EXPECT_PRED_FORMAT2(testing::IsSubstring,
+                        "  patch       a: on\n  patch       b: ready\n"
+                        "  patch       c: unused (no NIC)\n",
+                        evidence(found));
+    EXPECT_PRED_FORMAT2(testing::IsSubstring,
+                        "patches:[{name:a,state:on,reason:,buys:speed},",
+                        join(split(as_json(found, judge(found)), " \n\""), ""));
+
+    const std::string usual = codes_of(judge(found).warnings);
+    patches[1].state = "off";
+    EXPECT_EQ(replaced(plain(),
+                       "Patches       off by UCX_ROCM_DMABUF_PATCHES: b\n", ""),
+              without);
+    EXPECT_NE(plain(), without);
+
+    patches[0] = {"a", "failed", "no slot", "speed"};
+    const verdict result = judge(found);
+    EXPECT_EQ(result.status, health::zero_copy);
+    EXPECT_EQ(codes_of(result.warnings), usual + " patch-failed");
+    EXPECT_EQ(result.warnings.back().cause,
+              "the patch a is not applied: no slot. What is lost: speed");
+}
+
 TEST(as_json, keeps_the_members_of_schema_1)
 {
     const report found = healthy_machine();
@@ -262,7 +295,7 @@ TEST(as_json, keeps_the_members_of_schema_1)
         "self_test:{passed:true,path:dma-buf,bytes:1049576,error:null}}],"
         "gpu_pairs:[{from:0,to:0,link:self,self_test:null}],"
         "warnings:[{code:w,cause:nic:b,remedy:s}],not_verified:[n],"
-        "self_test_transfers:1}");
+        "self_test_transfers:1,patches:[]}");
 }
 
 } // namespace

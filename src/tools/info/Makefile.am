@@ -23,6 +23,7 @@ libinfo_la_SOURCES = \
 	path_meter.cc path_meter.h \
 	peer_process.cc peer_process.h \
 	plugin_file.cc plugin_file.h \
+	plugin_report.cc plugin_report.h \
 	print.h print_evidence.cc print_json.cc print_matrices.cc print_text.cc \
 	report.cc report.h \
 	self_test.cc self_test.h \

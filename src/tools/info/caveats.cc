@@ -3,6 +3,8 @@
 
 #include "tools/info/caveats.h"
 
+#include "util/plugin_facts.h"
+
 #include <algorithm>
 
 namespace rocm_dmabuf::info {
@@ -46,6 +48,19 @@ void warn_of_software(const report &found, problems &all)
     if (!ucx.splits_ranges()) {
         all.push_back({"spans-staged", "a range of several buffers is staged",
                        "unset UCX_ROCM_DMABUF_SPANS"});
+    }
+}
+
+void warn_of_patches(const report &found, problems &all)
+{
+    for (const patch_report &patch : found.ucx.told.patches) {
+        if (patch.state == facts::patch_failed) {
+            all.push_back({"patch-failed",
+                           "the patch " + patch.name + " is not applied: " +
+                               patch.reason + ". What is lost: " + patch.buys,
+                           "use a UCX and a ROCm that the plugin was tested "
+                           "with, or update the plugin"});
+        }
     }
 }
 
@@ -116,6 +131,7 @@ problems find_warnings(const report &found)
 {
     problems all;
     warn_of_software(found, all);
+    warn_of_patches(found, all);
     for (const nic_report &nic : found.nics) {
         if (!nic.pairs.empty()) {
             warn_of_nic(found, nic, all);

@@ -36,6 +36,18 @@ std::string printed(const words &messages)
     return messages.empty() ? "" : join(messages, "\n") + '\n';
 }
 
+std::string patches(const report &found)
+{
+    std::string text;
+    for (const patch_report &patch : found.ucx.told.patches) {
+        text += labelled(
+            "  patch",
+            patch.name + ": " + patch.state +
+                (patch.reason.empty() ? "" : " (" + patch.reason + ")"));
+    }
+    return text;
+}
+
 std::string software(const report &found)
 {
     const path::kernel_evidence &kernel = found.kernel;
@@ -43,7 +55,7 @@ std::string software(const report &found)
            row("Plugin", found.plugin.plugin_file) +
            row("  setting",
                std::string("UCX_ROCM_COPY_DMABUF=") + name_of(found.wanted)) +
-           row("ROCr", found.rocr.library) +
+           patches(found) + row("ROCr", found.rocr.library) +
            row("  dma-buf", found.gpus.empty()          ? ""
                             : found.rocr.exports_dmabuf ? "yes"
                                                         : "no") +

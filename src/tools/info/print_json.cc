@@ -91,6 +91,16 @@ void write_software(json_writer &json, const report &found)
     });
 }
 
+void write_patch(json_writer &json, const patch_report &patch)
+{
+    json.object([&] {
+        json.key("name").string(patch.name);
+        json.key("state").string(patch.state);
+        json.key("reason").string(patch.reason);
+        json.key("buys").string(patch.buys);
+    });
+}
+
 void write_gpu(json_writer &json, const gpu_report &gpu)
 {
     json.object([&] {
@@ -183,6 +193,9 @@ std::string as_json(const report &found, const verdict &result)
         write_problems(json.key("warnings"), result.warnings);
         write_words(json.key("not_verified"), result.not_verified);
         json.key("self_test_transfers").number(found.transfers().size());
+        json.key("patches").array(
+            found.ucx.told.patches,
+            [&](const patch_report &patch) { write_patch(json, patch); });
     });
     return json.text() + '\n';
 }

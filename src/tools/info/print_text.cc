@@ -4,6 +4,7 @@
 #include "tools/info/caveats.h"
 #include "tools/info/layout.h"
 #include "tools/info/print.h"
+#include "util/plugin_facts.h"
 
 #include <algorithm>
 #include <cmath>
@@ -103,6 +104,21 @@ std::string plugin_state(const report &found)
                                            : "loaded, not in use";
 }
 
+std::string patches_turned_off(const report &found)
+{
+    constexpr size_t most_names = 2;
+    words names;
+    for (const patch_report &patch : found.ucx.told.patches) {
+        if (patch.state == facts::patch_off) {
+            names.push_back(patch.name);
+        }
+    }
+    return names.empty()
+               ? ""
+               : labelled("Patches", "off by UCX_ROCM_DMABUF_PATCHES: " +
+                                         listed(names, most_names));
+}
+
 std::string software(const report &found)
 {
     const ucx_facts &ucx = found.ucx;
@@ -114,6 +130,7 @@ std::string software(const report &found)
         system += ", ROCr " + found.rocr.version;
     }
     return labelled("Plugin", PACKAGE_VERSION ", " + plugin_state(found)) +
+           patches_turned_off(found) +
            labelled("UCX",
                     ucx.version.empty()
                         ? "not found"

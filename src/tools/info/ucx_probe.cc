@@ -194,6 +194,7 @@ void probe(const std::string &bundle, const send_result &send)
     if (has_plugin && buffer) {
         register_buffer(ucx, context.get(), *buffer, send);
     }
+    send_plugin_report(send);
 }
 
 /// Each is as "rc_verbs/mlx5_0:1".
@@ -334,6 +335,7 @@ ucx_facts probe_ucx(const std::string &own_plugin, const std::string &bundle)
     facts.failure = outcome.failure;
     facts.messages = outcome.messages;
     facts.log = ucx_log::of(outcome);
+    facts.told = plugin_report::of(outcome);
     facts.registration_failure = outcome.result("registration");
     facts.allocation_failure = outcome.result("allocation");
     facts.refusal = outcome.result("refusal");

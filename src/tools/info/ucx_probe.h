@@ -3,6 +3,7 @@
 
 #include "path/survey.h"
 #include "tools/info/config_file.h"
+#include "tools/info/plugin_report.h"
 #include "tools/info/ucx_log.h"
 
 #include <string>
@@ -54,6 +55,7 @@ struct ucx_facts {
     std::string load_error;     ///< Why it cannot be loaded at all.
     words plugin_transports;    ///< Those of the plugin that UCP selected.
     std::vector<ucx_port> ports;
+    plugin_report told;
 
     bool is_supported() const { return !version.empty() && refusal.empty(); }
 
