@@ -126,29 +126,45 @@ std::vector<std::shared_ptr<router>> directory::routers_by_use()
 void directory::announce(const std::string &nic_name,
                          const path::decision &path)
 {
-    const std::string line = nic_name + path::announcement +
+    const std::string line = nic_name + " reaches GPU memory through " +
                              path::name_of(path.chosen) + ": " + path.reason;
     const lock_guard lock(mutex_);
+    said_.obstacles[nic_name] = path.in_ucx;
     if (announced_.insert(line).second) {
         ucx.inform(line);
     }
     if (!path.warning.empty() && !std::exchange(warned_, true)) {
-        ucx.warn(path.warning);
+        warn_of_path(path.warning);
     }
 }
 
 void directory::warn_of_eviction(const std::string &warning)
 {
     if (!eviction_warned_.exchange(true)) {
-        ucx.warn(warning);
+        const lock_guard lock(mutex_);
+        warn_of_path(warning);
     }
 }
 
-void directory::warn_of_double_count(const std::string &warning)
+void directory::warn_of_double_count(const std::string &nic_name,
+                                     const path::vram_cost &cost)
 {
-    if (!warning.empty() && !double_count_warned_.exchange(true)) {
-        ucx.warn(warning);
+    if (!cost.empty() && !double_count_warned_.exchange(true)) {
+        const lock_guard lock(mutex_);
+        warn_of_path(cost.warning(nic_name));
     }
+}
+
+void directory::warn_of_path(const std::string &warning)
+{
+    said_.warnings.push_back(warning);
+    ucx.warn(warning);
+}
+
+announcements directory::announced()
+{
+    const lock_guard lock(mutex_);
+    return said_;
 }
 
 void directory::note_fallback(counter cause, const char *consequence,

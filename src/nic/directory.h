@@ -27,6 +27,12 @@ struct services {
     bool stages_single_ranges;
 };
 
+/// What the log has been told of the NICs' paths, for rocm-dmabuf-info.
+struct announcements {
+    std::map<std::string, path::ucx_obstacle> obstacles; ///< by NIC
+    std::vector<std::string> warnings;
+};
+
 /// What the routers of a process share: the facts about the machine, and what
 /// has been said about them. Thread-safe.
 class directory {
@@ -60,7 +66,9 @@ public:
     /// Each line and each kind of warning is given once.
     void announce(const std::string &nic_name, const path::decision &path);
     void warn_of_eviction(const std::string &warning);
-    void warn_of_double_count(const std::string &warning);
+    void warn_of_double_count(const std::string &nic_name,
+                              const path::vram_cost &cost);
+    announcements announced();
     /// Counts every time, and warns the first time.
     void note_fallback(counter cause, const char *consequence,
                        const char *reason) const;
@@ -69,10 +77,12 @@ public:
 private:
     path::deciding_gpu deciding_gpu() const;
     bool is_outdone(const std::string &nic_name, path::mode wanted);
+    void warn_of_path(const std::string &warning) REQUIRES(mutex_);
 
     ranked_mutex mutex_;
     std::vector<std::shared_ptr<router>> open_ GUARDED_BY(mutex_);
     std::set<std::string> announced_ GUARDED_BY(mutex_);
+    announcements said_ GUARDED_BY(mutex_);
     bool warned_ GUARDED_BY(mutex_) = false;
     std::atomic<bool> eviction_warned_{false};
     std::atomic<bool> double_count_warned_{false};

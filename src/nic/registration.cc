@@ -76,11 +76,11 @@ bool register_piece(router &nics, const routed_nic &target, request &wanted)
         return cannot_register(wanted.range, reason);
     };
     const auto note_success = [&](path::route taken, counter total,
-                                  const std::string &cost) {
+                                  const path::vram_cost &cost) {
         count(total);
         wanted.counted =
             shared.registered.add(target.name, taken, wanted.range.size());
-        shared.warn_of_double_count(cost);
+        shared.warn_of_double_count(target.name, cost);
     };
     const rocm::allocation &memory = wanted.range.buffer;
     const bool peermem_is_better = target.takes_dmabuf_of(memory) &&

@@ -35,13 +35,15 @@ path::decision router::decide(const routed_nic &target)
 {
     path::decision made;
     if (!target.claims_dmabuf && !target.claims_peermem) {
-        made.reason = path::ucx_forbids_gpu_direct;
+        made.in_ucx = path::ucx_obstacle::forbids_gpu_direct;
+        made.reason = describe(made.in_ucx);
         return made;
     }
     made = shared.decide(target.name, mode_);
     if (made.uses_dmabuf() && !target.claims_dmabuf) {
         made = shared.decide(target.name, path::mode::no);
-        made.reason = path::ucx_lacks_dmabuf;
+        made.in_ucx = path::ucx_obstacle::lacks_dmabuf;
+        made.reason = describe(made.in_ucx);
         if (made.chosen == path::route::staging) {
             made.warning =
                 target.name +

@@ -155,29 +155,31 @@ std::string gibibytes(uint64_t bytes)
     return text.data();
 }
 
-std::string double_count_warning(const evidence &facts, const finding &twice)
+vram_cost double_count(const evidence &facts, const finding &twice)
 {
     if (facts.only_apus || twice.value == answer::no) {
         return {};
     }
-    return facts.nic_name + ": " +
-           (twice.value == answer::yes
-                ? twice.detail
-                : "amdgpu may count pinned VRAM twice (" + twice.detail + ")") +
-           ". A registered allocation then takes its whole size from the free "
-           "VRAM again, so only " +
-           gibibytes(facts.vram_bytes / 2) + " of a GPU's " +
-           gibibytes(facts.vram_bytes) +
-           " can be registered before allocations fail. Remedy: use " +
-           mended_kernels + ", or peermem with amdgpu-dkms 6.14.14 to 6.16.13";
+    const std::string cause =
+        twice.value == answer::yes
+            ? twice.detail
+            : "amdgpu may count pinned VRAM twice (" + twice.detail + ")";
+    return {
+        cause +
+            ". A registered allocation then takes its whole size from the free "
+            "VRAM again, so only " +
+            gibibytes(facts.vram_bytes / 2) + " of a GPU's " +
+            gibibytes(facts.vram_bytes) +
+            " can be registered before allocations fail",
+        std::string("use ") + mended_kernels +
+            ", or peermem with amdgpu-dkms 6.14.14 to 6.16.13"};
 }
 
-std::string cost_of_dmabuf(const evidence &facts)
+vram_cost cost_of_dmabuf(const evidence &facts)
 {
     return dmabuf_pins(facts)
-               ? double_count_warning(facts,
-                                      facts.kernel.amdgpu.dmabuf_counts_twice)
-               : "";
+               ? double_count(facts, facts.kernel.amdgpu.dmabuf_counts_twice)
+               : vram_cost{};
 }
 
 std::string why_it_stays(const evidence &facts)
@@ -222,7 +224,7 @@ decision use_peermem(const evidence &facts, const obstacle &against)
     // Peermem is older than the double count, which only some builds add.
     const finding &twice = facts.kernel.amdgpu.peermem_counts_twice;
     if (twice.value == answer::yes) {
-        result.peermem_cost = double_count_warning(facts, twice);
+        result.peermem_cost = double_count(facts, twice);
     }
     return result;
 }
@@ -270,6 +272,24 @@ const char *name_of(route value)
         break;
     }
     return "staging";
+}
+
+const char *describe(ucx_obstacle value)
+{
+    switch (value) {
+    case ucx_obstacle::forbids_gpu_direct:
+        return "UCX_IB_GPU_DIRECT_RDMA=no";
+    case ucx_obstacle::lacks_dmabuf:
+        return "this UCX was built without dma-buf support";
+    case ucx_obstacle::none:
+        break;
+    }
+    return "";
+}
+
+std::string vram_cost::warning(const std::string &nic_name) const
+{
+    return empty() ? "" : nic_name + ": " + cause + ". Remedy: " + remedy;
 }
 
 bool dmabuf_wins(mode wanted, const evidence &facts)

@@ -19,14 +19,21 @@ const char *name_of(mode value);
 /// "dma-buf", "peermem" or "staging".
 const char *name_of(route value);
 
-/// What can keep a NIC from the path that choose() gives it.
-inline constexpr const char *ucx_forbids_gpu_direct =
-    "UCX_IB_GPU_DIRECT_RDMA=no";
-inline constexpr const char *ucx_lacks_dmabuf =
-    "this UCX was built without dma-buf support";
+/// What in UCX itself can keep a NIC from the path that choose() gives it.
+enum class ucx_obstacle { none, forbids_gpu_direct, lacks_dmabuf };
 
-/// Stands between a NIC's name and its path, in the line that a job logs.
-inline constexpr const char *announcement = " reaches GPU memory through ";
+/// A clause for people; empty for none.
+const char *describe(ucx_obstacle value);
+
+/// VRAM that a path takes beyond the buffers themselves.
+struct vram_cost {
+    std::string cause; ///< Empty if it takes none.
+    std::string remedy;
+
+    bool empty() const { return cause.empty(); }
+    /// One line; empty if there is no cost.
+    std::string warning(const std::string &nic_name) const;
+};
 
 struct decision {
     route chosen = route::staging;
@@ -37,12 +44,13 @@ struct decision {
     bool dmabuf_stands_in = false;
     /// It rests on peermem, which cannot be tried until ROCr has started.
     bool is_provisional = false;
-    /// Warnings for the first registration by that path, if it costs VRAM.
-    std::string dmabuf_cost;
-    std::string peermem_cost;
+    ucx_obstacle in_ucx = ucx_obstacle::none;
+    /// The first registration by that path warns of it.
+    vram_cost dmabuf_cost;
+    vram_cost peermem_cost;
 
     /// The one of the two that goes with the chosen path.
-    const std::string &cost() const
+    const vram_cost &cost() const
     {
         return chosen == route::dmabuf ? dmabuf_cost : peermem_cost;
     }

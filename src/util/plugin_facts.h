@@ -21,6 +21,17 @@ inline constexpr const char *patch_unused = "unused"; ///< nothing to patch
 inline constexpr const char *patch_off = "off";       ///< by the setting
 inline constexpr const char *patch_failed = "failed";
 
+/// A NIC whose path has been chosen. Its fields: the name, and what in UCX
+/// keeps it from dma-buf, which is empty if nothing does.
+inline constexpr const char *nic = "nic";
+
+inline constexpr const char *ucx_forbids_gpu_direct = "forbids-gpu-direct";
+inline constexpr const char *ucx_lacks_dmabuf = "lacks-dmabuf";
+
+/// A warning about a NIC's path, which rocm-dmabuf-info finds out for itself.
+/// Its field is the line as it was logged, without the plugin's prefix.
+inline constexpr const char *path_warning = "path-warning";
+
 using reader = void(void *context, const char *kind, const char *const *fields,
                     size_t count);
 

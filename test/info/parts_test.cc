@@ -106,12 +106,26 @@ TEST(ucx_facts, believe_the_plugin_about_what_ucx_allows)
 {
     ucx_facts ucx;
     ucx.gpu_direct_rdma = "no";
-    ucx.log.plugin_notes = {"a reaches GPU memory through staging: this UCX "
-                            "was built without dma-buf support",
-                            "b reaches GPU memory through dma-buf: it can"};
-    EXPECT_EQ(ucx.obstacle_at("a"), path::ucx_lacks_dmabuf);
-    EXPECT_EQ(ucx.obstacle_at("b"), "");
-    EXPECT_EQ(ucx.obstacle_at("c"), path::ucx_forbids_gpu_direct);
+    using path::ucx_obstacle;
+    ucx.told.obstacles = {{"a", ucx_obstacle::lacks_dmabuf},
+                          {"b", ucx_obstacle::none}};
+    EXPECT_EQ(ucx.obstacle_at("a"), ucx_obstacle::lacks_dmabuf);
+    EXPECT_EQ(ucx.obstacle_at("b"), ucx_obstacle::none);
+    EXPECT_EQ(ucx.obstacle_at("c"), ucx_obstacle::forbids_gpu_direct);
+}
+
+TEST(plugin_report, takes_facts_with_fewer_or_more_fields)
+{
+    child_outcome outcome;
+    outcome.results = {{"fact patch", "a\037on\037"},
+                       {"fact patch", "b\037off\037\037speed\037more\037"},
+                       {"fact nic", "n\037lacks-dmabuf\037"},
+                       {"fact of a later build", "x\037"}};
+    const plugin_report told = plugin_report::of(outcome);
+    ASSERT_EQ(told.patches.size(), 2U);
+    EXPECT_EQ(told.patches[0].state + "/" + told.patches[0].buys, "on/");
+    EXPECT_EQ(told.patches[1].reason + "/" + told.patches[1].buys, "/speed");
+    EXPECT_EQ(told.obstacles.at("n"), path::ucx_obstacle::lacks_dmabuf);
 }
 
 TEST(layout, shortens_lists_and_never_breaks_a_command)

@@ -124,7 +124,7 @@ TEST(choose, finds_nothing_to_evict_or_count_on_an_apu)
     facts.only_apus = true;
     const decision made = choose(mode::try_first, facts);
     EXPECT_EQ(made.chosen, route::dmabuf);
-    EXPECT_EQ(made.warning + made.cost(), "");
+    EXPECT_EQ(made.warning + made.cost().cause, "");
 }
 
 TEST(choose, staging_warning_names_both_missing_pieces_and_their_remedies)

@@ -103,12 +103,8 @@ void warn_of_nic(const report &found, const nic_report &nic, problems &all)
                        "PyTorch's expandable segments",
                        decision.remedy, name});
     }
-    if (!decision.cost().empty()) {
-        const std::string text = decision.cost().substr((name + ": ").size());
-        const std::string divider = ". Remedy: ";
-        const size_t at = text.find(divider);
-        all.push_back({"counts-twice", text.substr(0, at),
-                       text.substr(at + divider.size()), name});
+    if (const path::vram_cost &cost = decision.cost(); !cost.empty()) {
+        all.push_back({"counts-twice", cost.cause, cost.remedy, name});
     }
 }
 

@@ -44,6 +44,15 @@ std::vector<words> facts_of(const child_outcome &outcome, const char *kind,
     return all;
 }
 
+path::ucx_obstacle obstacle_of(const std::string &fact)
+{
+    if (fact == facts::ucx_forbids_gpu_direct) {
+        return path::ucx_obstacle::forbids_gpu_direct;
+    }
+    return fact == facts::ucx_lacks_dmabuf ? path::ucx_obstacle::lacks_dmabuf
+                                           : path::ucx_obstacle::none;
+}
+
 } // namespace
 
 plugin_report plugin_report::of(const child_outcome &outcome)
@@ -51,6 +60,12 @@ plugin_report plugin_report::of(const child_outcome &outcome)
     plugin_report told;
     for (const words &fields : facts_of(outcome, facts::patch, 4)) {
         told.patches.push_back({fields[0], fields[1], fields[2], fields[3]});
+    }
+    for (const words &fields : facts_of(outcome, facts::nic, 2)) {
+        told.obstacles[fields[0]] = obstacle_of(fields[1]);
+    }
+    for (const words &fields : facts_of(outcome, facts::path_warning, 1)) {
+        told.path_warnings.push_back(fields[0]);
     }
     return told;
 }

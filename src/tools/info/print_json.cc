@@ -141,7 +141,8 @@ void write_pair(json_writer &json, const nic_report &nic,
                                       ? nic.decision.reason
                                       : nic.trial.detail);
         json.key("remedy").string_or_null(nic.decision.remedy);
-        json.key("vram_cost").string_or_null(nic.decision.cost());
+        json.key("vram_cost")
+            .string_or_null(nic.decision.cost().warning(nic.device.name));
         write_test(json.key("self_test"), pair.test);
     });
 }

@@ -40,22 +40,23 @@ std::string status_line(health status)
 }
 
 /// Each NIC's trial names a GPU of its own, which makes no other problem.
-std::string without_gpu(std::string cause)
+std::string without_gpus(std::string cause, const report &found)
 {
-    const size_t start = cause.find("of GPU ");
-    return start == std::string::npos
-               ? cause
-               : cause.erase(start, cause.find(" left", start) - start);
+    for (const gpu_report &gpu : found.gpus) {
+        cause = replaced(cause, gpu.pci_address, "");
+    }
+    return cause;
 }
 
-std::string grouped(const char *label, const std::vector<problem> &problems)
+std::string grouped(const char *label, const std::vector<problem> &problems,
+                    const report &found)
 {
     constexpr size_t most_subjects = 8;
     grouping<std::pair<std::string, std::string>, problem> alike;
     for (problem each : problems) {
         each.cause = replaced(each.cause, each.subject, "the NIC");
         each.remedy = replaced(each.remedy, each.subject, "the NIC");
-        alike.add({without_gpu(each.cause), each.remedy}, each);
+        alike.add({without_gpus(each.cause, found), each.remedy}, each);
     }
     std::string text;
     for (const auto &[advice, members] : alike) {
@@ -82,7 +83,6 @@ std::string logged(const report &found)
         for (const std::string &line : part) {
             if (shown.size() < most_lines && !contains(shown, line) &&
                 !names_unused_setting(line) &&
-                !found.ucx.repeats_decision(line) &&
                 !contains(found.ucx.log.plugin_warnings, line)) {
                 shown.push_back(line);
             }
@@ -219,8 +219,9 @@ std::string self_test_summary(const report &found)
 std::string as_text(const report &found, const verdict &result)
 {
     std::string text = status_line(result.status) +
-                       grouped("Problem", result.problems) + logged(found) +
-                       grouped("Warning", result.warnings);
+                       grouped("Problem", result.problems, found) +
+                       logged(found) +
+                       grouped("Warning", result.warnings, found);
     if (found.self_test_wanted) {
         text += labelled("Self-test", self_test_summary(found));
     }

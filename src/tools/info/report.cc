@@ -133,13 +133,13 @@ path::decision decide(const report &found, path::survey &survey,
 {
     const path::deciding_gpu by = found.ucx.deciding_gpu;
     path::decision best = survey.explain(nic_name, found.wanted, by);
-    const std::string obstacle = found.ucx.obstacle_at(nic_name);
-    if (obstacle.empty()) {
+    const path::ucx_obstacle obstacle = found.ucx.obstacle_at(nic_name);
+    if (obstacle == path::ucx_obstacle::none) {
         return best;
     }
     path::decision left;
-    left.reason = obstacle;
-    if (obstacle == path::ucx_forbids_gpu_direct) {
+    left.reason = describe(obstacle);
+    if (obstacle == path::ucx_obstacle::forbids_gpu_direct) {
         left.remedy = "unset UCX_IB_GPU_DIRECT_RDMA";
     } else {
         left.chosen = survey.decide(nic_name, path::mode::no, by).chosen;

@@ -28,7 +28,7 @@ std::string name_of_pair(unsigned from, unsigned to)
 /// What each process of a test has loaded.
 struct libraries {
     libraries(const ucx_facts &facts, const send_result &send)
-        : ucx(facts.bundle, send), rocr(facts.rocr_library)
+        : ucx(facts.bundle, send), rocr(facts.rocr_library), reporter(send)
     {
         ucx.bind();
     }
@@ -43,6 +43,7 @@ struct libraries {
 
     ucx_library ucx;
     const rocm::runtime rocr;
+    const plugin_reporter reporter;
 };
 
 child_outcome run_test(const std::function<void(const send_result &)> &test)
@@ -69,6 +70,7 @@ void check_transfer(const ucx_library &ucx, const std::string &name,
     } catch (const std::runtime_error &problem) {
         // UCP may crash or hang as it cleans up after a failed transfer.
         send("breakdown", problem.what());
+        send_plugin_report(send);
         std::_Exit(EXIT_SUCCESS);
     }
     try {
@@ -91,7 +93,7 @@ void add_span(const ucx_facts &facts, const ucx_port &port,
     if (!facts.splits_ranges()) {
         throw std::runtime_error("UCX_ROCM_DMABUF_SPANS=no");
     }
-    if (!facts.obstacle_at(port.nic()).empty() ||
+    if (facts.obstacle_at(port.nic()) != path::ucx_obstacle::none ||
         !path::survey(path::runtime_of(rocr))
              .decide(port.nic(), facts.dmabuf_mode(), facts.deciding_gpu)
              .uses_dmabuf()) {

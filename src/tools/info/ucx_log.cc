@@ -3,6 +3,8 @@
 
 #include "tools/info/ucx_log.h"
 
+#include "tools/info/plugin_report.h"
+
 #include <ucs/config/global_opts.h>
 #include <ucs/debug/log_def.h>
 
@@ -33,22 +35,20 @@ ucs_log_func_rc_t forward(const char * /*file*/, unsigned /*line*/,
         }
         return UCS_LOG_FUNC_RC_STOP;
     }
-    std::array<char, 2048> buffer{};
-    if (level <= UCS_LOG_LEVEL_INFO) {
+    if (level <= UCS_LOG_LEVEL_WARN) {
+        std::array<char, 4096> buffer{};
         // NOLINTNEXTLINE(clang-diagnostic-format-nonliteral): it is UCX's
         std::vsnprintf(buffer.data(), buffer.size(), format, arguments);
-    }
-    const std::string text = buffer.data();
-    const std::string prefix = "rocm_dmabuf: ";
-    const bool warns = level <= UCS_LOG_LEVEL_WARN;
-    if (starts_with(text, prefix)) {
-        (*to_parent)(warns ? "plugin_warning" : "plugin_note",
-                     text.substr(prefix.size()));
-    } else if (warns) {
-        (*to_parent)("ucx_warning", text);
+        const std::string text = buffer.data();
+        const std::string prefix = "rocm_dmabuf: ";
+        if (starts_with(text, prefix)) {
+            (*to_parent)("plugin_warning", text.substr(prefix.size()));
+        } else {
+            (*to_parent)("ucx_warning", text);
+        }
     }
     const bool is_unasked = component == general && level > printed_level &&
-                            level <= UCS_LOG_LEVEL_INFO;
+                            level <= UCS_LOG_LEVEL_WARN;
     return is_unasked ? UCS_LOG_FUNC_RC_STOP : UCS_LOG_FUNC_RC_CONTINUE;
 }
 
@@ -56,8 +56,14 @@ ucs_log_func_rc_t forward(const char * /*file*/, unsigned /*line*/,
 
 ucx_log ucx_log::of(const child_outcome &outcome)
 {
-    return {outcome.all("ucx_warning"), outcome.all("plugin_warning"),
-            outcome.all("plugin_note")};
+    const words of_paths = plugin_report::of(outcome).path_warnings;
+    ucx_log log{outcome.all("ucx_warning"), {}};
+    for (const std::string &line : outcome.all("plugin_warning")) {
+        if (!contains(of_paths, line)) {
+            log.plugin_warnings.push_back(line);
+        }
+    }
+    return log;
 }
 
 void watch_log(const shared_library &libucs, const send_result &send)
@@ -70,7 +76,7 @@ void watch_log(const shared_library &libucs, const send_result &send)
     to_parent = &send;
     general = &options->log_component;
     printed_level = general->log_level;
-    general->log_level = std::max(printed_level, UCS_LOG_LEVEL_INFO);
+    general->log_level = std::max(printed_level, UCS_LOG_LEVEL_WARN);
     push_handler(forward);
 }
 

@@ -10,8 +10,8 @@ namespace rocm_dmabuf::info {
 /// UCX_LOG_FILE say. The plugin's lines lack their prefix.
 struct ucx_log {
     words ucx_warnings; ///< and errors
+    /// Without those about a NIC's path, which the report has as problems.
     words plugin_warnings;
-    words plugin_notes;
 
     static ucx_log of(const child_outcome &outcome);
 };

@@ -189,12 +189,13 @@ void probe(const std::string &bundle, const send_result &send)
     if (has_plugin) {
         send("setting names", join(uct::abi::setting_names(), " "));
     }
-    ucp_worker worker(ucx, context.get());
-    worker.connect(worker.address());
+    std::optional<ucp_worker> worker;
+    const plugin_reporter reporter(send);
+    worker.emplace(ucx, context.get());
+    worker->connect(worker->address());
     if (has_plugin && buffer) {
         register_buffer(ucx, context.get(), *buffer, send);
     }
-    send_plugin_report(send);
 }
 
 /// Each is as "rc_verbs/mlx5_0:1".
@@ -272,13 +273,6 @@ const ucx_port *ucx_facts::port_of(const std::string &nic_name) const
     return found != ports.end() ? &*found : nullptr;
 }
 
-bool ucx_facts::repeats_decision(const std::string &line) const
-{
-    const std::string nic_name = line.substr(0, line.find_first_of(": "));
-    return port_of(nic_name) != nullptr &&
-           !starts_with(line, nic_name + ": cannot ");
-}
-
 bool ucx_facts::is_enabled() const
 {
     return uct::spelling::of_switch(enable) != "n";
@@ -299,21 +293,15 @@ path::mode ucx_facts::dmabuf_mode() const
 }
 
 // The plugin's own word counts, where it has spoken.
-std::string ucx_facts::obstacle_at(const std::string &nic_name) const
+path::ucx_obstacle ucx_facts::obstacle_at(const std::string &nic_name) const
 {
-    for (const std::string &note : log.plugin_notes) {
-        if (starts_with(note, nic_name + path::announcement)) {
-            const std::string reason = note.substr(note.find(": ") + 2);
-            return contains(
-                       {path::ucx_forbids_gpu_direct, path::ucx_lacks_dmabuf},
-                       reason)
-                       ? reason
-                       : "";
-        }
+    if (const auto said = told.obstacles.find(nic_name);
+        said != told.obstacles.end()) {
+        return said->second;
     }
     return uct::spelling::of_switch(gpu_direct_rdma) == "n"
-               ? path::ucx_forbids_gpu_direct
-               : "";
+               ? path::ucx_obstacle::forbids_gpu_direct
+               : path::ucx_obstacle::none;
 }
 
 ucx_facts probe_ucx(const std::string &own_plugin, const std::string &bundle)

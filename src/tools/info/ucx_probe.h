@@ -65,15 +65,12 @@ struct ucx_facts {
     /// The first that UCP selected of an RDMA device; null if there is none.
     const ucx_port *port_of(const std::string &nic_name) const;
 
-    /// Whether a line of the plugin's says what a NIC's decision says too.
-    bool repeats_decision(const std::string &line) const;
-
     bool is_enabled() const;
     bool splits_ranges() const;
     path::mode dmabuf_mode() const;
 
-    /// What in UCX itself keeps a NIC from dma-buf; empty if nothing does.
-    std::string obstacle_at(const std::string &nic_name) const;
+    /// What in UCX itself keeps a NIC from dma-buf.
+    path::ucx_obstacle obstacle_at(const std::string &nic_name) const;
 };
 
 /// Starts UCX in a child process, which may crash without harm.

@@ -63,7 +63,7 @@ void judge_start(const report &found, verdict &result)
             add(result, health::degraded,
                 {"bad-setting", line,
                  "correct it, in the environment or in ucx.conf"});
-        } else if (found.plugin.active && !ucx.repeats_decision(line)) {
+        } else if (found.plugin.active) {
             add(result, health::degraded, {"plugin-warning", line, look_it_up});
         }
     }

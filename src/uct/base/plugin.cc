@@ -151,6 +151,11 @@ ucs_sys_device_t plugin::device_in_use() const
                : UCS_SYS_DEVICE_ID_UNKNOWN;
 }
 
+plugin *plugin::find()
+{
+    return instance;
+}
+
 plugin &plugin::get()
 {
     return *instance;

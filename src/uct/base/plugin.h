@@ -22,6 +22,8 @@ public:
     static plugin *activate(const module_settings &settings);
     /// Only after `activate` has been called.
     static plugin &get();
+    /// Null until then.
+    static plugin *find();
 
     bool may_have_gpu() const { return !usable_gpus.empty(); }
     /// Those that ROCr sees, or would see if it started now.
