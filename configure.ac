@@ -100,6 +100,7 @@ src/nic/Makefile
 src/path/Makefile
 src/rocm/Makefile
 src/share/Makefile
+src/tools/common/Makefile
 src/tools/demo/Makefile
 src/tools/info/Makefile
 src/tools/perftest/Makefile

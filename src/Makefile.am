@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: BSD-3-Clause
-SUBDIRS = rocm path share nic metrics uct tools/info tools/demo tools/perftest
+SUBDIRS = rocm path share nic metrics uct \
+	tools/common tools/info tools/demo tools/perftest
 
 noinst_HEADERS = \
 	util/counters.h \

@@ -3,27 +3,27 @@
 
 #include "tools/demo/inspect.h"
 
-#include "tools/demo/status.h"
 #include "util/format.h"
 #include "util/unique_fd.h"
 
 #include <ucs/sys/topo/base/topo.h>
-#include <ucs/vfs/base/vfs_obj.h>
 #include <uct/api/uct.h>
 
+#include <array>
 #include <cstring>
 #include <memory>
+#include <set>
 
 namespace rocm_dmabuf::demo {
 namespace {
 
 constexpr const char *domain_name = "rocm_dmabuf";
 
-uct_component_h find_component()
+uct_component_h find_component(const tools::ucx_api &ucx)
 {
     uct_component_h *list = nullptr;
     unsigned count = 0;
-    check(uct_query_components(&list, &count), "uct_query_components");
+    ucx.check(uct_query_components(&list, &count), "uct_query_components");
     const std::unique_ptr<uct_component_h[], void (*)(uct_component_h *)>
         components(list, uct_release_component_list);
 
@@ -31,8 +31,8 @@ uct_component_h find_component()
         uct_component_attr_t attr{};
         attr.field_mask = UCT_COMPONENT_ATTR_FIELD_NAME |
                           UCT_COMPONENT_ATTR_FIELD_MD_RESOURCE_COUNT;
-        check(uct_component_query(components[index], &attr),
-              "uct_component_query");
+        ucx.check(uct_component_query(components[index], &attr),
+                  "uct_component_query");
         if (std::strcmp(attr.name, domain_name) == 0 &&
             attr.md_resource_count > 0) {
             return components[index];
@@ -44,28 +44,68 @@ uct_component_h find_component()
         "rocm-dmabuf-info says more");
 }
 
-std::unique_ptr<uct_md, void (*)(uct_md_h)> open_domain()
+std::unique_ptr<uct_md, void (*)(uct_md_h)>
+open_domain(const tools::ucx_api &ucx)
 {
-    uct_component_h component = find_component();
+    uct_component_h component = find_component(ucx);
     uct_md_config_t *config = nullptr;
-    check(uct_md_config_read(component, nullptr, nullptr, &config),
-          "uct_md_config_read");
+    ucx.check(uct_md_config_read(component, nullptr, nullptr, &config),
+              "uct_md_config_read");
     uct_md_h domain = nullptr;
     const ucs_status_t status =
         uct_md_open(component, domain_name, config, &domain);
     uct_config_release(config);
-    check(status, "uct_md_open");
+    ucx.check(status, "uct_md_open");
     return {domain, uct_md_close};
+}
+
+/// Such as "rc_verbs/mlx5_0:1".
+std::string transports_of(const tools::ucx_api &ucx, ucp_ep_h endpoint)
+{
+    std::array<ucp_transport_entry_t, 64> lanes{};
+    ucp_ep_attr_t attr{};
+    attr.field_mask = UCP_EP_ATTR_FIELD_TRANSPORTS;
+    attr.transports = {lanes.data(), lanes.size(), sizeof(lanes[0])};
+    ucx.check(ucp_ep_query(endpoint, &attr), "ucp_ep_query");
+
+    std::set<std::string> names;
+    for (unsigned lane = 0; lane < attr.transports.num_entries; ++lane) {
+        names.insert(std::string(lanes[lane].transport_name) + "/" +
+                     lanes[lane].device_name);
+    }
+    std::string list;
+    for (const std::string &name : names) {
+        list += (list.empty() ? "" : ", ") + name;
+    }
+    return list;
+}
+
+const char *path_taken(const tools::ucx_api &ucx)
+{
+    if (ucx.read_counter("ipc_bytes") > 0) {
+        return "rocm_ipc, from GPU to GPU through a shared dma-buf";
+    }
+    if (ucx.read_counter("staged_bytes") > 0) {
+        return "staged through host memory (rocm-dmabuf-info says why)";
+    }
+    if (ucx.read_counter("registrations_dmabuf") > 0) {
+        return "NIC, zero-copy through dma-buf (ibv_reg_dmabuf_mr)";
+    }
+    if (ucx.read_counter("registrations_peermem") > 0) {
+        return "NIC, zero-copy through peermem (ibv_reg_mr)";
+    }
+    return "unknown: the plugin counted no registration and no copy";
 }
 
 } // namespace
 
-void require_plugin()
+void require_plugin(const tools::ucx_api &ucx)
 {
-    find_component();
+    find_component(ucx);
 }
 
-void print_mem_query(const void *address, size_t length)
+void print_mem_query(const tools::ucx_api &ucx, const void *address,
+                     size_t length)
 {
     uct_md_mem_attr_t attr{};
     attr.field_mask =
@@ -73,8 +113,8 @@ void print_mem_query(const void *address, size_t length)
         UCT_MD_MEM_ATTR_FIELD_BASE_ADDRESS |
         UCT_MD_MEM_ATTR_FIELD_ALLOC_LENGTH | UCT_MD_MEM_ATTR_FIELD_DMABUF_FD |
         UCT_MD_MEM_ATTR_FIELD_DMABUF_OFFSET;
-    check(uct_md_mem_query(open_domain().get(), address, length, &attr),
-          "uct_md_mem_query");
+    ucx.check(uct_md_mem_query(open_domain(ucx).get(), address, length, &attr),
+              "uct_md_mem_query");
     const unique_fd dmabuf(attr.dmabuf_fd);
 
     char device[32] = "";
@@ -96,16 +136,10 @@ void print_mem_query(const void *address, size_t length)
     }
 }
 
-uint64_t read_counter(const std::string &name)
+void print_path(const tools::ucx_api &ucx, ucp_ep_h endpoint)
 {
-    const std::string path = std::string("/uct/component/") + domain_name +
-                             "/memory_domain/" + domain_name + "/counters/" +
-                             name;
-    char text[32] = "";
-    ucs_string_buffer_t buffer;
-    ucs_string_buffer_init_fixed(&buffer, text, sizeof(text));
-    check(ucs_vfs_path_read_file(path.c_str(), &buffer), "reading " + path);
-    return std::stoull(text);
+    std::printf("Transports: %s\nPath: %s\n",
+                transports_of(ucx, endpoint).c_str(), path_taken(ucx));
 }
 
 } // namespace rocm_dmabuf::demo

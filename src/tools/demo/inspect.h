@@ -1,19 +1,18 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
-#include <string>
+#include "tools/common/ucx_api.h"
 
 namespace rocm_dmabuf::demo {
 
 /// Throws, with advice, if UCX has not loaded the plugin.
-void require_plugin();
+void require_plugin(const tools::ucx_api &ucx);
 
 /// Asks the plugin about a range, as UCP does, and prints the answer.
-void print_mem_query(const void *address, size_t length);
+void print_mem_query(const tools::ucx_api &ucx, const void *address,
+                     size_t length);
 
-/// One of the plugin's counters, for this process. Needs a UCP context.
-uint64_t read_counter(const std::string &name);
+/// Prints the endpoint's transports, and the path that the bytes have taken.
+void print_path(const tools::ucx_api &ucx, ucp_ep_h endpoint);
 
 } // namespace rocm_dmabuf::demo

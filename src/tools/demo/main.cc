@@ -6,10 +6,8 @@
 
 #include <sched.h>
 #include <sys/mount.h>
-#include <sys/prctl.h>
 #include <sys/wait.h>
 
-#include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <string_view>
@@ -50,9 +48,8 @@ int attempt(const std::function<void()> &work)
         work();
         return EXIT_SUCCESS;
     } catch (const std::exception &failure) {
-        const auto *known = dynamic_cast<const error *>(&failure);
         // The process that stopped first has said why.
-        if (known == nullptr || known->kind() != error_kind::peer_gone) {
+        if (!has_kind(failure, error_kind::peer_gone)) {
             std::fprintf(stderr, "rocm-dmabuf-demo: %s\n", failure.what());
         }
         return EXIT_FAILURE;
@@ -60,9 +57,8 @@ int attempt(const std::function<void()> &work)
 }
 
 /// Starts the program anew, because UCX reads the boot id as it is loaded.
-[[noreturn]] void become_decode(const channel &prefill, bool two_nodes)
+[[noreturn]] void become_decode(const tools::channel &prefill, bool two_nodes)
 {
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (two_nodes) {
         become_another_node();
     }
@@ -74,22 +70,12 @@ int attempt(const std::function<void()> &work)
 
 int run_both(bool two_nodes)
 {
-    auto ends = channel::create_pair();
-    const pid_t decode = fork();
-    if (decode < 0) {
-        throw errno_error("fork");
-    }
-    if (decode == 0) {
-        become_decode(ends.second, two_nodes);
-    }
-
-    ends.second.close();
-    const int prefill_status = attempt([&] { run_prefill(ends.first); });
-    ends.first.close();
-    int status = 0;
-    if (waitpid(decode, &status, 0) < 0) {
-        throw errno_error("waitpid");
-    }
+    tools::peer_process decode([&](const tools::channel &prefill) {
+        return attempt([&] { become_decode(prefill, two_nodes); });
+    });
+    const int prefill_status =
+        attempt([&] { run_prefill(decode.connection()); });
+    const int status = decode.finish();
     if (WIFSIGNALED(status)) {
         throw std::runtime_error("the decode process died of signal " +
                                  std::to_string(WTERMSIG(status)));
@@ -111,7 +97,8 @@ int main(int argc, char **argv)
             two_nodes = true;
         } else if (option == decode_option) {
             return attempt([] {
-                run_decode(channel(rocm_dmabuf::unique_fd(STDIN_FILENO)));
+                run_decode(rocm_dmabuf::tools::channel(
+                    rocm_dmabuf::unique_fd(STDIN_FILENO)));
             });
         } else if (option == "--help") {
             std::fputs(help_text, stdout);

@@ -3,9 +3,11 @@
 
 #include "tools/demo/transfer.h"
 
-#include "tools/demo/gpu_buffer.h"
+#include "tools/common/gpu_buffer.h"
+#include "tools/common/ucp_worker.h"
 #include "tools/demo/inspect.h"
-#include "tools/demo/worker.h"
+
+#include <sched.h>
 
 #include <algorithm>
 #include <cstdio>
@@ -15,6 +17,8 @@
 
 namespace rocm_dmabuf::demo {
 namespace {
+
+using tools::gpu_buffer;
 
 constexpr size_t block_bytes = 64 << 10;
 constexpr size_t block_words = block_bytes / sizeof(uint64_t);
@@ -50,27 +54,10 @@ std::vector<size_t> block_table(side owner)
 
 void print_cache(const char *owner, const gpu_buffer &cache)
 {
-    std::printf("%-8s %zu MiB KV cache on %s, in blocks of %zu KiB\n", owner,
-                cache.size() >> 20, cache.gpu_name().c_str(),
-                block_bytes >> 10);
+    std::printf("%-8s %zu MiB KV cache on GPU %u (%s), in blocks of %zu KiB\n",
+                owner, cache.size() >> 20, cache.gpu().index,
+                cache.gpu().name.c_str(), block_bytes >> 10);
     std::fflush(stdout);
-}
-
-const char *path_taken()
-{
-    if (read_counter("ipc_bytes") > 0) {
-        return "rocm_ipc, from GPU to GPU through a shared dma-buf";
-    }
-    if (read_counter("staged_bytes") > 0) {
-        return "staged through host memory (rocm-dmabuf-info says why)";
-    }
-    if (read_counter("registrations_dmabuf") > 0) {
-        return "NIC, zero-copy through dma-buf (ibv_reg_dmabuf_mr)";
-    }
-    if (read_counter("registrations_peermem") > 0) {
-        return "NIC, zero-copy through peermem (ibv_reg_mr)";
-    }
-    return "unknown: the plugin counted no registration and no copy";
 }
 
 void verify(const gpu_buffer &cache, const std::vector<size_t> &sources,
@@ -83,7 +70,8 @@ void verify(const gpu_buffer &cache, const std::vector<size_t> &sources,
                 initial_word(prefill_side, sources[block] * block_words + word);
         }
     }
-    const std::vector<uint64_t> found = cache.contents();
+    std::vector<uint64_t> found(expected.size());
+    cache.read(found.data());
     const auto wrong =
         std::mismatch(found.begin(), found.end(), expected.begin()).first;
     if (wrong != found.end()) {
@@ -97,44 +85,147 @@ void verify(const gpu_buffer &cache, const std::vector<size_t> &sources,
                 cache_blocks - request_blocks);
 }
 
-} // namespace
-
-void run_prefill(const channel &decode)
+tools::ucx_api linked_ucx()
 {
-    const gpu_buffer cache(prefill_side, initial_cache(prefill_side));
-    require_plugin();
-    worker ucp(cache);
-    print_cache("Prefill:", cache);
-
-    decode.send(ucp.address());
-    decode.send(ucp.remote_key());
-    decode.send(std::to_string(reinterpret_cast<uintptr_t>(cache.data())));
-    decode.receive([&] { ucp.progress(); });
+    tools::ucx_api linked;
+#define UCX_LINK(name) linked.name = &::name;
+    UCX_FUNCTIONS(UCX_LINK)
+#undef UCX_LINK
+    return linked;
 }
 
-void run_decode(const channel &prefill)
+rocm::runtime start_rocr()
 {
-    const auto idle = [] {};
-    const std::string address = prefill.receive(idle);
-    const std::string remote_key = prefill.receive(idle);
-    const uint64_t remote_cache = std::stoull(prefill.receive(idle));
+    try {
+        if (hsa_init() == HSA_STATUS_SUCCESS) {
+            return rocm::runtime();
+        }
+    } catch (const error &failure) {
+        if (failure.kind() != error_kind::no_device) {
+            throw;
+        }
+    }
+    throw std::runtime_error("ROCr finds no GPU. Without one, run this "
+                             "program under rocm-dmabuf-sim");
+}
 
-    const gpu_buffer cache(decode_side, initial_cache(decode_side));
-    worker ucp(cache);
+/// The two sides share a GPU on a machine that has only one.
+gpu_buffer make_cache(const rocm::runtime &rocr, side owner)
+{
+    gpu_buffer cache(rocr, rocr.gpus[owner % rocr.gpus.size()],
+                     cache_blocks * block_bytes);
+    cache.write(initial_cache(owner).data());
+    return cache;
+}
+
+/// UCP, with one registered buffer.
+struct session {
+    session(const tools::ucx_api &ucx, const gpu_buffer &cache)
+        : ucx(ucx), context(ucx.start(UCP_FEATURE_RMA)),
+          registration(ucx.map(context.get(), cache.data(), cache.size(),
+                               "ucp_mem_map")),
+          worker(ucx, context.get())
+    {
+    }
+
+    std::string pack_key() const
+    {
+        void *key = nullptr;
+        size_t length = 0;
+        ucx.check(
+            ucp_rkey_pack(context.get(), registration.get(), &key, &length),
+            "ucp_rkey_pack");
+        std::string packed(static_cast<char *>(key), length);
+        ucp_rkey_buffer_release(key);
+        return packed;
+    }
+
+    tools::ucx_owner<ucp_rkey_h> unpack_key(const std::string &packed) const
+    {
+        ucp_rkey_h key = nullptr;
+        ucx.check(ucp_ep_rkey_unpack(worker.endpoint(), packed.data(), &key),
+                  "ucp_ep_rkey_unpack");
+        return {key, ucp_rkey_destroy};
+    }
+
+    /// Starts a read of the peer's buffer, which `flush` completes.
+    void get_block(void *local, uint64_t remote, ucp_rkey_h key) const
+    {
+        ucp_request_param_t params{};
+        params.op_attr_mask = UCP_OP_ATTR_FIELD_MEMH;
+        params.memh = registration.get();
+        worker.adopt(ucp_get_nbx(worker.endpoint(), local, block_bytes, remote,
+                                 key, &params));
+    }
+
+    void flush() const
+    {
+        const ucp_request_param_t defaults{};
+        worker.wait(
+            worker.adopt(ucp_ep_flush_nbx(worker.endpoint(), &defaults)));
+    }
+
+    void disconnect() const
+    {
+        const ucp_request_param_t defaults{};
+        worker.wait(
+            worker.adopt(ucp_ep_close_nbx(worker.endpoint(), &defaults)));
+    }
+
+    const tools::ucx_api &ucx;
+    const tools::ucx_owner<ucp_context_h> context;
+    const tools::ucx_owner<ucp_mem_h> registration;
+    tools::ucp_worker worker;
+};
+
+} // namespace
+
+void run_prefill(const tools::channel &decode)
+{
+    const tools::ucx_api ucx = linked_ucx();
+    const rocm::runtime rocr = start_rocr();
+    const gpu_buffer cache = make_cache(rocr, prefill_side);
+    require_plugin(ucx);
+    const session ucp(ucx, cache);
+    print_cache("Prefill:", cache);
+
+    decode.send(ucp.worker.address());
+    decode.send(ucp.pack_key());
+    decode.send(std::to_string(reinterpret_cast<uintptr_t>(cache.data())));
+    while (!decode.has_news()) {
+        ucp.worker.progress();
+        sched_yield();
+    }
+    decode.receive();
+}
+
+void run_decode(const tools::channel &prefill)
+{
+    const std::string address = prefill.receive();
+    const std::string packed_key = prefill.receive();
+    const uint64_t remote_cache = std::stoull(prefill.receive());
+
+    const tools::ucx_api ucx = linked_ucx();
+    const rocm::runtime rocr = start_rocr();
+    const gpu_buffer cache = make_cache(rocr, decode_side);
+    session ucp(ucx, cache);
     print_cache("Decode:", cache);
 
     const std::vector<size_t> sources = block_table(prefill_side);
     const std::vector<size_t> destinations = block_table(decode_side);
-    print_mem_query(cache.data() + destinations[0] * block_bytes, block_bytes);
+    print_mem_query(ucx, cache.data() + destinations[0] * block_bytes,
+                    block_bytes);
 
-    ucp.connect(address, remote_key);
+    ucp.worker.connect(address);
+    ucp.flush();
+    auto key = ucp.unpack_key(packed_key);
     for (size_t block = 0; block < request_blocks; ++block) {
-        ucp.get(cache.data() + destinations[block] * block_bytes,
-                remote_cache + sources[block] * block_bytes, block_bytes);
+        ucp.get_block(cache.data() + destinations[block] * block_bytes,
+                      remote_cache + sources[block] * block_bytes, key.get());
     }
     ucp.flush();
-    std::printf("Transports: %s\nPath: %s\n", ucp.transports().c_str(),
-                path_taken());
+    print_path(ucx, ucp.worker.endpoint());
+    key.reset();
     ucp.disconnect();
     prefill.send("done");
 

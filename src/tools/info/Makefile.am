@@ -21,14 +21,12 @@ libinfo_la_SOURCES = \
 	json_writer.cc json_writer.h \
 	layout.cc layout.h \
 	path_meter.cc path_meter.h \
-	peer_process.cc peer_process.h \
 	plugin_file.cc plugin_file.h \
 	plugin_report.cc plugin_report.h \
 	print.h print_evidence.cc print_json.cc print_matrices.cc print_text.cc \
 	report.cc report.h \
 	self_test.cc self_test.h \
 	test_buffer.cc test_buffer.h \
-	ucp_worker.cc ucp_worker.h \
 	ucx_library.cc ucx_library.h \
 	ucx_log.cc ucx_log.h \
 	ucx_probe.cc ucx_probe.h \
@@ -38,4 +36,4 @@ libinfo_la_LIBADD = $(top_builddir)/src/uct/libabi.la \
 	$(top_builddir)/src/uct/libspelling.la \
 	$(top_builddir)/src/nic/libnic.la \
 	$(top_builddir)/src/path/libpath.la \
-	$(top_builddir)/src/rocm/librocm.la
+	$(top_builddir)/src/tools/common/libtools.la

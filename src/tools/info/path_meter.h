@@ -15,8 +15,6 @@ public:
     std::string path() const;
 
 private:
-    uint64_t read(const std::string &counter) const;
-
     const ucx_library &ucx_;
     std::map<std::string, uint64_t> before_;
 };

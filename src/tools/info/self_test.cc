@@ -4,10 +4,10 @@
 #include "tools/info/self_test.h"
 
 #include "path/survey.h"
+#include "tools/common/peer_process.h"
+#include "tools/common/ucp_worker.h"
 #include "tools/info/path_meter.h"
-#include "tools/info/peer_process.h"
 #include "tools/info/test_buffer.h"
-#include "tools/info/ucp_worker.h"
 
 #include <cstdlib>
 #include <set>
@@ -16,7 +16,9 @@ namespace rocm_dmabuf::info {
 
 namespace {
 
-using settings = std::map<std::string, std::string>;
+using tools::channel;
+using tools::gpu_buffer;
+using tools::ucp_worker;
 
 constexpr const char *span_name = "span";
 
@@ -35,10 +37,11 @@ struct libraries {
 
     /// Left to itself, UCP may stage a message of this size when the NIC is far
     /// from the GPU.
-    ucx_owner<ucp_context_h> start(settings replaced = {}) const
+    tools::ucx_owner<ucp_context_h>
+    start(ucx_library::settings replaced = {}) const
     {
         replaced.insert({{"RNDV_THRESH", "64k"}, {"RNDV_SCHEME", "get_zcopy"}});
-        return ucx.start(replaced);
+        return ucx.start(UCP_FEATURE_TAG, replaced);
     }
 
     ucx_library ucx;
@@ -101,8 +104,8 @@ void add_span(const ucx_facts &facts, const ucx_port &port,
     }
     const rocm::gpu &gpu = rocr.gpus.front();
     trips.push_back({span_name,
-                     {rocr, gpu, test_buffer::two_handles},
-                     {rocr, gpu, test_buffer::two_handles}});
+                     {rocr, gpu, gpu_buffer::two_handles},
+                     {rocr, gpu, gpu_buffer::two_handles}});
 }
 
 void test_port(const ucx_facts &facts, const ucx_port &port,
@@ -171,10 +174,7 @@ void send_to_each_gpu(const libraries &loaded, const channel &receiver)
     for (const auto &[from, source] : sources) {
         source.fill(from);
         for (size_t left = sources.size(); left != 0; --left) {
-            const auto sent = worker.send(source.message(), message_size);
-            while (worker.is_pending(sent)) {
-                worker.progress();
-            }
+            worker.wait(worker.send(source.message(), message_size));
         }
     }
     while (!receiver.has_news()) {
@@ -223,13 +223,16 @@ self_test self_test::over_nic(const ucx_facts &ucx, const ucx_port &port)
 self_test self_test::between_processes(const ucx_facts &ucx)
 {
     return self_test(run_test([&](const send_result &send) {
-        run_with_peer(
-            [&](const channel &sender) {
-                receive_from_each_gpu({ucx, send}, sender, send);
-            },
-            [&](const channel &receiver) {
+        tools::peer_process sender([&](const channel &receiver) {
+            try {
                 send_to_each_gpu({ucx, send}, receiver);
-            });
+            } catch (const std::exception &failure) {
+                receiver.send(failure.what());
+            }
+            return EXIT_SUCCESS;
+        });
+        receive_from_each_gpu({ucx, send}, sender.connection(), send);
+        sender.finish();
     }));
 }
 

@@ -1,29 +1,18 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
-#include "rocm/runtime/handles.h"
-
-#include <vector>
+#include "tools/common/gpu_buffer.h"
 
 namespace rocm_dmabuf::info {
 
 /// Far above where UCP starts to prefer zero-copy, and not a whole page.
 inline constexpr size_t message_size = (1 << 20) + 1000;
 
-/// VRAM for one message, which ROCr alone fills and reads. Calls through dlsym
-/// can escape the plugin's hooks, so make it before UCP starts, and keep it
-/// until UCP has ended.
+/// VRAM for one message, with margins around it.
 class test_buffer {
 public:
-    enum kind {
-        pool,
-        /// The message starts in one VMM handle and ends in the next. These
-        /// last as long as the process.
-        two_handles
-    };
-
     test_buffer(const rocm::runtime &rocr, const rocm::gpu &gpu,
-                kind which = pool);
+                tools::gpu_buffer::kind which = tools::gpu_buffer::pool);
 
     void *message() const;
 
@@ -35,15 +24,7 @@ public:
     void verify(unsigned sent, unsigned own) const;
 
 private:
-    using bytes = std::vector<unsigned char>;
-
-    char *map_two_handles() const;
-    void copy(bytes &data, bool to_gpu) const;
-
-    const rocm::runtime &rocr_;
-    const rocm::gpu &gpu_;
-    rocm::pool_buffer pooled_;
-    char *start_;
+    tools::gpu_buffer memory_;
 };
 
 } // namespace rocm_dmabuf::info

@@ -83,33 +83,4 @@ void ucx_library::bind()
 #undef UCX_RESOLVE
 }
 
-void ucx_library::check(ucs_status_t status, const std::string &what) const
-{
-    if (status != UCS_OK) {
-        throw std::runtime_error(what + ": " + ucs_status_string(status));
-    }
-}
-
-ucx_owner<ucp_context_h>
-ucx_library::start(const std::map<std::string, std::string> &replaced) const
-{
-    ucp_config_t *read = nullptr;
-    check(ucp_config_read(nullptr, nullptr, &read), "ucp_config_read");
-    const ucx_owner<ucp_config_t *> config(read, ucp_config_release);
-    for (const auto &[name, value] : replaced) {
-        check(ucp_config_modify(read, name.c_str(), value.c_str()),
-              "cannot set UCX_" + name);
-    }
-
-    ucp_params_t params{};
-    params.field_mask = UCP_PARAM_FIELD_FEATURES;
-    params.features = UCP_FEATURE_TAG;
-    ucp_context_h context = nullptr;
-    // Asking for the headers' version would make an older UCX warn.
-    check(ucp_init_version(UCP_API_MAJOR, uct::abi::oldest_minor, &params, read,
-                           &context),
-          "ucp_init");
-    return {context, ucp_cleanup};
-}
-
 } // namespace rocm_dmabuf::info

@@ -3,10 +3,11 @@
 
 #include "tools/info/ucx_probe.h"
 
+#include "tools/common/ucp_worker.h"
 #include "tools/info/child.h"
 #include "tools/info/plugin_file.h"
 #include "tools/info/test_buffer.h"
-#include "tools/info/ucp_worker.h"
+#include "tools/info/ucx_library.h"
 #include "uct/abi/adapters.h"
 #include "uct/module/spelling.h"
 #include "util/error.h"
@@ -149,17 +150,11 @@ bool probe_resources(const ucx_library &ucx, ucp_context_h context,
 void register_buffer(const ucx_library &ucx, ucp_context_h context,
                      const test_buffer &buffer, const send_result &send)
 {
-    ucp_mem_map_params_t params{};
-    params.field_mask =
-        UCP_MEM_MAP_PARAM_FIELD_ADDRESS | UCP_MEM_MAP_PARAM_FIELD_LENGTH;
-    params.address = buffer.message();
-    params.length = message_size;
-    ucp_mem_h handle = nullptr;
-    const ucs_status_t status = ucx.ucp_mem_map(context, &params, &handle);
-    if (status == UCS_OK) {
-        ucx.ucp_mem_unmap(context, handle);
-    } else {
-        send("registration", ucx.ucs_status_string(status));
+    try {
+        ucx.map(context, buffer.message(), message_size,
+                "UCX cannot register GPU memory");
+    } catch (const std::runtime_error &failure) {
+        send("registration", failure.what());
     }
 }
 
@@ -183,13 +178,13 @@ void probe(const std::string &bundle, const send_result &send)
     } catch (const error &failure) {
         send("allocation", failure.what());
     }
-    const auto context = ucx.start();
+    const auto context = ucx.start(UCP_FEATURE_TAG);
     const bool has_plugin =
         probe_resources(ucx, context.get(), rocr.has_value(), send);
     if (has_plugin) {
         send("setting names", join(uct::abi::setting_names(), " "));
     }
-    std::optional<ucp_worker> worker;
+    std::optional<tools::ucp_worker> worker;
     const plugin_reporter reporter(send);
     worker.emplace(ucx, context.get());
     worker->connect(worker->address());

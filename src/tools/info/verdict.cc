@@ -54,8 +54,7 @@ void judge_start(const report &found, verdict &result)
     const char *const look_it_up = "look the message up in troubleshooting.md";
     if (!ucx.registration_failure.empty()) {
         add(result, health::broken,
-            {"registration-failed",
-             "UCX cannot register GPU memory: " + ucx.registration_failure,
+            {"registration-failed", ucx.registration_failure,
              "correct what the messages name"});
     }
     for (const std::string &line : ucx.log.plugin_warnings) {

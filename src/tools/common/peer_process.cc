@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
-#include "tools/info/peer_process.h"
+#include "tools/common/peer_process.h"
 
 #include "util/error.h"
 
@@ -14,7 +14,7 @@
 #include <csignal>
 #include <cstdlib>
 
-namespace rocm_dmabuf::info {
+namespace rocm_dmabuf::tools {
 
 void channel::send(const std::string &message) const
 {
@@ -28,9 +28,12 @@ std::string channel::receive() const
 {
     constexpr size_t longest = 128 * 1024;
     std::string message(longest, '\0');
-    const ssize_t size = ::recv(socket_.get(), message.data(), longest, 0);
+    ssize_t size = 0;
+    do {
+        size = ::recv(socket_.get(), message.data(), longest, 0);
+    } while (size < 0 && errno == EINTR);
     if (size <= 0) {
-        throw std::runtime_error("the other process has ended");
+        throw error(error_kind::peer_gone, "the other process has ended");
     }
     message.resize(size);
     return message;
@@ -42,8 +45,7 @@ bool channel::has_news() const
     return ::poll(&readable, 1, 0) > 0;
 }
 
-void run_with_peer(const std::function<void(const channel &)> &ours,
-                   const std::function<void(const channel &)> &theirs)
+peer_process::peer_process(const std::function<int(const channel &)> &job)
 {
     std::array<int, 2> ends{};
     if (::socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) !=
@@ -52,26 +54,31 @@ void run_with_peer(const std::function<void(const channel &)> &ours,
     }
     unique_fd our_end(ends[0]);
     unique_fd their_end(ends[1]);
-    const pid_t peer = ::fork();
-    if (peer < 0) {
+    pid_ = ::fork();
+    if (pid_ < 0) {
         throw errno_error("cannot start a second process");
     }
-    if (peer == 0) {
+    if (pid_ == 0) {
         ::prctl(PR_SET_PDEATHSIG, SIGKILL);
         our_end.reset();
-        const int socket = their_end.get();
-        const channel parent(std::move(their_end));
         try {
-            theirs(parent);
-        } catch (const std::exception &failure) {
-            const std::string_view cause = failure.what();
-            ::send(socket, cause.data(), cause.size(), MSG_NOSIGNAL);
+            ::_exit(job(channel(std::move(their_end))));
+        } catch (const std::exception &) {
+            // It must not return into the code of its parent.
+            ::_exit(EXIT_FAILURE);
         }
-        ::_exit(EXIT_SUCCESS);
     }
-    their_end.reset();
-    ours(channel(std::move(our_end)));
-    ::waitpid(peer, nullptr, 0);
+    connection_ = channel(std::move(our_end));
 }
 
-} // namespace rocm_dmabuf::info
+int peer_process::finish()
+{
+    connection_ = channel(unique_fd());
+    int status = 0;
+    if (::waitpid(pid_, &status, 0) < 0) {
+        throw errno_error("waitpid");
+    }
+    return status;
+}
+
+} // namespace rocm_dmabuf::tools

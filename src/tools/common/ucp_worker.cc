@@ -1,11 +1,13 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
-#include "tools/info/ucp_worker.h"
+#include "tools/common/ucp_worker.h"
 
-namespace rocm_dmabuf::info {
+#include <sched.h>
 
-ucp_worker::ucp_worker(const ucx_library &ucx, ucp_context_h context)
+namespace rocm_dmabuf::tools {
+
+ucp_worker::ucp_worker(const ucx_api &ucx, ucp_context_h context)
     : ucx_(ucx), worker_(nullptr, ucx.ucp_worker_destroy)
 {
     const ucp_worker_params_t defaults{};
@@ -60,6 +62,14 @@ bool ucp_worker::is_pending(const request &operation) const
     return status == UCS_INPROGRESS;
 }
 
+void ucp_worker::wait(const request &operation) const
+{
+    while (is_pending(operation)) {
+        progress();
+        ::sched_yield();
+    }
+}
+
 ucp_worker::request ucp_worker::adopt(ucs_status_ptr_t started) const
 {
     if (UCS_PTR_IS_ERR(started)) {
@@ -68,4 +78,4 @@ ucp_worker::request ucp_worker::adopt(ucs_status_ptr_t started) const
     return {started, ucx_.ucp_request_free};
 }
 
-} // namespace rocm_dmabuf::info
+} // namespace rocm_dmabuf::tools
