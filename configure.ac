@@ -62,6 +62,11 @@ RD_FIND_LIBDIR([VERBS], [ibverbs])
 RD_FIND_PREFIX([ZLIB], [zlib], [zlib], [zlib.h], [zlib], [$UCX_PREFIX])
 RD_FIND_LIBDIR([ZLIB], [z])
 
+RD_FIND_PREFIX([JSON], [json], [nlohmann-json], [nlohmann/json.hpp],
+               [nlohmann_json], [$UCX_PREFIX])
+AS_IF([grep ordered_map "$JSON_PREFIX/include/nlohmann/json.hpp" >/dev/null], [],
+    [AC_MSG_ERROR([the nlohmann-json in $JSON_PREFIX is too old: version 3.9 or later is needed. Pass --with-json=DIR])])
+
 RD_FIND_PREFIX([DRM], [libdrm], [libdrm], [libdrm/amdgpu.h], [libdrm_amdgpu],
                [$ROCM_PREFIX /opt/amdgpu],
                [AC_MSG_NOTICE([no libdrm: the simulator will not be built])])

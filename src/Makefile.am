@@ -18,8 +18,7 @@ noinst_HEADERS = \
 	util/ring.h \
 	util/shared_library.h \
 	util/thread.h \
-	util/unique_fd.h \
-	util/utf8.h
+	util/unique_fd.h
 
 bin_SCRIPTS = rocm-dmabuf-bundle
 # A modulefile is named after its version.

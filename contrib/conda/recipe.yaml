@@ -29,6 +29,7 @@ outputs:
         - libtool
         - make
       host:
+        - nlohmann_json >=3.9
         - rdma-core
         - rocr-runtime >=6.1
         - ucx >=1.16,<1.24
@@ -66,6 +67,7 @@ outputs:
         - make
       host:
         - libdrm
+        - nlohmann_json >=3.9
         - rdma-core
         - rocr-runtime >=6.1
         - ucx >=1.16,<1.24

@@ -67,6 +67,7 @@ prepare_tools() {
     require_toolchain
     generate_configure
     need_library zlib zlib.h zlib
+    need_library json nlohmann/json.hpp nlohmann_json
 }
 
 need_test_libraries() {

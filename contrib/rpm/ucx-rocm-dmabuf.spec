@@ -18,6 +18,7 @@ BuildRequires:  libstdc++-static
 BuildRequires:  make
 BuildRequires:  pkgconfig(libdrm_amdgpu)
 BuildRequires:  pkgconfig(libibverbs)
+BuildRequires:  pkgconfig(nlohmann_json) >= 3.9
 BuildRequires:  pkgconfig(ucx) >= 1.16
 BuildRequires:  pkgconfig(zlib)
 BuildRequires:  (rocm-runtime-devel or hsa-rocr-devel)

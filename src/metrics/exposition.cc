@@ -4,10 +4,10 @@
 #include "metrics/exposition.h"
 
 #include "share/protocol.h"
-#include "util/utf8.h"
 
 #include <unistd.h>
 
+#include <array>
 #include <cinttypes>
 #include <climits>
 #include <cstdio>
@@ -18,6 +18,30 @@ namespace rocm_dmabuf::metrics {
 namespace {
 
 using labels = std::initializer_list<std::pair<const char *, std::string_view>>;
+
+/// The length of the character that `text` starts with; 0 if that
+/// is cut short, overlong, a surrogate or out of range.
+size_t utf8_length(std::string_view text)
+{
+    constexpr std::array<uint32_t, 5> smallest = {0, 0, 0x80, 0x800, 0x10000};
+    const auto lead = static_cast<unsigned char>(text.front());
+    if (lead < 0x80) {
+        return 1;
+    }
+    const size_t length = lead >= 0xf0 ? 4 : lead >= 0xe0 ? 3 : 2;
+    if (lead < 0xc0 || lead >= 0xf8 || text.size() < length) {
+        return 0;
+    }
+    uint32_t code = lead & (0x7f >> length);
+    for (const unsigned char next : text.substr(1, length - 1)) {
+        if ((next & 0xc0) != 0x80) {
+            return 0;
+        }
+        code = code << 6 | (next & 0x3f);
+    }
+    const bool surrogate = code >= 0xd800 && code <= 0xdfff;
+    return code < smallest[length] || code > 0x10ffff || surrogate ? 0 : length;
+}
 
 // One byte that is not UTF-8 would make node_exporter drop the whole file.
 std::string escaped(std::string_view text)

@@ -5,7 +5,7 @@ TESTS = test_info
 endif
 
 AM_CPPFLAGS = -I$(top_srcdir)/src -I$(top_srcdir)/test $(GTEST_CPPFLAGS) \
-	$(ROCM_CPPFLAGS) -DGOLDEN_DIR='"$(abs_srcdir)/golden"' \
+	$(ROCM_CPPFLAGS) $(JSON_CPPFLAGS) -DGOLDEN_DIR='"$(abs_srcdir)/golden"' \
 	-DBUILD_DIR='"$(abs_top_builddir)"' -DUCX_SERIES='"$(UCX_SERIES)"' \
 	-DUCX_LIBDIR='"$(UCX_LIBDIR)"'
 AM_CXXFLAGS = $(WARN_CXXFLAGS) -pthread

@@ -109,7 +109,7 @@ TEST_F(simulated_nic, works_from_a_moved_copy_in_an_awkward_folder)
                                     root.place(top + "/uct"));
     expect(run("tool=" + shell_quote(tool) + "; " + activate_now +
                tool_on("--gpus=1") + "--json"),
-           0, {R"(/it's$x\"\ufffd/uct/.libs/libuct_rocmdmabuf.so.0")"});
+           0, {"/it's$x\\\"\ufffd/uct/.libs/libuct_rocmdmabuf.so.0\""});
 }
 
 TEST_F(simulated_nic, shows_the_evidence_only_if_asked)

@@ -2,11 +2,11 @@
 #include "config.h"
 
 #include "path/fake_root.h"
-#include "tools/info/json_writer.h"
 #include "tools/info/layout.h"
 #include "tools/info/print.h"
 
 #include <gtest/gtest.h>
+#include <nlohmann/json.hpp>
 #include <unistd.h>
 
 #include <csignal>
@@ -142,16 +142,17 @@ TEST(shell_quote, leaves_nothing_for_the_shell_to_expand)
     EXPECT_EQ(shell_quote("it's $HOME `id`"), "'it'\\''s $HOME `id`'");
 }
 
-TEST(json_quote, escapes_controls_and_replaces_what_is_not_utf8)
+TEST(as_json, escapes_controls_and_replaces_what_is_not_utf8)
 {
-    EXPECT_EQ(json_quote(std::string("\"\\\n\0", 4)), R"("\"\\\u000a\u0000")");
-    EXPECT_EQ(json_quote("\u00e9\u20ac\U0001f600"),
-              "\"\u00e9\u20ac\U0001f600\"");
-    EXPECT_EQ(json_quote("\xff"), R"("\ufffd")");
-    EXPECT_EQ(json_quote("\xc3("), R"json("\ufffd(")json");
-    EXPECT_EQ(json_quote("\xe2\x82"), R"("\ufffd\ufffd")");
-    EXPECT_EQ(json_quote("\xc0\x80"), R"("\ufffd\ufffd")");
-    EXPECT_EQ(json_quote("\xed\xa0\x80"), R"("\ufffd\ufffd\ufffd")");
+    report found;
+    const std::string controls("\"\\\n\0", 4);
+    const std::string wide = "\u00e9\u20ac\U0001f600";
+    found.ucx.messages = {controls,   wide,       "\xff",        "\xc3(",
+                          "\xe2\x82", "\xc0\x80", "\xed\xa0\x80"};
+    EXPECT_EQ(nlohmann::json::parse(as_json(found, {}))["ucx"]["messages"]
+                  .get<words>(),
+              (words{controls, wide, "\ufffd", "\ufffd(", "\ufffd",
+                     "\ufffd\ufffd", "\ufffd\ufffd\ufffd"}));
 }
 
 TEST(pci, distance_is_what_two_devices_share)

@@ -3,6 +3,7 @@ include $(top_srcdir)/src/library.am
 
 # UCX is loaded at run time, so that a missing or different one is reported.
 ucx_cppflags = $(UCX_CPPFLAGS)
+AM_CPPFLAGS += $(JSON_CPPFLAGS)
 AM_CPPFLAGS += -DUCX_SERIES='"$(UCX_SERIES)"' -DPROGRAM_DIR='"$(bindir)"' \
 	-DPLUGIN_DIR='"$(libdir)/ucx"'
 
@@ -18,7 +19,6 @@ libinfo_la_SOURCES = \
 	caveats.cc caveats.h \
 	child.cc child.h \
 	config_file.cc config_file.h \
-	json_writer.cc json_writer.h \
 	layout.cc layout.h \
 	path_meter.cc path_meter.h \
 	plugin_file.cc plugin_file.h \

@@ -3,148 +3,93 @@
 
 #include "tools/info/print.h"
 
-#include "tools/info/json_writer.h"
 #include "tools/info/test_buffer.h"
+
+#include <nlohmann/json.hpp>
 
 namespace rocm_dmabuf::info {
 
 namespace {
 
+using json = nlohmann::ordered_json;
+
 /// Raise it when a member goes or changes its meaning; not when one is added.
 constexpr unsigned schema_version = 1;
 
-void write_words(json_writer &json, const words &list)
+json or_null(const std::string &text)
 {
-    json.array(list, [&](const std::string &word) { json.string(word); });
+    return text.empty() ? json() : json(text);
 }
 
-void write_finding(json_writer &json, const path::finding &fact)
+json json_of(const path::finding &fact)
 {
-    json.object([&] {
-        json.key("answer").string(name_of(fact.value));
-        json.key("detail").string(fact.detail);
-    });
+    return {{"answer", name_of(fact.value)}, {"detail", fact.detail}};
 }
 
-void write_problems(json_writer &json, const std::vector<problem> &problems)
+json json_of(const problem &item)
 {
-    json.array(problems, [&](const problem &item) {
-        json.object([&] {
-            json.key("code").string(item.code);
-            json.key("cause").string(item.subject.empty()
-                                         ? item.cause
-                                         : item.subject + ": " + item.cause);
-            json.key("remedy").string(item.remedy);
-        });
-    });
+    const std::string lead = item.subject.empty() ? "" : item.subject + ": ";
+    return {{"code", item.code},
+            {"cause", lead + item.cause},
+            {"remedy", item.remedy}};
 }
 
-void write_test(json_writer &json, const std::optional<transfer_result> &test)
+json json_of(const std::optional<transfer_result> &test)
 {
     if (!test.has_value()) {
-        json.null();
-        return;
+        return nullptr;
     }
-    json.object([&] {
-        json.key("passed").boolean(test->passed());
-        json.key("path").string_or_null(test->path);
-        json.key("bytes").number(message_size);
-        json.key("error").string_or_null(test->failure);
-    });
+    return {{"passed", test->passed()},
+            {"path", or_null(test->path)},
+            {"bytes", message_size},
+            {"error", or_null(test->failure)}};
 }
 
-void write_software(json_writer &json, const report &found)
+json json_of(const ucx_facts &ucx)
 {
-    json.key("ucx").object([&] {
-        json.key("version").string_or_null(found.ucx.version);
-        json.key("library").string_or_null(found.ucx.library);
-        write_words(json.key("messages"), found.ucx.messages);
-        json.key("bundle").string_or_null(found.ucx.bundle);
-    });
-    json.key("plugin").object([&] {
-        json.key("version").string(PACKAGE_VERSION);
-        // Scripts compare it with the version of UCX, to find a mismatch.
-        json.key("built_for_ucx")
-            .string(found.ucx.is_supported() ? found.ucx.series() : UCX_SERIES);
-        json.key("file").string_or_null(found.plugin.plugin_file);
-        json.key("loaded").boolean(!found.ucx.loaded_plugin.empty());
-        json.key("active").boolean(found.plugin.active);
-        write_words(json.key("transports"), found.ucx.plugin_transports);
-        json.key("dmabuf_mode").string(name_of(found.wanted));
-    });
-    json.key("rocr").object([&] {
-        json.key("version").string_or_null(found.rocr.version);
-        json.key("library").string_or_null(found.rocr.library);
-        json.key("exports_dmabuf").boolean(found.rocr.exports_dmabuf);
-    });
-    json.key("kernel").object([&] {
-        json.key("release").string(found.kernel_release);
-        write_finding(json.key("p2pdma"), found.kernel.p2pdma);
-        write_finding(json.key("move_notify"), found.kernel.move_notify);
-        const path::amdgpu_evidence &amdgpu = found.kernel.amdgpu;
-        write_finding(json.key("pins_in_vram"), amdgpu.pins_in_vram);
-        json.key("amdgpu_dkms").string_or_null(amdgpu.dkms_version);
-        write_finding(json.key("dmabuf_counts_twice"),
-                      amdgpu.dmabuf_counts_twice);
-        write_finding(json.key("peermem_counts_twice"),
-                      amdgpu.peermem_counts_twice);
-    });
+    return {{"version", or_null(ucx.version)},
+            {"library", or_null(ucx.library)},
+            {"messages", ucx.messages},
+            {"bundle", or_null(ucx.bundle)}};
 }
 
-void write_patch(json_writer &json, const patch_report &patch)
+json json_of(const patch_report &patch)
 {
-    json.object([&] {
-        json.key("name").string(patch.name);
-        json.key("state").string(patch.state);
-        json.key("reason").string(patch.reason);
-        json.key("buys").string(patch.buys);
-    });
+    return {{"name", patch.name},
+            {"state", patch.state},
+            {"reason", patch.reason},
+            {"buys", patch.buys}};
 }
 
-void write_gpu(json_writer &json, const gpu_report &gpu)
+json json_of(const rocr_report &rocr)
 {
-    json.object([&] {
-        json.key("index").number(gpu.index);
-        json.key("name").string(gpu.name);
-        json.key("uuid").string(gpu.uuid);
-        json.key("pci").string(gpu.pci_address);
-        json.key("nearest_nic").string_or_null(gpu.nearest_nic);
-    });
+    return {{"version", or_null(rocr.version)},
+            {"library", or_null(rocr.library)},
+            {"exports_dmabuf", rocr.exports_dmabuf}};
 }
 
-void write_nic(json_writer &json, const nic_report &nic)
+json json_of(const gpu_report &gpu)
 {
-    json.object([&] {
-        json.key("name").string(nic.device.name);
-        json.key("driver").string_or_null(nic.device.driver);
-        json.key("pci").string_or_null(nic.position.address());
-        json.key("used_by_ucx").boolean(nic.used_by_ucx);
-        write_finding(json.key("dmabuf"), nic.abilities.dmabuf);
-        write_finding(json.key("pins"), nic.abilities.pins);
-        write_finding(json.key("peermem"), nic.peermem);
-        write_finding(json.key("stays_in_vram"), nic.trial);
-        write_words(json.key("self_test_messages"), nic.test_messages);
-        json.key("port_active").boolean(nic.bytes_per_second > 0);
-        write_test(json.key("span_self_test"), nic.span_test);
-    });
+    return {{"index", gpu.index},
+            {"name", gpu.name},
+            {"uuid", gpu.uuid},
+            {"pci", gpu.pci_address},
+            {"nearest_nic", or_null(gpu.nearest_nic)}};
 }
 
-void write_pair(json_writer &json, const nic_report &nic,
-                const pair_report &pair)
+json json_of(const nic_report &nic)
 {
-    json.object([&] {
-        json.key("gpu").number(pair.gpu);
-        json.key("nic").string(nic.device.name);
-        json.key("distance").string(name_of(pair.distance));
-        json.key("path").string(name_of(pair.route));
-        json.key("reason").string(pair.route == nic.decision.chosen
-                                      ? nic.decision.reason
-                                      : nic.trial.detail);
-        json.key("remedy").string_or_null(nic.decision.remedy);
-        json.key("vram_cost")
-            .string_or_null(nic.decision.cost().warning(nic.device.name));
-        write_test(json.key("self_test"), pair.test);
-    });
+    return {{"name", nic.device.name},
+            {"driver", or_null(nic.device.driver)},
+            {"pci", or_null(nic.position.address())},
+            {"used_by_ucx", nic.used_by_ucx},
+            {"dmabuf", json_of(nic.abilities.dmabuf)},
+            {"pins", json_of(nic.abilities.pins)},
+            {"peermem", json_of(nic.peermem)},
+            {"stays_in_vram", json_of(nic.trial)},
+            {"self_test_messages", nic.test_messages},
+            {"port_active", nic.bytes_per_second > 0},
+            {"span_self_test", json_of(nic.span_test)}};
 }
 
 const char *link_name(const gpu_pair_report &pair)
@@ -158,47 +103,92 @@ const char *link_name(const gpu_pair_report &pair)
     return pair.link == rocm::gpu_link::xgmi ? "xgmi" : "pcie";
 }
 
-void write_gpu_pair(json_writer &json, const gpu_pair_report &pair)
+json json_of(const gpu_pair_report &pair)
 {
-    json.object([&] {
-        json.key("from").number(pair.from);
-        json.key("to").number(pair.to);
-        json.key("link").string(link_name(pair));
-        write_test(json.key("self_test"), pair.test);
-    });
+    return {{"from", pair.from},
+            {"to", pair.to},
+            {"link", link_name(pair)},
+            {"self_test", json_of(pair.test)}};
+}
+
+template <typename Item>
+json json_of(const std::vector<Item> &items)
+{
+    json list = json::array();
+    for (const Item &item : items) {
+        list.push_back(json_of(item));
+    }
+    return list;
+}
+
+json plugin_of(const report &found)
+{
+    const ucx_facts &ucx = found.ucx;
+    return {{"version", PACKAGE_VERSION},
+            // Scripts compare it with the version of UCX, to find a mismatch.
+            {"built_for_ucx", ucx.is_supported() ? ucx.series() : UCX_SERIES},
+            {"file", or_null(found.plugin.plugin_file)},
+            {"loaded", !ucx.loaded_plugin.empty()},
+            {"active", found.plugin.active},
+            {"transports", ucx.plugin_transports},
+            {"dmabuf_mode", name_of(found.wanted)}};
+}
+
+json kernel_of(const report &found)
+{
+    const path::amdgpu_evidence &amdgpu = found.kernel.amdgpu;
+    return {{"release", found.kernel_release},
+            {"p2pdma", json_of(found.kernel.p2pdma)},
+            {"move_notify", json_of(found.kernel.move_notify)},
+            {"pins_in_vram", json_of(amdgpu.pins_in_vram)},
+            {"amdgpu_dkms", or_null(amdgpu.dkms_version)},
+            {"dmabuf_counts_twice", json_of(amdgpu.dmabuf_counts_twice)},
+            {"peermem_counts_twice", json_of(amdgpu.peermem_counts_twice)}};
+}
+
+json pairs_of(const report &found)
+{
+    json list = json::array();
+    for (const nic_report &nic : found.nics) {
+        const path::decision &decision = nic.decision;
+        for (const pair_report &pair : nic.pairs) {
+            list.push_back(
+                {{"gpu", pair.gpu},
+                 {"nic", nic.device.name},
+                 {"distance", name_of(pair.distance)},
+                 {"path", name_of(pair.route)},
+                 {"reason", pair.route == decision.chosen ? decision.reason
+                                                          : nic.trial.detail},
+                 {"remedy", or_null(decision.remedy)},
+                 {"vram_cost",
+                  or_null(decision.cost().warning(nic.device.name))},
+                 {"self_test", json_of(pair.test)}});
+        }
+    }
+    return list;
 }
 
 } // namespace
 
 std::string as_json(const report &found, const verdict &result)
 {
-    json_writer json;
-    json.object([&] {
-        json.key("schema").number(schema_version);
-        json.key("status").string(name_of(result.status));
-        write_problems(json.key("problems"), result.problems);
-        write_software(json, found);
-        json.key("gpus").array(
-            found.gpus, [&](const gpu_report &gpu) { write_gpu(json, gpu); });
-        json.key("nics").array(
-            found.nics, [&](const nic_report &nic) { write_nic(json, nic); });
-        json.key("pairs").array(found.nics, [&](const nic_report &nic) {
-            for (const pair_report &pair : nic.pairs) {
-                write_pair(json, nic, pair);
-            }
-        });
-        json.key("gpu_pairs")
-            .array(found.gpu_pairs, [&](const gpu_pair_report &pair) {
-                write_gpu_pair(json, pair);
-            });
-        write_problems(json.key("warnings"), result.warnings);
-        write_words(json.key("not_verified"), result.not_verified);
-        json.key("self_test_transfers").number(found.transfers().size());
-        json.key("patches").array(
-            found.ucx.told.patches,
-            [&](const patch_report &patch) { write_patch(json, patch); });
-    });
-    return json.text() + '\n';
+    const json whole = {{"schema", schema_version},
+                        {"status", name_of(result.status)},
+                        {"problems", json_of(result.problems)},
+                        {"ucx", json_of(found.ucx)},
+                        {"plugin", plugin_of(found)},
+                        {"rocr", json_of(found.rocr)},
+                        {"kernel", kernel_of(found)},
+                        {"gpus", json_of(found.gpus)},
+                        {"nics", json_of(found.nics)},
+                        {"pairs", pairs_of(found)},
+                        {"gpu_pairs", json_of(found.gpu_pairs)},
+                        {"warnings", json_of(result.warnings)},
+                        {"not_verified", result.not_verified},
+                        {"self_test_transfers", found.transfers().size()},
+                        {"patches", json_of(found.ucx.told.patches)}};
+    // Paths and UCX's messages may hold bytes that are not UTF-8.
+    return whole.dump(2, ' ', false, json::error_handler_t::replace) + '\n';
 }
 
 } // namespace rocm_dmabuf::info

@@ -27,6 +27,7 @@ class UcxRocmDmabuf(AutotoolsPackage):
     depends_on("automake", type="build")
     depends_on("libtool", type="build")
     depends_on("m4", type="build")
+    depends_on("nlohmann-json@3.9:", type="build")
     depends_on("pkgconfig", type="build")
 
     depends_on("hsa-rocr-dev@6.1:")
@@ -41,6 +42,7 @@ class UcxRocmDmabuf(AutotoolsPackage):
             f"--with-rocm={self.spec['hsa-rocr-dev'].prefix}",
             f"--with-verbs={self.spec['rdma-core'].prefix}",
             f"--with-zlib={self.spec['zlib-api'].prefix}",
+            f"--with-json={self.spec['nlohmann-json'].prefix}",
             "--without-gtest",
             "--without-libdrm",
         ]
