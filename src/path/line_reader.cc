@@ -14,6 +14,8 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <cstdio>
+#include <cstdlib>
 #include <memory>
 #include <vector>
 
@@ -21,16 +23,12 @@ namespace rocm_dmabuf::path {
 
 namespace {
 
-constexpr size_t max_line_length = 4096;
 constexpr unsigned chunk_size = 64 * 1024;
 
 using visitor = std::function<bool(std::string_view)>;
 
-/// Fills the chunk. Returns how many bytes it got, or an errno negated.
-using source = std::function<ssize_t(char *chunk)>;
-
-/// Loaded only for a file that needs it, since a preloaded plugin must bring
-/// no library along.
+/// The plugin must load on a node that has only the C library, so it is not
+/// linked with zlib. That is loaded for a file that needs it.
 struct zlib {
     decltype(&::gzdopen) open = nullptr;
     decltype(&::gzread) read = nullptr;
@@ -61,41 +59,23 @@ std::string_view trim(std::string_view line)
     return line.substr(first, line.find_last_not_of(" \t") - first + 1);
 }
 
-/// Cuts chunks into lines. Both methods return whether the visitor wants more.
-class line_splitter {
-public:
-    explicit line_splitter(const visitor &visit) : visit_(visit) {}
-
-    bool feed(const char *next, const char *end)
-    {
-        for (;;) {
-            const char *stop = std::find_if(
-                next, end, [](char c) { return c == '\n' || c == '\r'; });
-            const size_t room = max_line_length + 1 - line_.size();
-            line_.append(next, std::min<size_t>(stop - next, room));
-            if (stop == end) {
-                return true;
-            }
-            if (!end_line()) {
-                return false;
-            }
-            next = stop + 1;
+/// Returns whether the visitor wants more.
+bool visit_lines(std::string_view text, const visitor &visit)
+{
+    while (!text.empty()) {
+        const size_t length =
+            std::find_if(
+                text.begin(), text.end(),
+                [](char each) { return each == '\n' || each == '\r'; }) -
+            text.begin();
+        const std::string_view line = trim(text.substr(0, length));
+        if (!line.empty() && !visit(line)) {
+            return false;
         }
+        text.remove_prefix(std::min(length + 1, text.size()));
     }
-
-    bool end_line()
-    {
-        const std::string_view text = trim(line_);
-        const bool more =
-            text.empty() || line_.size() > max_line_length || visit_(text);
-        line_.clear();
-        return more;
-    }
-
-private:
-    const visitor &visit_;
-    std::string line_;
-};
+    return true;
+}
 
 int error_of(const zlib &z, gzFile stream)
 {
@@ -114,23 +94,32 @@ int error_of(const zlib &z, gzFile stream)
     }
 }
 
-int read_stream(const source &fill, size_t byte_limit, const visitor &visit)
+/// Line by line, since the kernel is slow to make /proc/kallsyms and most
+/// visitors need only a part.
+int read_plain(unique_fd fd, size_t byte_limit, const visitor &visit)
 {
     std::vector<char> chunk(chunk_size);
-    line_splitter lines(visit);
+    const std::unique_ptr<FILE, int (*)(FILE *)> stream(::fdopen(fd.get(), "r"),
+                                                        std::fclose);
+    if (stream == nullptr) {
+        return errno;
+    }
+    fd.release();
+    std::setvbuf(stream.get(), chunk.data(), _IOFBF, chunk.size());
+
+    char *line = nullptr;
+    size_t capacity = 0;
+    const std::unique_ptr<char *, void (*)(char **)> owner(
+        &line, [](char **held) { std::free(*held); });
     for (size_t total = 0; total <= byte_limit;) {
-        const ssize_t count = fill(chunk.data());
-        if (count < 0) {
-            return static_cast<int>(-count);
+        const ssize_t length = ::getline(&line, &capacity, stream.get());
+        if (length < 0) {
+            return std::feof(stream.get()) != 0 ? 0 : errno;
         }
-        if (count == 0) {
-            lines.end_line();
+        if (!visit_lines({line, static_cast<size_t>(length)}, visit)) {
             return 0;
         }
-        if (!lines.feed(chunk.data(), chunk.data() + count)) {
-            return 0;
-        }
-        total += count;
+        total += length;
     }
     return EFBIG;
 }
@@ -156,13 +145,22 @@ int read_gzip(unique_fd fd, size_t byte_limit, const visitor &visit)
         return ENOMEM;
     }
     fd.release();
-    const auto inflate = [&](char *chunk) {
-        const int count = z->read(stream.get(), chunk, chunk_size);
+    std::string text;
+    while (text.size() <= byte_limit) {
+        const size_t size = text.size();
+        text.resize(size + chunk_size);
+        const int count = z->read(stream.get(), &text[size], chunk_size);
         // After every read: zlib 1.3.2 forgets a truncation at the next one.
-        const int failure = error_of(*z, stream.get());
-        return failure != 0 ? -failure : count;
-    };
-    return read_stream(inflate, byte_limit, visit);
+        if (const int failure = error_of(*z, stream.get())) {
+            return failure;
+        }
+        text.resize(size + count);
+        if (count == 0) {
+            visit_lines(text, visit);
+            return 0;
+        }
+    }
+    return EFBIG;
 }
 
 } // namespace
@@ -201,11 +199,7 @@ read_result read_lines(const std::string &file, size_t byte_limit,
     if (is_gzip(fd.get())) {
         return {read_gzip(std::move(fd), byte_limit, visit)};
     }
-    const auto read_plain = [&](char *chunk) {
-        const ssize_t count = ::read(fd.get(), chunk, chunk_size);
-        return count < 0 ? -errno : count;
-    };
-    return {read_stream(read_plain, byte_limit, visit)};
+    return {read_plain(std::move(fd), byte_limit, visit)};
 }
 
 std::string first_line(const std::string &file)

@@ -18,8 +18,8 @@ struct read_result {
 };
 
 /// Calls `visit` with each non-blank line of a plain or gzipped file, trimmed,
-/// until it returns false. Reads about `byte_limit` bytes at most, in constant
-/// memory, and never blocks on a FIFO. Lines over 4 KiB are skipped.
+/// until it returns false. Reads about `byte_limit` bytes at most, and never
+/// blocks on a FIFO.
 read_result read_lines(const std::string &file, size_t byte_limit,
                        const std::function<bool(std::string_view)> &visit);
 
