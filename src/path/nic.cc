@@ -79,8 +79,7 @@ nic_list list_nics(const verbs_table &verbs)
     nic_list result;
     for (int i = 0; i < count; ++i) {
         const ibv_device &device = *devices[i];
-        result.nics.push_back(
-            {device.name, device.ibdev_path, driver_of(device)});
+        result.nics.push_back({device.name, driver_of(device)});
     }
     return result;
 }

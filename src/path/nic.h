@@ -16,8 +16,7 @@ struct verbs_table;
 /// An RDMA device, as far as it is known without opening it.
 struct nic {
     std::string name;
-    std::string sysfs_path; ///< Its folder; "device" in it is the PCI device.
-    std::string driver;     ///< Such as "mlx5"; empty if unknown.
+    std::string driver; ///< Such as "mlx5"; empty if unknown.
 };
 
 struct nic_list {

@@ -23,7 +23,7 @@ nic find_nic(const verbs_table &verbs, const std::string &name)
             return device;
         }
     }
-    return {name, "", ""};
+    return {name, ""};
 }
 
 } // namespace
