@@ -37,7 +37,7 @@ rocm_dmabuf_facts(rocm_dmabuf::facts::reader *read, void *context) noexcept
                           std::initializer_list<const char *> fields) {
         read(context, kind, fields.begin(), fields.size());
     };
-    uct::guarded("cannot report", [&] {
+    const auto tell_all = [&] {
         for (const uct::patch_report &each : uct::patch_reports()) {
             tell(facts::patch,
                  {each.name, each.state, each.reason.c_str(), each.buys});
@@ -52,5 +52,6 @@ rocm_dmabuf_facts(rocm_dmabuf::facts::reader *read, void *context) noexcept
             }
         }
         return UCS_OK;
-    });
+    };
+    uct::guarded("cannot report", tell_all, UCS_LOG_LEVEL_DIAG);
 }
