@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: BSD-3-Clause
-SUBDIRS = rocm path share nic metrics uct tools/info tools/demo tools/perftest
+SUBDIRS = rocm path share nic metrics uct \
+	tools/common tools/info tools/demo tools/perftest
 
 noinst_HEADERS = \
 	util/counters.h \
@@ -17,8 +18,7 @@ noinst_HEADERS = \
 	util/ring.h \
 	util/shared_library.h \
 	util/thread.h \
-	util/unique_fd.h \
-	util/utf8.h
+	util/unique_fd.h
 
 bin_SCRIPTS = rocm-dmabuf-bundle
 # A modulefile is named after its version.

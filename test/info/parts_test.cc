@@ -2,11 +2,11 @@
 #include "config.h"
 
 #include "path/fake_root.h"
-#include "tools/info/json_writer.h"
 #include "tools/info/layout.h"
 #include "tools/info/print.h"
 
 #include <gtest/gtest.h>
+#include <nlohmann/json.hpp>
 #include <unistd.h>
 
 #include <csignal>
@@ -106,12 +106,26 @@ TEST(ucx_facts, believe_the_plugin_about_what_ucx_allows)
 {
     ucx_facts ucx;
     ucx.gpu_direct_rdma = "no";
-    ucx.log.plugin_notes = {"a reaches GPU memory through staging: this UCX "
-                            "was built without dma-buf support",
-                            "b reaches GPU memory through dma-buf: it can"};
-    EXPECT_EQ(ucx.obstacle_at("a"), path::ucx_lacks_dmabuf);
-    EXPECT_EQ(ucx.obstacle_at("b"), "");
-    EXPECT_EQ(ucx.obstacle_at("c"), path::ucx_forbids_gpu_direct);
+    using path::ucx_obstacle;
+    ucx.told.obstacles = {{"a", ucx_obstacle::lacks_dmabuf},
+                          {"b", ucx_obstacle::none}};
+    EXPECT_EQ(ucx.obstacle_at("a"), ucx_obstacle::lacks_dmabuf);
+    EXPECT_EQ(ucx.obstacle_at("b"), ucx_obstacle::none);
+    EXPECT_EQ(ucx.obstacle_at("c"), ucx_obstacle::forbids_gpu_direct);
+}
+
+TEST(plugin_report, takes_facts_with_fewer_or_more_fields)
+{
+    child_outcome outcome;
+    outcome.results = {{"fact patch", "a\037on\037"},
+                       {"fact patch", "b\037off\037\037speed\037more\037"},
+                       {"fact nic", "n\037lacks-dmabuf\037"},
+                       {"fact of a later build", "x\037"}};
+    const plugin_report told = plugin_report::of(outcome);
+    ASSERT_EQ(told.patches.size(), 2U);
+    EXPECT_EQ(told.patches[0].state + "/" + told.patches[0].buys, "on/");
+    EXPECT_EQ(told.patches[1].reason + "/" + told.patches[1].buys, "/speed");
+    EXPECT_EQ(told.obstacles.at("n"), path::ucx_obstacle::lacks_dmabuf);
 }
 
 TEST(layout, shortens_lists_and_never_breaks_a_command)
@@ -128,16 +142,17 @@ TEST(shell_quote, leaves_nothing_for_the_shell_to_expand)
     EXPECT_EQ(shell_quote("it's $HOME `id`"), "'it'\\''s $HOME `id`'");
 }
 
-TEST(json_quote, escapes_controls_and_replaces_what_is_not_utf8)
+TEST(as_json, escapes_controls_and_replaces_what_is_not_utf8)
 {
-    EXPECT_EQ(json_quote(std::string("\"\\\n\0", 4)), R"("\"\\\u000a\u0000")");
-    EXPECT_EQ(json_quote("\u00e9\u20ac\U0001f600"),
-              "\"\u00e9\u20ac\U0001f600\"");
-    EXPECT_EQ(json_quote("\xff"), R"("\ufffd")");
-    EXPECT_EQ(json_quote("\xc3("), R"json("\ufffd(")json");
-    EXPECT_EQ(json_quote("\xe2\x82"), R"("\ufffd\ufffd")");
-    EXPECT_EQ(json_quote("\xc0\x80"), R"("\ufffd\ufffd")");
-    EXPECT_EQ(json_quote("\xed\xa0\x80"), R"("\ufffd\ufffd\ufffd")");
+    report found;
+    const std::string controls("\"\\\n\0", 4);
+    const std::string wide = "\u00e9\u20ac\U0001f600";
+    found.ucx.messages = {controls,   wide,       "\xff",        "\xc3(",
+                          "\xe2\x82", "\xc0\x80", "\xed\xa0\x80"};
+    EXPECT_EQ(nlohmann::json::parse(as_json(found, {}))["ucx"]["messages"]
+                  .get<words>(),
+              (words{controls, wide, "\ufffd", "\ufffd(", "\ufffd",
+                     "\ufffd\ufffd", "\ufffd\ufffd\ufffd"}));
 }
 
 TEST(pci, distance_is_what_two_devices_share)
@@ -229,6 +244,39 @@ TEST(judge, tells_zero_copy_from_degraded_from_broken)
               "broken: not-selected");
 }
 
+TEST(patches, show_in_the_plain_report_only_when_off_or_failed)
+{
+    report found = healthy_machine();
+    const auto plain = [&] { return as_text(found, judge(found)); };
+    const std::string without = plain();
+    std::vector<patch_report> &patches = found.ucx.told.patches;
+    patches = {{"a", "on", "", "speed"},
+               {"b", "ready", "", ""},
+               {"c", "unused", "no NIC", ""}};
+    EXPECT_EQ(plain(), without);
+    EXPECT_PRED_FORMAT2(testing::IsSubstring,
+                        "  patch       a: on\n  patch       b: ready\n"
+                        "  patch       c: unused (no NIC)\n",
+                        evidence(found));
+    EXPECT_PRED_FORMAT2(testing::IsSubstring,
+                        "patches:[{name:a,state:on,reason:,buys:speed},",
+                        join(split(as_json(found, judge(found)), " \n\""), ""));
+
+    const std::string usual = codes_of(judge(found).warnings);
+    patches[1].state = "off";
+    EXPECT_EQ(replaced(plain(),
+                       "Patches       off by UCX_ROCM_DMABUF_PATCHES: b\n", ""),
+              without);
+    EXPECT_NE(plain(), without);
+
+    patches[0] = {"a", "failed", "no slot", "speed"};
+    const verdict result = judge(found);
+    EXPECT_EQ(result.status, health::zero_copy);
+    EXPECT_EQ(codes_of(result.warnings), usual + " patch-failed");
+    EXPECT_EQ(result.warnings.back().cause,
+              "the patch a is not applied: no slot. What is lost: speed");
+}
+
 TEST(as_json, keeps_the_members_of_schema_1)
 {
     const report found = healthy_machine();
@@ -262,7 +310,7 @@ TEST(as_json, keeps_the_members_of_schema_1)
         "self_test:{passed:true,path:dma-buf,bytes:1049576,error:null}}],"
         "gpu_pairs:[{from:0,to:0,link:self,self_test:null}],"
         "warnings:[{code:w,cause:nic:b,remedy:s}],not_verified:[n],"
-        "self_test_transfers:1}");
+        "self_test_transfers:1,patches:[]}");
 }
 
 } // namespace

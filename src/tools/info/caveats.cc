@@ -3,6 +3,8 @@
 
 #include "tools/info/caveats.h"
 
+#include "util/plugin_facts.h"
+
 #include <algorithm>
 
 namespace rocm_dmabuf::info {
@@ -49,6 +51,19 @@ void warn_of_software(const report &found, problems &all)
     }
 }
 
+void warn_of_patches(const report &found, problems &all)
+{
+    for (const patch_report &patch : found.ucx.told.patches) {
+        if (patch.state == facts::patch_failed) {
+            all.push_back({"patch-failed",
+                           "the patch " + patch.name + " is not applied: " +
+                               patch.reason + ". What is lost: " + patch.buys,
+                           "use a UCX and a ROCm that the plugin was tested "
+                           "with, or update the plugin"});
+        }
+    }
+}
+
 /// Whether a GPU has to take a NIC that is farther from it than this one.
 bool is_missed(const report &found, const nic_report &idle)
 {
@@ -88,12 +103,8 @@ void warn_of_nic(const report &found, const nic_report &nic, problems &all)
                        "PyTorch's expandable segments",
                        decision.remedy, name});
     }
-    if (!decision.cost().empty()) {
-        const std::string text = decision.cost().substr((name + ": ").size());
-        const std::string divider = ". Remedy: ";
-        const size_t at = text.find(divider);
-        all.push_back({"counts-twice", text.substr(0, at),
-                       text.substr(at + divider.size()), name});
+    if (const path::vram_cost &cost = decision.cost(); !cost.empty()) {
+        all.push_back({"counts-twice", cost.cause, cost.remedy, name});
     }
 }
 
@@ -116,6 +127,7 @@ problems find_warnings(const report &found)
 {
     problems all;
     warn_of_software(found, all);
+    warn_of_patches(found, all);
     for (const nic_report &nic : found.nics) {
         if (!nic.pairs.empty()) {
             warn_of_nic(found, nic, all);

@@ -4,10 +4,10 @@
 #include "tools/info/self_test.h"
 
 #include "path/survey.h"
+#include "tools/common/peer_process.h"
+#include "tools/common/ucp_worker.h"
 #include "tools/info/path_meter.h"
-#include "tools/info/peer_process.h"
 #include "tools/info/test_buffer.h"
-#include "tools/info/ucp_worker.h"
 
 #include <cstdlib>
 #include <set>
@@ -16,7 +16,9 @@ namespace rocm_dmabuf::info {
 
 namespace {
 
-using settings = std::map<std::string, std::string>;
+using tools::channel;
+using tools::gpu_buffer;
+using tools::ucp_worker;
 
 constexpr const char *span_name = "span";
 
@@ -28,21 +30,23 @@ std::string name_of_pair(unsigned from, unsigned to)
 /// What each process of a test has loaded.
 struct libraries {
     libraries(const ucx_facts &facts, const send_result &send)
-        : ucx(facts.bundle, send), rocr(facts.rocr_library)
+        : ucx(facts.bundle, send), rocr(facts.rocr_library), reporter(send)
     {
         ucx.bind();
     }
 
     /// Left to itself, UCP may stage a message of this size when the NIC is far
     /// from the GPU.
-    ucx_owner<ucp_context_h> start(settings replaced = {}) const
+    tools::ucx_owner<ucp_context_h>
+    start(ucx_library::settings replaced = {}) const
     {
         replaced.insert({{"RNDV_THRESH", "64k"}, {"RNDV_SCHEME", "get_zcopy"}});
-        return ucx.start(replaced);
+        return ucx.start(UCP_FEATURE_TAG, replaced);
     }
 
     ucx_library ucx;
     const rocm::runtime rocr;
+    const plugin_reporter reporter;
 };
 
 child_outcome run_test(const std::function<void(const send_result &)> &test)
@@ -69,6 +73,7 @@ void check_transfer(const ucx_library &ucx, const std::string &name,
     } catch (const std::runtime_error &problem) {
         // UCP may crash or hang as it cleans up after a failed transfer.
         send("breakdown", problem.what());
+        send_plugin_report(send);
         std::_Exit(EXIT_SUCCESS);
     }
     try {
@@ -91,7 +96,7 @@ void add_span(const ucx_facts &facts, const ucx_port &port,
     if (!facts.splits_ranges()) {
         throw std::runtime_error("UCX_ROCM_DMABUF_SPANS=no");
     }
-    if (!facts.obstacle_at(port.nic()).empty() ||
+    if (facts.obstacle_at(port.nic()) != path::ucx_obstacle::none ||
         !path::survey(path::runtime_of(rocr))
              .decide(port.nic(), facts.dmabuf_mode(), facts.deciding_gpu)
              .uses_dmabuf()) {
@@ -99,8 +104,8 @@ void add_span(const ucx_facts &facts, const ucx_port &port,
     }
     const rocm::gpu &gpu = rocr.gpus.front();
     trips.push_back({span_name,
-                     {rocr, gpu, test_buffer::two_handles},
-                     {rocr, gpu, test_buffer::two_handles}});
+                     {rocr, gpu, gpu_buffer::two_handles},
+                     {rocr, gpu, gpu_buffer::two_handles}});
 }
 
 void test_port(const ucx_facts &facts, const ucx_port &port,
@@ -169,10 +174,7 @@ void send_to_each_gpu(const libraries &loaded, const channel &receiver)
     for (const auto &[from, source] : sources) {
         source.fill(from);
         for (size_t left = sources.size(); left != 0; --left) {
-            const auto sent = worker.send(source.message(), message_size);
-            while (worker.is_pending(sent)) {
-                worker.progress();
-            }
+            worker.wait(worker.send(source.message(), message_size));
         }
     }
     while (!receiver.has_news()) {
@@ -221,13 +223,16 @@ self_test self_test::over_nic(const ucx_facts &ucx, const ucx_port &port)
 self_test self_test::between_processes(const ucx_facts &ucx)
 {
     return self_test(run_test([&](const send_result &send) {
-        run_with_peer(
-            [&](const channel &sender) {
-                receive_from_each_gpu({ucx, send}, sender, send);
-            },
-            [&](const channel &receiver) {
+        tools::peer_process sender([&](const channel &receiver) {
+            try {
                 send_to_each_gpu({ucx, send}, receiver);
-            });
+            } catch (const std::exception &failure) {
+                receiver.send(failure.what());
+            }
+            return EXIT_SUCCESS;
+        });
+        receive_from_each_gpu({ucx, send}, sender.connection(), send);
+        sender.finish();
     }));
 }
 

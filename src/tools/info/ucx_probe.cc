@@ -3,10 +3,11 @@
 
 #include "tools/info/ucx_probe.h"
 
+#include "tools/common/ucp_worker.h"
 #include "tools/info/child.h"
 #include "tools/info/plugin_file.h"
 #include "tools/info/test_buffer.h"
-#include "tools/info/ucp_worker.h"
+#include "tools/info/ucx_library.h"
 #include "uct/abi/adapters.h"
 #include "uct/module/spelling.h"
 #include "util/error.h"
@@ -149,17 +150,11 @@ bool probe_resources(const ucx_library &ucx, ucp_context_h context,
 void register_buffer(const ucx_library &ucx, ucp_context_h context,
                      const test_buffer &buffer, const send_result &send)
 {
-    ucp_mem_map_params_t params{};
-    params.field_mask =
-        UCP_MEM_MAP_PARAM_FIELD_ADDRESS | UCP_MEM_MAP_PARAM_FIELD_LENGTH;
-    params.address = buffer.message();
-    params.length = message_size;
-    ucp_mem_h handle = nullptr;
-    const ucs_status_t status = ucx.ucp_mem_map(context, &params, &handle);
-    if (status == UCS_OK) {
-        ucx.ucp_mem_unmap(context, handle);
-    } else {
-        send("registration", ucx.ucs_status_string(status));
+    try {
+        ucx.map(context, buffer.message(), message_size,
+                "UCX cannot register GPU memory");
+    } catch (const std::runtime_error &failure) {
+        send("registration", failure.what());
     }
 }
 
@@ -183,14 +178,16 @@ void probe(const std::string &bundle, const send_result &send)
     } catch (const error &failure) {
         send("allocation", failure.what());
     }
-    const auto context = ucx.start();
+    const auto context = ucx.start(UCP_FEATURE_TAG);
     const bool has_plugin =
         probe_resources(ucx, context.get(), rocr.has_value(), send);
     if (has_plugin) {
         send("setting names", join(uct::abi::setting_names(), " "));
     }
-    ucp_worker worker(ucx, context.get());
-    worker.connect(worker.address());
+    std::optional<tools::ucp_worker> worker;
+    const plugin_reporter reporter(send);
+    worker.emplace(ucx, context.get());
+    worker->connect(worker->address());
     if (has_plugin && buffer) {
         register_buffer(ucx, context.get(), *buffer, send);
     }
@@ -271,13 +268,6 @@ const ucx_port *ucx_facts::port_of(const std::string &nic_name) const
     return found != ports.end() ? &*found : nullptr;
 }
 
-bool ucx_facts::repeats_decision(const std::string &line) const
-{
-    const std::string nic_name = line.substr(0, line.find_first_of(": "));
-    return port_of(nic_name) != nullptr &&
-           !starts_with(line, nic_name + ": cannot ");
-}
-
 bool ucx_facts::is_enabled() const
 {
     return uct::spelling::of_switch(enable) != "n";
@@ -298,21 +288,15 @@ path::mode ucx_facts::dmabuf_mode() const
 }
 
 // The plugin's own word counts, where it has spoken.
-std::string ucx_facts::obstacle_at(const std::string &nic_name) const
+path::ucx_obstacle ucx_facts::obstacle_at(const std::string &nic_name) const
 {
-    for (const std::string &note : log.plugin_notes) {
-        if (starts_with(note, nic_name + path::announcement)) {
-            const std::string reason = note.substr(note.find(": ") + 2);
-            return contains(
-                       {path::ucx_forbids_gpu_direct, path::ucx_lacks_dmabuf},
-                       reason)
-                       ? reason
-                       : "";
-        }
+    if (const auto said = told.obstacles.find(nic_name);
+        said != told.obstacles.end()) {
+        return said->second;
     }
     return uct::spelling::of_switch(gpu_direct_rdma) == "n"
-               ? path::ucx_forbids_gpu_direct
-               : "";
+               ? path::ucx_obstacle::forbids_gpu_direct
+               : path::ucx_obstacle::none;
 }
 
 ucx_facts probe_ucx(const std::string &own_plugin, const std::string &bundle)
@@ -334,6 +318,7 @@ ucx_facts probe_ucx(const std::string &own_plugin, const std::string &bundle)
     facts.failure = outcome.failure;
     facts.messages = outcome.messages;
     facts.log = ucx_log::of(outcome);
+    facts.told = plugin_report::of(outcome);
     facts.registration_failure = outcome.result("registration");
     facts.allocation_failure = outcome.result("allocation");
     facts.refusal = outcome.result("refusal");

@@ -3,6 +3,7 @@
 
 #include "path/survey.h"
 #include "tools/info/config_file.h"
+#include "tools/info/plugin_report.h"
 #include "tools/info/ucx_log.h"
 
 #include <string>
@@ -54,6 +55,7 @@ struct ucx_facts {
     std::string load_error;     ///< Why it cannot be loaded at all.
     words plugin_transports;    ///< Those of the plugin that UCP selected.
     std::vector<ucx_port> ports;
+    plugin_report told;
 
     bool is_supported() const { return !version.empty() && refusal.empty(); }
 
@@ -63,15 +65,12 @@ struct ucx_facts {
     /// The first that UCP selected of an RDMA device; null if there is none.
     const ucx_port *port_of(const std::string &nic_name) const;
 
-    /// Whether a line of the plugin's says what a NIC's decision says too.
-    bool repeats_decision(const std::string &line) const;
-
     bool is_enabled() const;
     bool splits_ranges() const;
     path::mode dmabuf_mode() const;
 
-    /// What in UCX itself keeps a NIC from dma-buf; empty if nothing does.
-    std::string obstacle_at(const std::string &nic_name) const;
+    /// What in UCX itself keeps a NIC from dma-buf.
+    path::ucx_obstacle obstacle_at(const std::string &nic_name) const;
 };
 
 /// Starts UCX in a child process, which may crash without harm.
