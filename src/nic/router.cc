@@ -51,11 +51,13 @@ path::decision router::decide(const routed_nic &target)
                 ", and peermem is missing";
         }
     }
-    if (made.chosen != path::route::staging && !target.ban.empty()) {
+    if (made.chosen != path::route::staging &&
+        target.ban != path::ucx_obstacle::none) {
         made = {};
-        made.reason = target.ban;
-        made.warning =
-            target.name + " stages GPU memory through the host: " + made.reason;
+        made.in_ucx = target.ban;
+        made.reason = describe(made.in_ucx);
+        made.warning = target.name + " stages GPU memory through the host: " +
+                       made.reason + ". Remedy: " + target.remedy_for_ban;
     }
     return made;
 }

@@ -19,8 +19,9 @@ struct routed_nic {
     /// our dma-bufs, or GPU memory at all.
     bool hide_dmabuf = false;
     bool hide_gpu_memory = false;
-    /// Why it must stage whatever it can do; empty if it need not.
-    std::string ban;
+    /// Why it must stage whatever it can do.
+    path::ucx_obstacle ban = path::ucx_obstacle::none;
+    std::string remedy_for_ban;
     /// Why it cannot take a range of several pieces; empty if it can.
     std::string obstacle;
 

@@ -281,6 +281,10 @@ const char *describe(ucx_obstacle value)
         return "UCX_IB_GPU_DIRECT_RDMA=no";
     case ucx_obstacle::lacks_dmabuf:
         return "this UCX was built without dma-buf support";
+    case ucx_obstacle::unknown_handles:
+        return "the patch nic_handles does not fit this UCX";
+    case ucx_obstacle::unlike_nics:
+        return "without the patch wire_up, all NICs stage if one has no path";
     case ucx_obstacle::none:
         break;
     }

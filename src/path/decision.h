@@ -20,7 +20,13 @@ const char *name_of(mode value);
 const char *name_of(route value);
 
 /// What in UCX itself can keep a NIC from the path that choose() gives it.
-enum class ucx_obstacle { none, forbids_gpu_direct, lacks_dmabuf };
+enum class ucx_obstacle {
+    none,
+    forbids_gpu_direct,
+    lacks_dmabuf,
+    unknown_handles,
+    unlike_nics,
+};
 
 /// A clause for people; empty for none.
 const char *describe(ucx_obstacle value);

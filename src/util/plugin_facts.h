@@ -6,6 +6,7 @@
 // fields, and a reader skips the kinds and the further fields that it does not
 // know.
 
+#include <array>
 #include <cstddef>
 
 namespace rocm_dmabuf::facts {
@@ -22,11 +23,12 @@ inline constexpr const char *patch_off = "off";       ///< by the setting
 inline constexpr const char *patch_failed = "failed";
 
 /// A NIC whose path has been chosen. Its fields: the name, and what in UCX
-/// keeps it from dma-buf, which is empty if nothing does.
+/// keeps it from dma-buf.
 inline constexpr const char *nic = "nic";
 
-inline constexpr const char *ucx_forbids_gpu_direct = "forbids-gpu-direct";
-inline constexpr const char *ucx_lacks_dmabuf = "lacks-dmabuf";
+/// The values of that, in the order of path::ucx_obstacle.
+inline constexpr std::array ucx_obstacles{"", "forbids-gpu-direct", "lacks-dmabuf",
+                                          "unknown-handles", "unlike-nics"};
 
 /// A warning about a NIC's path, which rocm-dmabuf-info finds out for itself.
 /// Its field is the line as it was logged, without the plugin's prefix.

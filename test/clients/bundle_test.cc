@@ -20,7 +20,7 @@ namespace {
 namespace fs = std::filesystem;
 
 const char *const tool = BUILD_DIR "/src/rocm-dmabuf-bundle";
-const char *const info = BUILD_DIR "/src/tools/info/rocm-dmabuf-info";
+const char *const info = info_program;
 
 // Runs the command, and expects one line of its output to match.
 void expect_tool(const strings &arguments, int status,

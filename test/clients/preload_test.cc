@@ -184,7 +184,7 @@ TEST_F(preload, declines_a_known_version_whose_layout_is_another)
         .logs("\"code\": \"version-mismatch\"", 1)
         .may_log("rocm_dmabuf: disabled|transport 'rocm' is not available")
         .output_of({"sh", "-c", "\"$0\" --json; [ $? = 2 ]",
-                    BUILD_DIR "/src/tools/info/rocm-dmabuf-info"});
+                    info_program});
 }
 
 } // namespace

@@ -91,7 +91,7 @@ TEST(core_patches, let_unlike_nics_step_down_alike_until_one_is_left_out)
                            .machine({"--nics=3", "--nic-dmabuf=yes,no,yes"})
                            .env(setting, "core");
     job(unlike)
-        .logs("WARN .*sim0 stages GPU memory .*sim1 has no path, .*leave it "
+        .logs("WARN .*sim0 stages GPU memory .*leave sim1 "
               "out of UCX_NET_DEVICES",
               2)
         .run([](rank &self) {

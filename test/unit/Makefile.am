@@ -18,6 +18,7 @@ test_unit_SOURCES = \
 	fake_runtime.cc \
 	fake_runtime.h \
 	import_cache_test.cc \
+	layers_test.cc \
 	messages_test.cc \
 	metrics_test.cc \
 	pending_queue_test.cc \

@@ -6,6 +6,7 @@
 #include "util/plugin_facts.h"
 #include "util/shared_library.h"
 
+#include <algorithm>
 #include <sstream>
 
 namespace rocm_dmabuf::info {
@@ -46,11 +47,11 @@ std::vector<words> facts_of(const child_outcome &outcome, const char *kind,
 
 path::ucx_obstacle obstacle_of(const std::string &fact)
 {
-    if (fact == facts::ucx_forbids_gpu_direct) {
-        return path::ucx_obstacle::forbids_gpu_direct;
-    }
-    return fact == facts::ucx_lacks_dmabuf ? path::ucx_obstacle::lacks_dmabuf
-                                           : path::ucx_obstacle::none;
+    const auto &all = facts::ucx_obstacles;
+    const auto found = std::find(all.begin(), all.end(), fact);
+    return found != all.end()
+               ? static_cast<path::ucx_obstacle>(found - all.begin())
+               : path::ucx_obstacle::none;
 }
 
 } // namespace

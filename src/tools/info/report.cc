@@ -141,6 +141,10 @@ path::decision decide(const report &found, path::survey &survey,
     left.reason = describe(obstacle);
     if (obstacle == path::ucx_obstacle::forbids_gpu_direct) {
         left.remedy = "unset UCX_IB_GPU_DIRECT_RDMA";
+    } else if (obstacle == path::ucx_obstacle::unknown_handles) {
+        left.remedy = "use a UCX that the plugin was tested with";
+    } else if (obstacle == path::ucx_obstacle::unlike_nics) {
+        left.remedy = "leave the NICs that have none out of UCX_NET_DEVICES";
     } else {
         left.chosen = survey.decide(nic_name, path::mode::no, by).chosen;
         left.remedy = "use a UCX that was built with rdma-core 34 or later";

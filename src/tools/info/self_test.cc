@@ -93,8 +93,8 @@ struct round_trip {
 void add_span(const ucx_facts &facts, const ucx_port &port,
               const rocm::runtime &rocr, std::vector<round_trip> &trips)
 {
-    if (!facts.splits_ranges()) {
-        throw std::runtime_error("UCX_ROCM_DMABUF_SPANS=no");
+    if (!facts.setting_against_spans().empty()) {
+        throw std::runtime_error(facts.setting_against_spans());
     }
     if (facts.obstacle_at(port.nic()) != path::ucx_obstacle::none ||
         !path::survey(path::runtime_of(rocr))

@@ -11,6 +11,7 @@
 #include "uct/abi/adapters.h"
 #include "uct/module/spelling.h"
 #include "util/error.h"
+#include "util/plugin_facts.h"
 
 #include <algorithm>
 #include <cstdio>
@@ -273,9 +274,14 @@ bool ucx_facts::is_enabled() const
     return uct::spelling::of_switch(enable) != "n";
 }
 
-bool ucx_facts::splits_ranges() const
+std::string ucx_facts::setting_against_spans() const
 {
-    return uct::spelling::of_switch(spans) != "n";
+    for (const patch_report &patch : told.patches) {
+        if (patch.name == "spans" && patch.state == facts::patch_off) {
+            return patch.reason;
+        }
+    }
+    return uct::spelling::of_switch(spans) == "n" ? "UCX_ROCM_DMABUF_SPANS=no" : "";
 }
 
 path::mode ucx_facts::dmabuf_mode() const

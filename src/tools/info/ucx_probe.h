@@ -66,7 +66,8 @@ struct ucx_facts {
     const ucx_port *port_of(const std::string &nic_name) const;
 
     bool is_enabled() const;
-    bool splits_ranges() const;
+    /// Empty unless one keeps a range of several buffers from being split.
+    std::string setting_against_spans() const;
     path::mode dmabuf_mode() const;
 
     /// What in UCX itself keeps a NIC from dma-buf.

@@ -115,7 +115,7 @@ ucs_status_t register_memory(abi::md *domain, nic::extent range,
     }
     ops.router->settle();
     if (!has_patch(patch::nic_handles)) {
-        throw error(error_kind::unsupported, ops.nic.ban);
+        throw error(error_kind::unsupported, describe(ops.nic.ban));
     }
     take_handles(ops);
     return ops.handles->register_range(range, *buffers, params, memh);
@@ -151,23 +151,24 @@ std::string obstacle_to_splitting(abi::md *domain, const uct_md_attr_t &claims)
     return {};
 }
 
-// Where only some NICs hide their claim to GPU memory, the two ends of an
-// endpoint choose different lanes, unless wire_up shows UCP the claims.
-std::string obstacle_to_gpu_memory(nic::router &router)
+void ban_if_a_patch_is_missing(nic::router &router, nic::routed_nic &opened)
 {
     if (!has_patch(patch::nic_handles)) {
-        return "the patch nic_handles does not fit this UCX";
+        opened.ban = path::ucx_obstacle::unknown_handles;
+        opened.remedy_for_ban = "use a UCX that the plugin was tested with";
+        return;
     }
+    // Where only some NICs hide their claim to GPU memory, UCP's two ends
+    // choose different lanes, unless wire_up shows it the claims.
     if (!has_patch(patch::wire_up) && !loaded_files("libucp").empty()) {
         for (const std::string &other : router.nics_without_path()) {
             if (ucp_settings::selects_nic(other)) {
-                return other + " has no path, and without the patch wire_up "
-                               "all NICs must be alike; leave it out of "
-                               "UCX_NET_DEVICES";
+                opened.ban = path::ucx_obstacle::unlike_nics;
+                opened.remedy_for_ban =
+                    "leave " + other + " out of UCX_NET_DEVICES";
             }
         }
     }
-    return {};
 }
 
 ucs_status_t take_over(abi::md *domain, const char *name)
@@ -194,7 +195,7 @@ ucs_status_t take_over(abi::md *domain, const char *name)
     ops->nic.name = name;
     ops->nic.claims_dmabuf = (claims.cap.flags & UCT_MD_FLAG_REG_DMABUF) != 0;
     ops->nic.claims_peermem = (claims.cap.reg_mem_types & rocm_memory) != 0;
-    ops->nic.ban = obstacle_to_gpu_memory(*router);
+    ban_if_a_patch_is_missing(*router, ops->nic);
     ops->nic.obstacle = obstacle_to_splitting(domain, claims);
     ops->handles.emplace(domain, *ops->original, *router, ops->nic, claims);
     if (ops->nic.splits()) {

@@ -7,25 +7,6 @@
 #include "uct/module/patching.h"
 #include "util/plugin_facts.h"
 
-namespace rocm_dmabuf {
-namespace {
-
-const char *fact_of(path::ucx_obstacle obstacle)
-{
-    switch (obstacle) {
-    case path::ucx_obstacle::forbids_gpu_direct:
-        return facts::ucx_forbids_gpu_direct;
-    case path::ucx_obstacle::lacks_dmabuf:
-        return facts::ucx_lacks_dmabuf;
-    case path::ucx_obstacle::none:
-        break;
-    }
-    return "";
-}
-
-} // namespace
-} // namespace rocm_dmabuf
-
 [[gnu::visibility("default")]] void
 rocm_dmabuf_facts(rocm_dmabuf::facts::reader *read, void *context) noexcept
 {
@@ -45,7 +26,7 @@ rocm_dmabuf_facts(rocm_dmabuf::facts::reader *read, void *context) noexcept
         if (uct::plugin *active = uct::plugin::find()) {
             const nic::announcements said = active->nics.announced();
             for (const auto &[name, obstacle] : said.obstacles) {
-                tell(facts::nic, {name.c_str(), fact_of(obstacle)});
+                tell(facts::nic, {name.c_str(), facts::ucx_obstacles.at(static_cast<size_t>(obstacle))});
             }
             for (const std::string &warning : said.warnings) {
                 tell(facts::path_warning, {warning.c_str()});
