@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "config.h"
 
-// The same programs on UCX's own ROCm module and on the plugin. With a UCX that
-// has no such module, the plugin must still pass every cell.
+// The same programs on UCX's own ROCm module and on the plugin. The plugin must
+// also pass every cell on the UCX of the build, which may have no such module.
 
 #include "support/job.h"
 #include "support/uct_link.h"
@@ -33,34 +33,51 @@ void print_cell(const std::string &name, way taken)
     std::fflush(stdout);
 }
 
-table cells_of(job settings, const std::function<void(rank &)> &body)
+using program = std::function<void(rank &)>;
+
+/// Nothing if the job is skipped.
+std::optional<table> cells_of(job settings, const program &body)
 {
-    const std::string output = settings.run(body).value_or("");
+    // Only that driver has the ioctls that the in-tree rocm_ipc needs.
+    const auto output =
+        settings.machine({"--driver=dkms"}).quick_start().run(body);
+    if (!output) {
+        return std::nullopt;
+    }
     const std::regex cell(R"(cell \[(.*)\] (\d))");
     table cells;
-    for (std::sregex_iterator next(output.begin(), output.end(), cell), end;
+    for (std::sregex_iterator next(output->begin(), output->end(), cell), end;
          next != end; ++next) {
         cells[next->str(1)] = static_cast<way>(std::stoi(next->str(2)));
     }
+    EXPECT_FALSE(cells.empty()) << "no cell has worked:\n" << *output;
     return cells;
 }
 
-void compare(job settings, const std::function<void(rank &)> &body)
+void compare(job settings, const program &body)
 {
-    // Only that driver has the ioctls that the in-tree rocm_ipc needs.
-    settings.machine({"--driver=dkms"}).quick_start();
-    const table ours = cells_of(settings, body);
-    if (!has_in_tree_module()) {
+    settings.on_ucx_with_module();
+    const auto ours = cells_of(settings, [&](rank &self) {
+        body(self);
+        EXPECT_NE(find_component("rocm_dmabuf"), nullptr);
+    });
+    // UCX's own module may crash or hang part of the way through.
+    const auto theirs = cells_of(
+        settings.without_plugin().may_fail().timeout(30), [&](rank &self) {
+            if (find_component("rocm_cpy") == nullptr) {
+                give_up("UCX has not loaded its own ROCm module");
+            }
+            body(self);
+        });
+    if (!ours || !theirs) {
         return;
     }
-    const table theirs =
-        cells_of(settings.without_plugin().may_fail().timeout(30), body);
-    testing::Test::RecordProperty("cells", static_cast<int>(ours.size()));
+    testing::Test::RecordProperty("cells", static_cast<int>(ours->size()));
     testing::Test::RecordProperty("cells_in_tree",
-                                  static_cast<int>(theirs.size()));
-    for (const auto &[name, taken] : theirs) {
-        ASSERT_EQ(ours.count(name), 1U) << name;
-        EXPECT_GE(static_cast<int>(ours.at(name)), static_cast<int>(taken))
+                                  static_cast<int>(theirs->size()));
+    for (const auto &[name, taken] : *theirs) {
+        ASSERT_EQ(ours->count(name), 1U) << name;
+        EXPECT_GE(static_cast<int>(ours->at(name)), static_cast<int>(taken))
             << name;
     }
 }
@@ -174,7 +191,30 @@ const variant variants[] = {
 
 using parameters = std::tuple<std::string, variant>;
 
-class differential : public testing::TestWithParam<parameters> {};
+class differential : public testing::TestWithParam<parameters> {
+protected:
+    static job pair()
+    {
+        const auto &[transports, chosen] = GetParam();
+        job settings = job().ranks(2).env("UCX_WARN_UNUSED_ENV_VARS", "n");
+        if (transports == "nic") {
+            settings.over_nic().machine({"--nics=1", "--peermem=yes"});
+        } else if (transports == "tcp") {
+            settings.over_tcp().machine({"--nics=0"});
+        } else if (transports == "sm_without_ipc") {
+            settings.env("UCX_TLS", "sm,self,rocm_copy");
+        }
+        for (const auto &[name, value] : chosen.settings) {
+            settings.env(name, value);
+        }
+        return settings;
+    }
+
+    static void try_cells(rank &self)
+    {
+        try_ucp(self, {std::get<0>(GetParam()) == "tcp"});
+    }
+};
 
 INSTANTIATE_TEST_SUITE_P(
     over, differential,
@@ -185,22 +225,14 @@ INSTANTIATE_TEST_SUITE_P(
                std::get<1>(each.param).name;
     });
 
-TEST_P(differential, ucp)
+TEST_P(differential, ucp_passes_every_cell)
 {
-    const std::string &transports = std::get<0>(GetParam());
-    job settings = job().ranks(2).env("UCX_WARN_UNUSED_ENV_VARS", "n");
-    if (transports == "nic") {
-        settings.over_nic().machine({"--nics=1", "--peermem=yes"});
-    } else if (transports == "tcp") {
-        settings.over_tcp().machine({"--nics=0"});
-    } else if (transports == "sm_without_ipc") {
-        settings.env("UCX_TLS", "sm,self,rocm_copy");
-    }
-    for (const auto &[name, value] : std::get<1>(GetParam()).settings) {
-        settings.env(name, value);
-    }
-    compare(settings,
-            [&](rank &self) { try_ucp(self, {transports == "tcp"}); });
+    cells_of(pair(), try_cells);
+}
+
+TEST_P(differential, ucp_does_no_worse_than_in_tree)
+{
+    compare(pair(), try_cells);
 }
 
 void print_if(bool worked, const std::string &name)
@@ -280,7 +312,7 @@ void try_uct(rank &self, const std::string &name)
             mine->fill(0);
             worked = worked && run(operation::get) && mine->holds(size);
             const std::string cell =
-                testing::PrintToString(std::tie(name, kind, size));
+                testing::PrintToString(std::tuple(name, kind, size));
             EXPECT_TRUE(worked) << cell;
             print_if(worked, cell);
         }
@@ -288,7 +320,14 @@ void try_uct(rank &self, const std::string &name)
     self.barrier();
 }
 
-TEST(differential_of, uct)
+TEST(differential_of, uct_passes_every_cell)
+{
+    for (const char *name : {"rocm_copy", "rocm_ipc"}) {
+        cells_of(job().ranks(2), [&](rank &self) { try_uct(self, name); });
+    }
+}
+
+TEST(differential_of, uct_does_no_worse_than_in_tree)
 {
     for (const char *name : {"rocm_copy", "rocm_ipc"}) {
         compare(job().ranks(2), [&](rank &self) { try_uct(self, name); });

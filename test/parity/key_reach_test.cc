@@ -3,7 +3,7 @@
 
 // What a NIC's key opens, and how much is registered, beside UCX without the
 // plugin. That is asked about host memory, which its NICs treat as they do GPU
-// memory, and about pool memory if it has a ROCm module.
+// memory. A UCX with its own ROCm module is asked about pool memory too.
 
 #include "reliability/faults.h"
 #include "spans/spans.h"
@@ -61,12 +61,8 @@ outcomes_of(job settings, const strings &kinds, link_options options,
          next != end; ++next) {
         all[next->str(1)] = next->str(2);
     }
+    EXPECT_EQ(all.size(), output ? kinds.size() : 0);
     return all;
-}
-
-strings kinds_of_ucx()
-{
-    return has_in_tree_module() ? strings{"host", "pool"} : strings{"host"};
 }
 
 /// Rank 0 tries rank 1's keys, each time on an endpoint that may fail.
@@ -150,14 +146,24 @@ private:
     std::string found_;
 };
 
-class beside_ucx : public testing::TestWithParam<nic_transport> {
+/// The flag asks for a UCX with its own ROCm module.
+using parameters = std::tuple<nic_transport, bool>;
+
+class beside_ucx : public testing::TestWithParam<parameters> {
 protected:
+    static bool has_module() { return std::get<1>(GetParam()); }
+
+    static strings kinds_of_ucx()
+    {
+        return has_module() ? strings{"host", "pool"} : strings{"host"};
+    }
+
     static job pair_on(route path)
     {
         // UCX's own module crashes if it stages with a small BAR.
-        return job()
+        return (has_module() ? job().on_ucx_with_module() : job())
             .ranks(2)
-            .over_nic(GetParam())
+            .over_nic(std::get<0>(GetParam()))
             .quick_start()
             .zero_copy()
             .machine({"--nics=1", "--peermem=yes", "--bar=large"})
@@ -176,8 +182,14 @@ protected:
     }
 };
 
-INSTANTIATE_TEST_SUITE_P(on, beside_ucx, rc_and_dc,
-                         testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(on, beside_ucx,
+                         testing::Combine(rc_and_dc, testing::Bool()),
+                         [](const testing::TestParamInfo<parameters> &each) {
+                             return std::string(std::get<0>(each.param).name) +
+                                    (std::get<1>(each.param)
+                                         ? "_with_in_tree_module"
+                                         : "");
+                         });
 
 TEST_P(beside_ucx, a_key_opens_no_more_memory_and_for_no_longer)
 {

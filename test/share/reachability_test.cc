@@ -249,10 +249,8 @@ void exchange_with_the_in_tree_module(rank &self, bool directly)
 
 TEST(another_implementation, is_used_only_if_the_setting_leaves_it_in_place)
 {
-    if (!has_in_tree_module()) {
-        GTEST_SKIP() << "this UCX has no ROCm module of its own";
-    }
     const job pair = job()
+                         .on_ucx_with_module()
                          .ranks(2)
                          .machine({"--driver=dkms"})
                          .env("UCX_WARN_UNUSED_ENV_VARS", "n");

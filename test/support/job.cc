@@ -8,7 +8,7 @@
 #include "util/shared_library.h"
 
 #include <gtest/gtest.h>
-#include <uct/api/version.h>
+#include <ucp/api/ucp.h>
 #include <unistd.h>
 
 #include <array>
@@ -29,7 +29,11 @@ bool on_hardware()
 
 int ucx_minor()
 {
-    return UCT_VERNO_MINOR;
+    unsigned major = 0;
+    unsigned minor = 0;
+    unsigned release = 0;
+    ucp_get_version(&major, &minor, &release);
+    return static_cast<int>(minor);
 }
 
 bool has_in_tree_module()
@@ -122,6 +126,28 @@ job &job::over_nic(const nic_transport &transport)
         machine({"--nic-api=" + std::string(transport.nic_api)});
     }
     return env("UCX_TLS", transport.tls + std::string(",rocm_copy"));
+}
+
+job &job::on_ucx_with_module()
+{
+    if (has_in_tree_module()) {
+        return *this;
+    }
+    const char *tree = std::getenv("ROCM_DMABUF_TEST_DEBIAN_UCX");
+    if (tree == nullptr) {
+        return skip("this UCX has no ROCm module of its own, and "
+                    "ROCM_DMABUF_TEST_DEBIAN_UCX names none that has");
+    }
+    if (sanitized || on_hardware()) {
+        return skip("Debian's UCX brings its own C library and ROCr, which "
+                    "need not suit a sanitizer or a real GPU");
+    }
+    // Its libraries need its C library, and that needs its own loader.
+    const std::string libraries =
+        std::string(tree) + "/usr/lib/x86_64-linux-gnu";
+    loader_ = {libraries + "/ld-linux-x86-64.so.2", "--library-path",
+               libraries};
+    return preload_plugin();
 }
 
 job &job::over_tcp()

@@ -30,10 +30,10 @@ inline constexpr bool sanitized = true;
 inline constexpr bool sanitized = false;
 #endif
 
-/// The minor version of the UCX that the tests were built for.
+/// The minor version of the UCX that this process runs on.
 int ucx_minor();
 
-/// Whether the UCX that they run on has its own ROCm module.
+/// Whether that UCX has its own ROCm module.
 bool has_in_tree_module();
 
 /// The installed ROCr, and the simulator's models of ROCm 7 on top of it.
@@ -72,6 +72,9 @@ public:
     job &view(gpu_view seen);
     /// Only the NIC connects the ranks. Skipped if UCX has no IB module.
     job &over_nic(const nic_transport &transport = default_nic_transport());
+    /// Runs on a UCX that has its own ROCm module: this one, or else the one in
+    /// ROCM_DMABUF_TEST_DEBIAN_UCX. Skipped if there is none.
+    job &on_ucx_with_module();
     /// Loopback TCP takes the place of shared memory beside rocm_ipc.
     job &over_tcp();
     /// Has UCP send even small tagged messages without a copy, if it can.
@@ -113,6 +116,7 @@ private:
     int await_ranks(const std::vector<pid_t> &children) const;
 
     strings options_;
+    strings loader_;
     strings environment_;
     expected_messages messages_;
     std::string skip_reason_;

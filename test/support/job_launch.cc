@@ -187,6 +187,7 @@ std::optional<std::string> job::launch(const strings &command)
         append(whole, options_);
         whole.emplace_back("--");
     }
+    append(whole, loader_);
     append(whole, command);
     // Debian's UCX would start a FUSE thread, under which forking ranks is
     // unsafe.

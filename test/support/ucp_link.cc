@@ -56,7 +56,9 @@ context::context(link_options options) : options_(options)
     if (options.without_cache) {
         require(ucp_config_modify(config, "RCACHE_ENABLE", "n"), "a setting");
     }
-    const ucs_status_t status = ucp_init(&params, config, &handle_);
+    // A job may run on an older UCX, which would warn of the headers' version.
+    const ucs_status_t status =
+        ucp_init_version(UCP_API_MAJOR, ucx_minor(), &params, config, &handle_);
     ucp_config_release(config);
     require(status, "ucp_init");
 }
