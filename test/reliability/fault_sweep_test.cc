@@ -51,20 +51,48 @@ strings swept_functions()
     return names;
 }
 
+/// Counts a function's calls in chosen steps, and fails one of them if asked.
+class single_fault {
+public:
+    single_fault(std::string function, std::optional<uint64_t> failing_call)
+        : function(std::move(function)), failing_call(failing_call)
+    {
+    }
+
+    void during(const std::function<void()> &step)
+    {
+        const std::string counter = "calls." + function;
+        const uint64_t before = process_counter(counter);
+        if (failing_call && *failing_call >= calls_) {
+            inject_fault(function + ":count=1:skip=" +
+                         std::to_string(*failing_call - calls_));
+        }
+        step();
+        clear_faults();
+        calls_ += process_counter(counter) - before;
+    }
+
+    uint64_t calls() const { return calls_; }
+    bool has_come() const { return failing_call && *failing_call < calls_; }
+
+    const std::string function;
+    const std::optional<uint64_t> failing_call;
+
+private:
+    uint64_t calls_ = 0;
+};
+
 /// Uses every part of the plugin, with a fault armed only while it does.
 class workload {
 public:
-    explicit workload(std::string function) : function_(std::move(function))
+    explicit workload(single_fault &fault) : fault_(fault)
     {
         imported_->map_imported(0, MiB, vmm_memory(MiB).export_handle(0).get());
     }
 
-    /// Returns how many calls of the function it made.
-    uint64_t run(std::optional<uint64_t> failing_call)
+    void run()
     {
-        failing_call_ = failing_call;
-        calls_ = 0;
-        faulty([] { find_component("rocm_dmabuf"); });
+        fault_.during([] { find_component("rocm_dmabuf"); });
         const domain copying;
         const domain sharing("rocm_dmabuf_ipc");
         query(copying);
@@ -72,32 +100,17 @@ public:
         copy(copying);
         share(sharing);
         check_signals();
-        return calls_;
     }
 
 private:
-    template <typename Step>
-    void faulty(Step step)
-    {
-        const std::string counter = "calls." + function_;
-        const uint64_t before = process_counter(counter);
-        if (failing_call_ && *failing_call_ >= calls_) {
-            inject_fault(function_ + ":count=1:skip=" +
-                         std::to_string(*failing_call_ - calls_));
-        }
-        step();
-        clear_faults();
-        calls_ += process_counter(counter) - before;
-    }
-
     template <typename Move>
     void attempt(const memory &from, const memory &to, size_t length, Move move)
     {
         from.fill(0, length, ++seed_);
         ucs_status_t status = UCS_OK;
-        faulty([&] { status = move(); });
+        fault_.during([&] { status = move(); });
         if (status != UCS_OK) {
-            EXPECT_TRUE(failing_call_);
+            EXPECT_TRUE(fault_.has_come());
             EXPECT_EQ(move(), UCS_OK) << "the failure was remembered";
         }
         EXPECT_TRUE(to.holds(0, length, seed_));
@@ -109,21 +122,20 @@ private:
                  &first_, &second_, &mapped_}) {
             each->fill(8 * KiB, KiB, ++seed_);
             query_answer answer{};
-            faulty([&] { answer = md.query(each->at(8 * KiB), KiB); });
+            fault_.during([&] { answer = md.query(each->at(8 * KiB), KiB); });
             // Anything else would have UCP take it for host memory.
             ASSERT_EQ(answer.status, UCS_OK);
             EXPECT_EQ(answer.base_address, each->at());
-            EXPECT_TRUE(
-                answer.fd.valid()
-                    ? dmabuf_holds(answer.fd.get(), answer.dmabuf_offset, KiB,
-                                   seed_)
-                    : testing::AssertionResult(failing_call_.has_value()));
+            EXPECT_TRUE(answer.fd.valid()
+                            ? dmabuf_holds(answer.fd.get(),
+                                           answer.dmabuf_offset, KiB, seed_)
+                            : testing::AssertionResult(fault_.has_come()));
         }
     }
 
     void allocate(const domain &md)
     {
-        faulty([&] {
+        fault_.during([&] {
             uct_allocated_memory_t made{};
             if (md.allocate(MiB, UCS_SYS_DEVICE_ID_UNKNOWN, made) == UCS_OK) {
                 EXPECT_EQ(md.describe(made.address).alloc_length, MiB);
@@ -135,7 +147,7 @@ private:
     std::unique_ptr<transport> open(const domain &md, const char *name)
     {
         std::unique_ptr<transport> opened;
-        faulty([&] { opened = std::make_unique<transport>(md, name); });
+        fault_.during([&] { opened = std::make_unique<transport>(md, name); });
         return opened->status() == UCS_OK
                    ? std::move(opened)
                    : std::make_unique<transport>(md, name);
@@ -168,7 +180,7 @@ private:
         });
         attempt(first_, mapped_, MiB / 2,
                 [&] { return sleep_through_a_copy(*local); });
-        faulty([&] { local.reset(); });
+        fault_.during([&] { local.reset(); });
     }
 
     ucs_status_t sleep_through_a_copy(const transport &local)
@@ -201,14 +213,14 @@ private:
                 return importer->run(operation::get, first_.at(), MiB,
                                      lent->at(), key.get());
             });
-            faulty([&] { importer->disconnect(); });
+            fault_.during([&] { importer->disconnect(); });
         }
     }
 
     /// The leak checker cannot tell the plugin's signals from ROCr's own.
     void check_signals() const
     {
-        const uint64_t refused = function_ == "hsa_signal_create"
+        const uint64_t refused = fault_.function == "hsa_signal_create"
                                      ? process_counter("faults.injected")
                                      : 0;
         const uint64_t kept_by_the_test = 1; // to fill and check memory
@@ -217,9 +229,7 @@ private:
                       kept_by_the_test);
     }
 
-    const std::string function_;
-    std::optional<uint64_t> failing_call_;
-    uint64_t calls_ = 0;
+    single_fault &fault_;
     uint64_t seed_ = 0;
     // These exist before the plugin starts, which makes it ask ROCr most.
     const pool_memory first_{2 * MiB, 0};
@@ -244,12 +254,41 @@ int in_child(const std::function<int()> &body)
     return WIFEXITED(status) ? WEXITSTATUS(status) : 255;
 }
 
-// The whole sweep takes minutes, so by default it takes each function's first,
-// middle and last call.
+// The whole sweep of ROCr takes minutes, so by default it takes each function's
+// first, middle and last call.
 bool is_sampled(int call, int calls)
 {
     return std::getenv("ROCM_DMABUF_TEST_EXHAUSTIVE") != nullptr || call == 0 ||
            call == calls / 2 || call == calls - 1;
+}
+
+/// Runs `work` with no fault, and then once for each call that is chosen.
+void sweep(const std::string &function,
+           const std::function<bool(int call, int calls)> &is_chosen,
+           const std::function<void(single_fault &)> &work)
+{
+    const int calls = in_child([&] {
+        single_fault none(function, std::nullopt);
+        work(none);
+        // The search for a mapping's end makes hundreds of like calls.
+        return std::min<int>(none.calls(), 254);
+    });
+    ASSERT_NE(calls, 255);
+    ASSERT_GT(calls, 0) << "the workload does not reach that call";
+    for (int call = 0; call < calls; ++call) {
+        // The plugin asks ROCr about each area of the address space, and their
+        // number differs between runs. So a late call may not come in this one.
+        const auto fails_once_if_it_comes = [&] {
+            single_fault fault(function, call);
+            work(fault);
+            EXPECT_TRUE(fault.has_come() || call != 0);
+            return 0;
+        };
+        if (is_chosen(call, calls)) {
+            EXPECT_EQ(in_child(fails_once_if_it_comes), 0) << "call " << call;
+        }
+    }
+    std::printf("%s: %d calls\n", function.c_str(), calls);
 }
 
 class rocr_failure : public testing::TestWithParam<std::string> {};
@@ -269,31 +308,11 @@ TEST_P(rocr_failure, gives_an_error_or_a_fallback)
         .quick_start()
         .timeout(900)
         .run([](rank &) {
-            // The search for a mapping's end makes hundreds of like calls.
-            const int calls = in_child([] {
-                return std::min<int>(workload(GetParam()).run(std::nullopt),
-                                     254);
+            sweep(GetParam(), is_sampled, [](single_fault &fault) {
+                workload(fault).run();
+                EXPECT_EQ(process_counter("faults.injected"),
+                          fault.has_come() ? 1 : 0);
             });
-            ASSERT_NE(calls, 255);
-            ASSERT_GT(calls, 0) << "the workload does not reach that call";
-            for (int call = 0; call < calls; ++call) {
-                if (!is_sampled(call, calls)) {
-                    continue;
-                }
-                // The plugin asks ROCr about each area of the address space,
-                // and their number differs between runs. So a late call may
-                // not come in this one.
-                const auto fails_once_if_it_comes = [&] {
-                    const bool came =
-                        workload(GetParam()).run(call) > uint64_t(call);
-                    EXPECT_EQ(process_counter("faults.injected"), came ? 1 : 0);
-                    EXPECT_TRUE(came || call != 0);
-                    return 0;
-                };
-                EXPECT_EQ(in_child(fails_once_if_it_comes), 0)
-                    << "call " << call;
-            }
-            std::printf("%s: %d calls\n", GetParam().c_str(), calls);
         });
 }
 
@@ -320,43 +339,102 @@ INSTANTIATE_TEST_SUITE_P(of, verbs_failure,
                                          "ibv_close_device"),
                          [](const auto &info) { return info.param; });
 
+constexpr size_t put_size = 4 * MiB;
+
+/// Bytes by dma-buf, by peermem and by staging. Each end of a transfer counts.
+using paths = std::array<uint64_t, 3>;
+
+paths bytes_so_far()
+{
+    return {machine_counter("nic.bytes.dmabuf"),
+            machine_counter("nic.bytes.peermem"),
+            plugin_counter("staged_bytes")};
+}
+
+// Within one worker, rocm_copy would take the put.
+paths put_between_workers(const context &ucp, const memory &from,
+                          const mapping &source, const memory &to,
+                          const mapping &target)
+{
+    from.fill(1);
+    to.fill(2);
+    worker local(ucp);
+    const worker remote(ucp);
+    ucp_ep_h ep = local.connect(remote.address());
+    const auto flush = [&] {
+        const ucp_request_param_t plain{};
+        void *request = ucp_ep_flush_nbx(ep, &plain);
+        while (UCS_PTR_IS_PTR(request) &&
+               ucp_request_check_status(request) == UCS_INPROGRESS) {
+            ucp_worker_progress(local.get());
+            ucp_worker_progress(remote.get());
+        }
+        return local.wait(request);
+    };
+    require(flush(), "connect");
+    const remote_region region(ep, target.pack());
+    const paths before = bytes_so_far();
+    void *put = region.put(from.at(), put_size, 0, source.get());
+    EXPECT_EQ(flush(), UCS_OK);
+    EXPECT_EQ(local.wait(put), UCS_OK);
+    const paths after = bytes_so_far();
+    EXPECT_TRUE(to.holds(1));
+    return {after[0] - before[0], after[1] - before[1], after[2] - before[2]};
+}
+
+void start_map_and_put(single_fault &fault)
+{
+    const pool_memory from(put_size);
+    const pool_memory to(put_size);
+    std::optional<context> ucp;
+    std::optional<mapping> source;
+    std::optional<mapping> target;
+    fault.during([&] {
+        ucp.emplace();
+        // Peermem is probed only when dma-buf lets a buffer down.
+        inject_fault("reg-dmabuf:count=1");
+        source.emplace(*ucp, from);
+        target.emplace(*ucp, to);
+    });
+    if (source->status() != UCS_OK) {
+        EXPECT_TRUE(fault.has_come());
+        source.emplace(*ucp, from);
+    }
+    EXPECT_EQ(target->type(), UCS_MEMORY_TYPE_ROCM);
+    const uint64_t dmabuf = plugin_counter("registrations_dmabuf");
+    const uint64_t peermem = plugin_counter("registrations_peermem");
+    EXPECT_TRUE(fault.has_come() || (dmabuf == 1 && peermem == 1));
+    EXPECT_EQ(put_between_workers(*ucp, from, *source, to, *target),
+              (paths{dmabuf * put_size, peermem * put_size,
+                     (2 - dmabuf - peermem) * put_size}));
+    fault.during([&] {
+        target.reset();
+        source.reset();
+        ucp.reset();
+    });
+
+    const context next;
+    EXPECT_EQ(put_between_workers(next, from, mapping(next, from), to,
+                                  mapping(next, to)),
+              (paths{2 * put_size, 0, 0}))
+        << "the failure was remembered";
+}
+
 // The plugin's calls are mixed with UCX's, so both get their turn. Where UCX's
-// own fails, the NIC may be lost, and shared memory takes over.
+// own fails, the NIC may be lost, and the put is staged through shared memory.
 TEST_P(verbs_failure, gives_an_error_or_a_fallback)
 {
-    const auto start_and_map = [](std::optional<int> call) {
-        const pool_memory buffer(4 * MiB);
-        if (call) {
-            inject_fault(GetParam() + ":count=1:skip=" + std::to_string(*call));
-        }
-        {
-            const context ucp;
-            // Peermem is probed only when dma-buf lets a buffer down.
-            inject_fault("reg-dmabuf:count=1");
-            const bool mapped = mapping(ucp, buffer).status() == UCS_OK;
-            EXPECT_TRUE(mapped || call);
-            EXPECT_EQ(mapping(ucp, pool_memory(4 * MiB)).type(),
-                      UCS_MEMORY_TYPE_ROCM);
-        }
-        return static_cast<int>(process_counter("calls." + GetParam()));
-    };
     job()
         .over_nic()
-        .env("UCX_TLS", "rc,sm,rocm")
+        .env("UCX_TLS", "rc,sm,rocm_copy")
         .machine({"--trace-calls", "--peermem=yes", "--peermem-sysfs=none"})
         .may_log(messages_of_injected_faults)
         .may_log("ibv?_[a-z_]+\\(.*failed|failed to (open|dereg)|not available")
         .may_log("will not let go of")
-        .run([&](rank &) {
-            const int calls =
-                in_child([&] { return start_and_map(std::nullopt); });
-            ASSERT_NE(calls, 255);
-            ASSERT_GT(calls, 0);
-            for (int call = 0; call < calls; ++call) {
-                EXPECT_NE(in_child([&] { return start_and_map(call); }), 255)
-                    << call;
-            }
-            std::printf("%s: %d calls\n", GetParam().c_str(), calls);
+        .quick_start()
+        .run([](rank &) {
+            sweep(
+                GetParam(), [](int, int) { return true; }, start_map_and_put);
         });
 }
 
