@@ -18,6 +18,8 @@ test_reliability_SOURCES = \
 	model_actor.h \
 	model_buffer.cc \
 	model_buffer.h \
+	model_frees.cc \
+	model_frees.h \
 	model_test.cc \
 	model_traffic.cc \
 	model_traffic.h \

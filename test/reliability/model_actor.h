@@ -24,7 +24,6 @@ struct tally {
     std::atomic<uint64_t> stale_uses{0};
     std::atomic<uint64_t> cancelled{0};
     std::atomic<uint64_t> hooks_wiped{0};
-    uint64_t frees = 0;
 };
 
 link_options features(bool peer_errors);

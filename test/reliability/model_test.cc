@@ -10,8 +10,8 @@
 #include "reliability/blocks.h"
 #include "reliability/faults.h"
 #include "reliability/model_actor.h"
+#include "reliability/model_frees.h"
 #include "reliability/soak_settings.h"
-#include "share/claims.h"
 #include "support/hardship.h"
 #include "support/job.h"
 
@@ -26,6 +26,17 @@ using std::chrono::steady_clock;
 
 constexpr unsigned threads = 2;
 
+std::vector<pid_t> processes_of_all(rank &self)
+{
+    std::vector<pid_t> all(processes, getpid());
+    for (int distance = 1; distance < processes; ++distance) {
+        const int peer = self.index() ^ distance;
+        self.send_value(peer, getpid());
+        all[peer] = self.receive_value<pid_t>(peer);
+    }
+    return all;
+}
+
 /// One rank's part.
 class model {
 public:
@@ -37,12 +48,6 @@ public:
                                  where, results_);
         }
         channels.clear();
-        if (self.index() != 0) {
-            self.send_value(0, getpid());
-        }
-        for (int other = 1; self.index() == 0 && other < processes; ++other) {
-            others_.push_back(self.receive_value<pid_t>(other));
-        }
     }
 
     void run()
@@ -122,7 +127,8 @@ private:
     {
         for (const int length : {20, 700, 20, 2200}) {
             std::this_thread::sleep_for(milliseconds(plan.below(100)));
-            const stopped_process standing(others_[plan.below(others_.size())]);
+            const stopped_process standing(
+                ranks_[1 + plan.below(processes - 1)]);
             std::this_thread::sleep_for(milliseconds(length));
         }
     }
@@ -134,25 +140,11 @@ private:
         for (int turn = 0; turn < processes; ++turn) {
             for (model_buffer &each : chosen.buffers) {
                 if (turn == self_.index() && each.returns_vram()) {
-                    expect_vram_back(each);
+                    judge_.free_and_check(each);
                 }
             }
             self_.barrier();
         }
-    }
-
-    void expect_vram_back(model_buffer &buffer)
-    {
-        const uint64_t most = vram_in_use() - buffer.usable();
-        const auto is_back = [most] { return vram_in_use() <= most; };
-        const auto start = steady_clock::now();
-        buffer.free();
-        // On a busy machine an importer can miss its time.
-        machine_was_slow_ |=
-            steady_clock::now() - start >= share::release_timeout;
-        EXPECT_TRUE(machine_was_slow_ ? eventually(is_back) : is_back())
-            << "memory of kind " << buffer.nature();
-        ++results_.frees;
     }
 
     void report() const
@@ -164,11 +156,13 @@ private:
         }
         std::printf("rank %d: %lu verified, %lu failed cleanly, %lu uses of "
                     "remapped memory, %lu receives cancelled, %lu frees "
-                    "measured, %lu faults\n",
+                    "measured, %lu of them slow, %lu faults\n",
                     self_.index(), verified, results_.refused.load(),
                     results_.stale_uses.load(), results_.cancelled.load(),
-                    results_.frees, process_counter("faults.injected"));
+                    judge_.frees(), judge_.slow_frees(),
+                    process_counter("faults.injected"));
         EXPECT_GT(process_counter("faults.injected"), 0U);
+        EXPECT_GT(judge_.frees(), 0U);
         EXPECT_GT(results_.hooks_wiped, 0U);
         EXPECT_GT(where_.has_nic_atomics() ? machine_counter("nic.mlx5.atomics")
                                            : plugin_counter("gpu_atomics"),
@@ -190,8 +184,8 @@ private:
     const context ucp_{features(false)};
     tally results_;
     std::deque<actor> actors_;
-    std::vector<pid_t> others_;
-    bool machine_was_slow_ = false;
+    const std::vector<pid_t> ranks_ = processes_of_all(self_);
+    free_judge judge_{ranks_};
 };
 
 void run_model(job settings, site where)
