@@ -93,7 +93,6 @@ struct traffic {
     {
         // UCP's and ROCr's own traffic hides a few bytes.
         length = std::max(length, 4 * KiB);
-        // The last bytes may not have been acknowledged yet.
         if (tcp - start.tcp >= static_cast<int64_t>(length / 2)) {
             return way::tcp;
         }

@@ -131,8 +131,10 @@ int64_t tcp_bytes()
         socklen_t size = sizeof(info);
         if (getsockopt(std::stoi(entry.path().filename()), IPPROTO_TCP,
                        TCP_INFO, &info, &size) == 0) {
+            // An acknowledgement may come late, and count for a later transfer.
             total += static_cast<int64_t>(info.tcpi_bytes_received +
-                                          info.tcpi_bytes_acked);
+                                          info.tcpi_bytes_sent -
+                                          info.tcpi_bytes_retrans);
         }
     }
     return total;
