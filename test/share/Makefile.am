@@ -6,9 +6,9 @@ check_PROGRAMS = test_share
 TESTS = test_share $(views)
 endif
 
-# The same cases, with each rank seeing only one GPU.
+# The cases again, with each rank seeing only one GPU.
 views = own-gpu same-gpu
-EXTRA_DIST = $(views)
+EXTRA_DIST = $(views) one-gpu
 
 test_share_SOURCES = \
 	batch_test.cc \
