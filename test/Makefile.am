@@ -9,17 +9,20 @@ check-local:
 endif
 
 # For contrib/test. "make check" takes the folders one after another, which
-# leaves cores idle; check-suites runs it in all of them at once.
-suites = $(filter-out $(SKIP_SUITES),$(SUBDIRS))
+# leaves cores idle; these targets work in all of them at once.
+suites = $(filter-out $(SKIP_SUITES),$(or $(ONLY_SUITES),$(SUBDIRS)))
 
-build-suites:
-	for suite in $(suites); do \
-	    $(MAKE) -C $$suite check TESTS= || exit; \
-	done
+build-suites: $(suites:%=build-suite-%)
+
+build-suite-support:
+	$(MAKE) -C support check
+
+build-suite-%: build-suite-support
+	$(MAKE) -C $* check TESTS=
 
 check-suites: $(suites:%=check-suite-%)
 
 check-suite-%:
 	$(MAKE) -C $* check $(if $(filter views,$(SKIP_SUITES)),views=)
 
-.PHONY: build-suites check-suites
+.PHONY: build-suites build-suite-support check-suites
