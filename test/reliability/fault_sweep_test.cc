@@ -391,8 +391,9 @@ void start_map_and_put(single_fault &fault)
     std::optional<mapping> target;
     fault.during([&] {
         ucp.emplace();
-        // Peermem is probed only when dma-buf lets a buffer down.
-        inject_fault("reg-dmabuf:count=1");
+        // Peermem is probed only when dma-buf lets a buffer down. The size
+        // spares the plugin's own trial, which may come only now.
+        inject_fault("reg-dmabuf:count=1:min-size=" + std::to_string(put_size));
         source.emplace(*ucp, from);
         target.emplace(*ucp, to);
     });
@@ -403,7 +404,8 @@ void start_map_and_put(single_fault &fault)
     EXPECT_EQ(target->type(), UCS_MEMORY_TYPE_ROCM);
     const uint64_t dmabuf = plugin_counter("registrations_dmabuf");
     const uint64_t peermem = plugin_counter("registrations_peermem");
-    EXPECT_TRUE(fault.has_come() || (dmabuf == 1 && peermem == 1));
+    EXPECT_TRUE(fault.has_come() || (dmabuf == 1 && peermem == 1))
+        << dmabuf << " by dma-buf, " << peermem << " by peermem";
     EXPECT_EQ(put_between_workers(*ucp, from, *source, to, *target),
               (paths{dmabuf * put_size, peermem * put_size,
                      (2 - dmabuf - peermem) * put_size}));
