@@ -99,10 +99,13 @@ TEST_F(preload, serves_the_oldest_ucx_and_this_one_with_only_the_core_patches)
         folders.push_back(other_ucx_prefixes().front() + "/lib");
     }
     for (const std::string &folder : folders) {
-        job core = job().preload_plugin().env("UCX_ROCM_DMABUF_PATCHES", "core");
+        job core =
+            job().preload_plugin().env("UCX_ROCM_DMABUF_PATCHES", "core");
         core.env("LD_LIBRARY_PATH", folder);
         job(core)
-            .logs("^Self-test +([0-9]+) of \\1 transfers passed: [0-9]+ by", 1)
+            .env("UCX_TLS", "^tcp")
+            .logs("^Self-test +([0-9]+) of \\1 transfers passed: .*by dma-buf",
+                  1)
             .output_of({info_program, "--self-test"});
         core.logs("^Verified: ", 1);
         job(core).logs("^Path: rocm_ipc", 1).output_of({demo_program});
@@ -183,8 +186,7 @@ TEST_F(preload, declines_a_known_version_whose_layout_is_another)
     with_shim("odd_ucx")
         .logs("\"code\": \"version-mismatch\"", 1)
         .may_log("rocm_dmabuf: disabled|transport 'rocm' is not available")
-        .output_of({"sh", "-c", "\"$0\" --json; [ $? = 2 ]",
-                    info_program});
+        .output_of({"sh", "-c", "\"$0\" --json; [ $? = 2 ]", info_program});
 }
 
 } // namespace

@@ -6,7 +6,7 @@
 namespace rocm_dmabuf::info {
 namespace {
 
-class patches : public simulated_nic {};
+class real_patches : public simulated_nic {};
 
 std::string member(const std::string &name, const std::string &state,
                    const std::string &reason)
@@ -15,7 +15,7 @@ std::string member(const std::string &name, const std::string &state,
            R"(", "reason": ")" + reason + '"';
 }
 
-TEST_F(patches, are_listed_with_their_states)
+TEST_F(real_patches, are_listed_with_their_states)
 {
     expect(report_of("", "--json"), 0,
            {member("rocr_hooks", "on", ""), member("lane_ratings", "on", "")});
@@ -25,14 +25,14 @@ TEST_F(patches, are_listed_with_their_states)
             member("spans", "on", "")});
 }
 
-TEST_F(patches, of_the_core_alone_pass_the_self_test)
+TEST_F(real_patches, of_the_core_alone_pass_the_self_test)
 {
     expect(self_test("", "UCX_ROCM_DMABUF_PATCHES=core"), 0,
            {"Status zero-copy", "by dma-buf", "by rocm_ipc", "Patches",
             "unset UCX_ROCM_DMABUF_PATCHES"});
 }
 
-TEST_F(patches, that_are_off_can_make_every_nic_stage)
+TEST_F(real_patches, that_are_off_can_make_every_nic_stage)
 {
     expect(self_test("--nics=2 --nic-dmabuf=yes,no",
                      "UCX_ROCM_DMABUF_PATCHES=core"),
@@ -42,7 +42,7 @@ TEST_F(patches, that_are_off_can_make_every_nic_stage)
 }
 
 // In this copy of libucp, an atomic request seems to have another layout.
-TEST_F(patches, that_do_not_fit_are_reported)
+TEST_F(real_patches, that_do_not_fit_are_reported)
 {
     const test::fake_root root;
     const std::string folder = shell_quote(root.path());
@@ -50,11 +50,12 @@ TEST_F(patches, that_do_not_fit_are_reported)
                "/libucp.so.0 >" +
                folder + "/libucp.so.0"),
            0, {});
-    expect(report_of("", "--json", "LD_LIBRARY_PATH=" + folder + ":" UCX_LIBDIR),
-           1,
-           {member("atomic_handler", "failed",
-                   "UCP's atomic request has an unknown layout"),
-            R"("code": "patch-failed")"});
+    expect(
+        report_of("", "--json", "LD_LIBRARY_PATH=" + folder + ":" UCX_LIBDIR),
+        1,
+        {member("atomic_handler", "failed",
+                "UCP's atomic request has an unknown layout"),
+         R"("code": "patch-failed")"});
 }
 
 } // namespace

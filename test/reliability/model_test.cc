@@ -14,6 +14,7 @@
 #include "reliability/soak_settings.h"
 #include "support/hardship.h"
 #include "support/job.h"
+#include "support/patches.h"
 
 #include <deque>
 #include <thread>
@@ -235,6 +236,38 @@ TEST(model, of_a_node_with_tcp)
 TEST(model, of_nodes_with_a_nic)
 {
     run_model(job().over_nic().machine({"--nics=1"}), {true, true});
+}
+
+job with_patches(const std::string &setting)
+{
+    return job()
+        .over_nic()
+        .machine({"--nics=1"})
+        .env("UCX_ROCM_DMABUF_PATCHES", setting)
+        .may_log("staging through host memory: the range spans several");
+}
+
+TEST(model, of_nodes_with_only_the_core_patches)
+{
+    if (ucx_minor() < 22) {
+        GTEST_SKIP() << "this UCX cannot stage a range of several buffers";
+    }
+    run_model(with_patches("core"), {true, true});
+}
+
+class model_without : public testing::TestWithParam<const char *> {};
+
+INSTANTIATE_TEST_SUITE_P(the, model_without,
+                         testing::ValuesIn(optional_patches),
+                         [](const auto &info) { return info.param; });
+
+TEST_P(model_without, patch)
+{
+    if (std::getenv("ROCM_DMABUF_TEST_EXHAUSTIVE") == nullptr ||
+        ucx_minor() < 22) {
+        GTEST_SKIP() << "it needs ROCM_DMABUF_TEST_EXHAUSTIVE and UCX 1.22";
+    }
+    run_model(with_patches(std::string("^") + GetParam()), {true, true});
 }
 
 } // namespace
