@@ -155,7 +155,14 @@ void actor::trade(const partner &side, dice &plan, weather now)
     const bool may_fail = now == weather::failing_registrations;
     const std::array slots{plan.below(buffers.size()),
                            plan.below(buffers.size())};
-    const size_t what = plan.below(may_fail ? one_sided_kinds : traffic_kinds);
+    size_t what = plan.below(may_fail ? one_sided_kinds : traffic_kinds);
+    const auto has_handles = [&](size_t slot) {
+        return buffers[slot].nature() == model_buffer::several_handles;
+    };
+    if (what == size_t(traffic::iov) && !where_.mixes_iovs &&
+        (has_handles(slots[0]) || has_handles(slots[1]))) {
+        what = size_t(traffic::tag);
+    }
     if (exchange(side, static_cast<traffic>(what),
                  buffers[slots[side.leads ? 0 : 1]], plan)) {
         ++results_.verified[what];

@@ -32,6 +32,8 @@ struct site {
     bool across_the_nic;
     bool handles_peer_errors;
     bool batches = false;
+    /// If not, the send of an iov that is staged only in part fails.
+    bool mixes_iovs = true;
 
     bool has_nic_atomics() const
     {

@@ -252,7 +252,7 @@ TEST(model, of_nodes_with_only_the_core_patches)
     if (ucx_minor() < 22) {
         GTEST_SKIP() << "this UCX cannot stage a range of several buffers";
     }
-    run_model(with_patches("core"), {true, true});
+    run_model(with_patches("core"), {true, true, false, false});
 }
 
 class model_without : public testing::TestWithParam<const char *> {};
