@@ -63,8 +63,8 @@ bool held_memory::take_from_handles(uint64_t buffer) noexcept
     return true;
 }
 
-// Nothing tells this process that a peer has used an old key on a NIC, so the
-// message cannot wait for that.
+// The warning comes at the free, since this process is never told when a peer
+// later uses the old key on a NIC.
 void held_memory::on_vanishing(const rocm::allocation &gone) noexcept
 {
     const auto [revoked, stuck] = registrations_.revoke(gone.id);

@@ -39,7 +39,8 @@ ucs_status_t interface::fail(endpoint &ep, const std::exception &failure)
         level = peer_failure_level_;
     }
     ucs_status_t status = report("a transfer failed", failure, level);
-    // As across a NIC. Only this makes NIXL drop the peer's keys for new ones.
+    // A stale key ends the endpoint, as it does across a NIC. NIXL fetches new
+    // keys from a peer only after that status.
     const bool ends_endpoint =
         peer_lost || has_kind(failure, error_kind::stale_key);
     if (ends_endpoint) {

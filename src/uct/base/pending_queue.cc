@@ -47,7 +47,8 @@ void pending_queue::recall()
         return;
     }
     next_recall_ = std::chrono::steady_clock::now() + period;
-    // They are older than their endpoints' other requests, so they go first.
+    // The requests that were set aside are older than their endpoints' others,
+    // so they go to the front.
     while (!abi::is_empty(aside_)) {
         auto &newest = *reinterpret_cast<waiter *>(aside_.prev);
         newest.owner->stalled = false;

@@ -97,7 +97,8 @@ void gate::after_read()
     // A request may destroy the endpoint.
     const std::shared_ptr<gate> alive = shared_from_this();
     stop_reading();
-    // The read has used up any fence that was meant for the operation.
+    // A fence holds for one operation of the transport. Reading the table was
+    // that one, so the caller's operation needs the fence again.
     if (fences_seen_ != nic_.fences) {
         nic_.real.ep_fence(ep_, 0);
     }
@@ -146,7 +147,8 @@ bool gate::post_backlog()
     if (status == UCS_ERR_NO_RESOURCE) {
         return false;
     }
-    // Its parts have used up a fence that came after it.
+    // A fence that was set while the parts waited was meant for the next
+    // operation, but has held for one of them. So it is set again.
     if (fences_seen_ != nic_.fences) {
         nic_.real.ep_fence(ep_, 0);
     }
@@ -223,7 +225,8 @@ void gate::purge(uct_pending_purge_callback_t callback, void *argument)
             }
         }
     } others{this, callback, argument};
-    // An operation that was accepted is not pending, and keeps its turn.
+    // A purge must not cancel an operation that has been accepted. While one
+    // has parts left, the gate therefore stays in UCX's queue.
     if (!backlog_) {
         nic_.real.ep_pending_purge(ep_, filter::pass, &others);
     }

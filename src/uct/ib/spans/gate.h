@@ -8,12 +8,14 @@
 
 namespace rocm_dmabuf::uct::spans {
 
-/// Keeps one endpoint's order. It is closed while a table is being read, and
-/// while an operation has parts left, and then refuses every other.
+/// Keeps one endpoint's operations in order. The gate is closed while a table of
+/// keys is being read, or while a split operation has parts left to post. Any
+/// other operation is then refused with UCS_ERR_NO_RESOURCE.
 ///
-/// UCX asserts that a pending request is refused only for want of resources,
-/// and takes none while it has some. So requests wait here, and the gate stands
-/// in for them in UCX's queue, which it leaves during a read.
+/// UCX's own pending queue cannot hold the refused requests, since it assumes
+/// that only a lack of the NIC's resources holds one back. So they wait in the
+/// gate, and the gate joins UCX's queue as one request whenever it is not
+/// waiting for a read.
 class gate : uct_pending_req_t, public std::enable_shared_from_this<gate> {
 public:
     explicit gate(uct_ep_h ep);

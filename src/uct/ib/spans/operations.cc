@@ -57,7 +57,8 @@ ucs_status_t in_progress(ucs_status_t started)
     return started == UCS_OK ? UCS_INPROGRESS : started;
 }
 
-// In advance, since a part that has had to wait has no caller to fail.
+// The buffer is made before the operation is accepted. A part that is posted
+// later could not return a failure to the caller.
 void prepare_scratch(span_interface &nic)
 {
     if (!nic.scratch) {
@@ -227,7 +228,8 @@ struct overflow {
     }
 };
 
-// The length is known only after packing, which may happen but once.
+// Whether the put crosses a piece's end shows only after the caller has packed
+// it, and the caller's function may be called only once.
 ssize_t put_bcopy(uct_ep_h ep, uct_pack_callback_t pack, void *argument,
                   uint64_t address, uct_rkey_t rkey)
 {

@@ -177,9 +177,10 @@ void split_operation::deliver(void *argument, const void *bytes,
     }));
 }
 
-// ConnectX returns a short read inside the completion, where rc_mlx5 ignores
-// it. So its neighbours are read with it, into a scratch buffer. At a range's
-// end the key may cover too few of them, and then the bytes are copied.
+// rc_mlx5 cannot get fewer than min_zcopy bytes with no copy: ConnectX puts so
+// few in the completion entry, where the transport does not look for them. So
+// the read is padded with neighbouring remote bytes, which go to a scratch
+// buffer. If the key covers too few bytes for that, the part is copied instead.
 ucs_status_t split_operation::get_short(uct_ep_h ep, part &next)
 {
     const span_interface &nic = *nic_;
