@@ -3,7 +3,7 @@
 
 #include "uct/ucp/staging.h"
 
-#include "util/shared_library.h"
+#include "uct/abi/version.h"
 
 #include <algorithm>
 #include <cstring>
@@ -32,7 +32,8 @@ staging_endpoints::staging_endpoints(const uct_iface_params_t &params)
     belong_to_ucp_ =
         caller && file_holding(caller->find("ucp_worker_create")) ==
                       file_holding(handler);
-    if (belong_to_ucp_ &&
+    // The function is private, so another release's may take other arguments.
+    if (belong_to_ucp_ && abi::version_of(*caller).is_known() &&
         (params.field_mask & UCT_IFACE_PARAM_FIELD_ERR_HANDLER_ARG) != 0) {
         worker_ = params.err_handler_arg;
         caller->bind("ucp_mem_type_pack", stage_);
