@@ -56,8 +56,9 @@ path::decision router::decide(const routed_nic &target)
         made = {};
         made.in_ucx = target.ban;
         made.reason = describe(made.in_ucx);
-        made.warning = target.name + " stages GPU memory through the host: " +
-                       made.reason + ". Remedy: " + target.remedy_for_ban;
+        made.warning = target.name +
+                       " stages GPU memory through the host: " + made.reason +
+                       ". Remedy: " + target.remedy_for_ban;
     }
     return made;
 }

@@ -27,8 +27,8 @@ inline constexpr const char *patch_failed = "failed";
 inline constexpr const char *nic = "nic";
 
 /// The values of that, in the order of path::ucx_obstacle.
-inline constexpr std::array ucx_obstacles{"", "forbids-gpu-direct", "lacks-dmabuf",
-                                          "unknown-handles", "unlike-nics"};
+inline constexpr std::array ucx_obstacles{
+    "", "forbids-gpu-direct", "lacks-dmabuf", "unknown-handles", "unlike-nics"};
 
 /// A warning about a NIC's path, which rocm-dmabuf-info finds out for itself.
 /// Its field is the line as it was logged, without the plugin's prefix.

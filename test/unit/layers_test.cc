@@ -15,17 +15,16 @@ namespace fs = std::filesystem;
 
 /// A folder may include itself and those before it.
 constexpr std::array layers{
-    "util/",    "rocm/runtime/", "rocm/memory/", "rocm/hooks/", "rocm/copy/",
-    "path/",    "share/",        "nic/",         "metrics/",    "uct/abi/",
-    "uct/base/", "uct/ib/",      "uct/ucp/",     "uct/copy/",   "uct/ipc/",
+    "util/",       "rocm/runtime/", "rocm/memory/", "rocm/hooks/", "rocm/copy/",
+    "path/",       "share/",        "nic/",         "metrics/",    "uct/abi/",
+    "uct/base/",   "uct/ib/",       "uct/ucp/",     "uct/copy/",   "uct/ipc/",
     "uct/module/", "tools/"};
 
 size_t layer_of(const std::string &file)
 {
-    return std::find_if(layers.begin(), layers.end(),
-                        [&](const char *each) {
-                            return file.rfind(each, 0) == 0;
-                        }) -
+    return std::find_if(
+               layers.begin(), layers.end(),
+               [&](const char *each) { return file.rfind(each, 0) == 0; }) -
            layers.begin();
 }
 
@@ -35,7 +34,8 @@ TEST(includes, point_one_way)
     size_t checked = 0;
     for (const auto &entry :
          fs::recursive_directory_iterator(SOURCE_DIR "/src")) {
-        const fs::path name = entry.path().lexically_relative(SOURCE_DIR "/src");
+        const fs::path name =
+            entry.path().lexically_relative(SOURCE_DIR "/src");
         if (name.extension() != ".cc" && name.extension() != ".h") {
             continue;
         }

@@ -45,7 +45,8 @@ void warn_of_software(const report &found, problems &all)
                        "UCX_ROCM_DMABUF_IPC, and use an amdgpu with KFD "
                        "interface 1.12 or later"});
     }
-    if (const std::string setting = ucx.setting_against_spans(); !setting.empty()) {
+    if (const std::string setting = ucx.setting_against_spans();
+        !setting.empty()) {
         all.push_back({"spans-staged", "a range of several buffers is staged",
                        "unset " + setting.substr(0, setting.find('='))});
     }

@@ -281,7 +281,8 @@ std::string ucx_facts::setting_against_spans() const
             return patch.reason;
         }
     }
-    return uct::spelling::of_switch(spans) == "n" ? "UCX_ROCM_DMABUF_SPANS=no" : "";
+    return uct::spelling::of_switch(spans) == "n" ? "UCX_ROCM_DMABUF_SPANS=no"
+                                                  : "";
 }
 
 path::mode ucx_facts::dmabuf_mode() const

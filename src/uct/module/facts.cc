@@ -26,7 +26,9 @@ rocm_dmabuf_facts(rocm_dmabuf::facts::reader *read, void *context) noexcept
         if (uct::plugin *active = uct::plugin::find()) {
             const nic::announcements said = active->nics.announced();
             for (const auto &[name, obstacle] : said.obstacles) {
-                tell(facts::nic, {name.c_str(), facts::ucx_obstacles.at(static_cast<size_t>(obstacle))});
+                tell(facts::nic,
+                     {name.c_str(),
+                      facts::ucx_obstacles.at(static_cast<size_t>(obstacle))});
             }
             for (const std::string &warning : said.warnings) {
                 tell(facts::path_warning, {warning.c_str()});

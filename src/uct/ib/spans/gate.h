@@ -8,9 +8,9 @@
 
 namespace rocm_dmabuf::uct::spans {
 
-/// Keeps one endpoint's operations in order. The gate is closed while a table of
-/// keys is being read, or while a split operation has parts left to post. Any
-/// other operation is then refused with UCS_ERR_NO_RESOURCE.
+/// Keeps one endpoint's operations in order. The gate is closed while a table
+/// of keys is being read, or while a split operation has parts left to post.
+/// Any other operation is then refused with UCS_ERR_NO_RESOURCE.
 ///
 /// UCX's own pending queue cannot hold the refused requests, since it assumes
 /// that only a lack of the NIC's resources holds one back. So they wait in the
