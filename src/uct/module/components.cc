@@ -154,13 +154,14 @@ void add(abi::component &component, const char *name)
 }
 
 void add(registration &added, const char *name, const char *transport_name,
-         void (*define)(abi::component &, abi::tl &))
+         void (*define)(abi::component &, abi::tl &),
+         const ucs_config_global_list_entry_t &of_domain,
+         const ucs_config_global_list_entry_t &of_transport)
 {
     add(added.component, name);
     abi::tl &transport = added.transport;
-    const bool copies = &added == &copy;
-    added.component.md_config = copies ? domain_table() : ipc_domain_table();
-    transport.config = copies ? copy_table() : ipc_table();
+    added.component.md_config = of_domain;
+    transport.config = of_transport;
     std::snprintf(transport.name, sizeof(transport.name), "%s", transport_name);
     transport.query_devices = query_devices;
     define(added.component, transport);
@@ -176,10 +177,13 @@ void add_components(bool has_driver)
         return;
     }
     if (settings->own_ipc) {
-        add(cma, "rocm_dmabuf_cma", "rocm_ipc", define_cma_component);
-        add(ipc, "rocm_dmabuf_ipc", "rocm_ipc", define_ipc_component);
+        add(cma, "rocm_dmabuf_cma", "rocm_ipc", define_cma_component,
+            ipc_domain_table(), ipc_table());
+        add(ipc, "rocm_dmabuf_ipc", "rocm_ipc", define_ipc_component,
+            ipc_domain_table(), ipc_table());
     }
-    add(copy, component_name, "rocm_copy", define_copy_component);
+    add(copy, component_name, "rocm_copy", define_copy_component,
+        domain_table(), copy_table());
     add(herald, "rocm_dmabuf_ucp");
     abi::refuse_in(herald.md_open);
     if (has_driver) {

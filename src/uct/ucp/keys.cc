@@ -80,12 +80,18 @@ redirection unpacking()
     return {"ucp_ep_rkey_unpack_internal", unpack, "ucp_ep_rkey_unpack"};
 }
 
+// Two patches need this, and one pass serves both.
 void check_key_packing()
 {
-    library().require(packing().function, ucps_pack);
+    if (ucps_pack != nullptr) {
+        return;
+    }
+    abi::pack_function *found = nullptr;
+    library().require(packing().function, found);
     check_imports({packing()});
     abi::check_packed_key(library());
-    buffer_position = abi::observe_pack_buffer(ucps_pack);
+    buffer_position = abi::observe_pack_buffer(found);
+    ucps_pack = found;
 }
 
 } // namespace
