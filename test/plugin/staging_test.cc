@@ -35,6 +35,20 @@ TEST(staging, repeats_a_copy_that_fails_at_either_end)
     });
 }
 
+// Debian builds UCX and ROCr with their assertions.
+TEST(staging, gives_debians_libraries_nothing_to_complain_of)
+{
+    staging_pair()
+        .on_ucx_with_module()
+        .logs("non-host signal", 0)
+        .run([](rank &self) {
+            link both(self);
+            const pool_memory mine(size);
+            both.transfer(operation::tag, mine, 0, size, route::staging);
+            both.transfer_all(mine, 1, 8, std::nullopt);
+        });
+}
+
 /// A message goes well. Then `spoil` runs at one rank, and another is sent.
 void expect_end_at(int spoiled, const std::string &cause,
                    const std::function<void(vmm_memory &)> &spoil)

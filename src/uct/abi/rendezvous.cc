@@ -76,6 +76,14 @@ void rendezvous::clear_address() const
     std::memset(address_field, 0, sizeof(uint64_t));
 }
 
+// A peer that has assertions aborts at a key whose address is 0.
+// https://github.com/openucx/ucx/blob/v1.22.0/src/ucp/rndv/proto_rndv.c#L849
+void rendezvous::spoil_address() const
+{
+    constexpr uint64_t never_mapped = uint64_t{1} << 63;
+    std::memcpy(address_field, &never_mapped, sizeof(never_mapped));
+}
+
 // An endpoint starts with its worker, which has the context near its start.
 bool rendezvous::has_endpoint_in(uintptr_t context) const
 {

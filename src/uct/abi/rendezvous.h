@@ -28,6 +28,8 @@ struct rendezvous {
 
     /// As UCP does for an iov.
     void clear_address() const;
+    /// For a message that keeps its key, but whose address nobody may use.
+    void spoil_address() const;
     /// Whether `endpoint` is one, of that context. This takes system calls.
     bool has_endpoint_in(uintptr_t context) const;
 };

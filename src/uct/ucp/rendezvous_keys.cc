@@ -105,7 +105,7 @@ size_t mend_rendezvous_key(const abi::key_request &key, size_t size)
     if (!message->is_answer && (hides ? peer.are_all_nics : !peer.has_cma)) {
         abi::pass_as_host_memory(key.packed);
         if (!hides) {
-            message->clear_address();
+            message->spoil_address();
         }
         return size;
     }
