@@ -21,13 +21,12 @@ namespace {
 // These cannot fail, or the plugin only passes the application's call on.
 const std::set<std::string> left_out{
     "hsa_signal_load_scacquire", "hsa_signal_silent_store_screlease",
-    "hsa_signal_store_screlease", "hsa_signal_wait_scacquire",
-    "hsa_memory_allocate", "hsa_memory_free", "hsa_amd_ipc_memory_attach",
-    "hsa_amd_ipc_memory_detach", "hsa_amd_interop_map_buffer",
-    "hsa_amd_interop_unmap_buffer", "hsa_amd_vmem_handle_create",
-    "hsa_amd_vmem_map", "hsa_amd_vmem_unmap", "hsa_amd_vmem_set_access",
-    "hsa_amd_vmem_import_shareable_handle", "hsa_executable_freeze",
-    "hsa_system_get_major_extension_table",
+    "hsa_signal_store_screlease", "hsa_memory_allocate", "hsa_memory_free",
+    "hsa_amd_ipc_memory_attach", "hsa_amd_ipc_memory_detach",
+    "hsa_amd_interop_map_buffer", "hsa_amd_interop_unmap_buffer",
+    "hsa_amd_vmem_handle_create", "hsa_amd_vmem_map", "hsa_amd_vmem_unmap",
+    "hsa_amd_vmem_set_access", "hsa_amd_vmem_import_shareable_handle",
+    "hsa_executable_freeze", "hsa_system_get_major_extension_table",
     // Only the tools call them.
     "hsa_memory_copy", "hsa_amd_vmem_address_reserve",
     // Only on the way out of another failure.

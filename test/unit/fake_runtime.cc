@@ -4,13 +4,25 @@
 #include "unit/fake_runtime.h"
 
 #include <gtest/gtest.h>
+#include <unistd.h>
 
 #include <cstring>
+#include <utility>
 
 namespace rocm_dmabuf::test {
 namespace {
 
 fake_runtime *self;
+
+/// Whether the test's own thread is blocked, and does not just poll.
+bool is_spinning_on(hsa_signal_t signal)
+{
+    constexpr int most_polls = 500;
+    thread_local uint64_t last = 0;
+    thread_local int polls = 0;
+    polls = std::exchange(last, signal.handle) == signal.handle ? polls + 1 : 1;
+    return gettid() == getpid() && polls % most_polls == 0;
+}
 
 } // namespace
 
@@ -51,6 +63,9 @@ void fake_runtime::add_signals()
     };
     hsa.hsa_signal_load_scacquire = [](hsa_signal_t signal) {
         const std::lock_guard lock(self->mutex_);
+        if (self->signals_.at(signal.handle) > 0 && is_spinning_on(signal)) {
+            self->finish_one();
+        }
         return self->signals_.at(signal.handle);
     };
     hsa.hsa_signal_store_screlease = [](hsa_signal_t signal,
@@ -72,15 +87,6 @@ void fake_runtime::add_engine()
             }
             self->commands_.push_back({to, from, length, done});
             return HSA_STATUS_SUCCESS;
-        };
-    hsa.hsa_signal_wait_scacquire =
-        [](hsa_signal_t signal, hsa_signal_condition_t, hsa_signal_value_t,
-           uint64_t, hsa_wait_state_t) {
-            const std::lock_guard lock(self->mutex_);
-            if (self->signals_.at(signal.handle) > 0) {
-                self->finish_one();
-            }
-            return self->signals_.at(signal.handle);
         };
 }
 

@@ -58,7 +58,8 @@ bool signal_stock::add(signal_kind kind) noexcept
     }
 }
 
-// ROCr would spin on a quiet signal for as long as the copy takes.
+// ROCr's own wait would spin on a quiet signal for as long as the copy takes.
+// Built with assertions, as in Debian 13, it also prints a warning each time.
 bool wait_for_copy(const api &hsa, hsa_signal_t done) noexcept
 {
     using std::chrono::microseconds;
@@ -67,8 +68,7 @@ bool wait_for_copy(const api &hsa, hsa_signal_t done) noexcept
     constexpr microseconds nap{20};
     const steady_clock::time_point first_nap = steady_clock::now() + spinning;
     for (;;) {
-        const hsa_signal_value_t value = hsa.hsa_signal_wait_scacquire(
-            done, HSA_SIGNAL_CONDITION_LT, 1, 0, HSA_WAIT_STATE_ACTIVE);
+        const hsa_signal_value_t value = hsa.hsa_signal_load_scacquire(done);
         if (value <= 0) {
             return value == 0;
         }

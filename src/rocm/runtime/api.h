@@ -26,7 +26,6 @@
     X(hsa_signal_load_scacquire)                                               \
     X(hsa_signal_silent_store_screlease)                                       \
     X(hsa_signal_store_screlease)                                              \
-    X(hsa_signal_wait_scacquire)                                               \
     X(hsa_amd_signal_create)                                                   \
     X(hsa_amd_signal_async_handler)                                            \
     X(hsa_amd_agent_iterate_memory_pools)                                      \
