@@ -50,9 +50,8 @@ ucs_status_t md_open(abi::component *component, const char * /*name*/,
 {
     return guarded("cannot open the domain for peers' host memory", [&] {
         static abi::md_table ops = make_ops();
-        *opened =
-            new cma_domain{{{&ops, component}, plugin::get().nics.current()},
-                           ucp_settings::cma_claims_invalidation()};
+        const own_domain base{{&ops, component}, plugin::get().nics.current()};
+        *opened = new cma_domain{base, ucp_settings::cma_claims_invalidation()};
         return UCS_OK;
     });
 }

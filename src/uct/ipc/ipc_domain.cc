@@ -261,9 +261,9 @@ ucs_status_t md_open(abi::component *component, const char * /*name*/,
     return guarded("cannot open rocm_ipc's memory domain", [&] {
         static abi::md_table ops = make_ops();
         plugin &shared = plugin::get();
-        *opened =
-            new ipc_domain{{{&ops, component}, shared.nics.current()},
-                           shared.may_have_gpu() ? shared_exporter() : nullptr};
+        const own_domain base{{&ops, component}, shared.nics.current()};
+        *opened = new ipc_domain{base, shared.may_have_gpu() ? shared_exporter()
+                                                             : nullptr};
         return UCS_OK;
     });
 }
