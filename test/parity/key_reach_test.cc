@@ -168,6 +168,8 @@ protected:
             .zero_copy()
             .machine({"--nics=1", "--peermem=yes", "--bar=large"})
             .env("UCX_ROCM_COPY_DMABUF", path == route::dmabuf ? "yes" : "no")
+            // UCX 1.16 would round ranges out to 64 bytes.
+            .env("UCX_RCACHE_ADDR_ALIGN", "16")
             .env("UCX_WARN_UNUSED_ENV_VARS", "n")
             .may_log(nic_errors)
             .may_log(messages_of_a_dead_key)

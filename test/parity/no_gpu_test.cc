@@ -5,6 +5,7 @@
 
 #include "support/job.h"
 #include "support/no_driver.h"
+#include "support/staged_bytes.h"
 #include "support/uct_link.h"
 
 namespace rocm_dmabuf::test {
@@ -39,7 +40,8 @@ void exchange(rank &self, bool has_gpu, bool over_nic)
     }
     const uint64_t before = staged();
     both.transfer_all(*mine, 0, largest, std::nullopt);
-    EXPECT_EQ(staged() - before, has_gpu && !over_nic ? 3 * largest : 0);
+    EXPECT_TRUE(is_staged_once(staged() - before,
+                               has_gpu && !over_nic ? 3 * largest : 0));
     EXPECT_EQ(find_component("rocm_dmabuf") != nullptr, has_gpu);
 }
 

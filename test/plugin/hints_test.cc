@@ -60,6 +60,11 @@ TEST_P(hinted, host_memory_moves_to_its_like_and_to_gpu_memory)
     if (!over_nic && ucx_minor() >= 23) {
         GTEST_SKIP() << "this UCP asserts that a peer's hint is the true type";
     }
+    if (over_nic && hint == UCS_MEMORY_TYPE_ROCM_MANAGED &&
+        has_in_tree_module() && ucx_minor() == 18) {
+        GTEST_SKIP()
+            << "Debian 13's UCP fails an assertion when it rates that get";
+    }
     job ranks = job().ranks(2).quick_start().prefer({"--svm"});
     (over_nic ? ranks.over_nic() : ranks.prefer({"--nics=0"}))
         .run([hint = hint](rank &self) {

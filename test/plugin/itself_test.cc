@@ -151,6 +151,13 @@ INSTANTIATE_TEST_SUITE_P(
 
 TEST_P(message_to_itself, takes_no_nic)
 {
+    const std::string name = GetParam().name;
+    if (name == "eight_fast_nics" && ucx_minor() < 18) {
+        GTEST_SKIP() << "these NICs take all 16 lanes of this UCX";
+    }
+    if (name == "rocm_rc" && ucx_minor() == 16) {
+        GTEST_SKIP() << "this UCX cannot start on such a NIC with rc_verbs";
+    }
     node(GetParam().options).run(talk_to_itself);
 }
 

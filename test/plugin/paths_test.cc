@@ -250,9 +250,10 @@ TEST(no_descriptors, is_named_and_does_not_stop_a_registration)
                 EXPECT_EQ(mapping(ucp, fresh.at(), KiB).status(), UCS_OK);
                 EXPECT_GT(plugin_counter("fallbacks_no_descriptors"), 0U);
             }
-            // A UCX that cannot stage one range has registered it already.
+            // A UCX that cannot stage one range has registered its start too.
             EXPECT_EQ(mapping(ucp, fresh).status(), UCS_OK);
-            EXPECT_EQ(plugin_counter("registrations_dmabuf"), 3U);
+            EXPECT_EQ(plugin_counter("registrations_dmabuf"),
+                      ucx_minor() < 22 ? 4U : 3U);
         });
 }
 
@@ -279,7 +280,8 @@ TEST(refusal_by_the_nic, gets_a_second_try_through_peermem)
         .logs("falls back to peermem: the NIC refused.*Invalid argument", 2)
         .run([](rank &self) {
             link both(self);
-            inject_fault("reg-dmabuf:errno=EINVAL:count=1");
+            // Before UCX 1.22, a trial with a smaller buffer comes first.
+            inject_fault("reg-dmabuf:errno=EINVAL:count=1:min-size=4M");
             const pool_memory unlucky(4 * MiB);
             both.transfer(operation::put, unlucky, 0, 4 * MiB, route::peermem);
             EXPECT_EQ(plugin_counter("fallbacks_nic_refused"), 1U);

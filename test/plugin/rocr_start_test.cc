@@ -6,6 +6,7 @@
 #include "support/job.h"
 #include "support/job_folder.h"
 #include "support/other_ucx.h"
+#include "support/staged_bytes.h"
 #include "support/uct_link.h"
 #include "util/shared_library.h"
 
@@ -68,7 +69,8 @@ TEST(a_rank_without_gpu_memory, starts_no_rocr_for_a_peers_messages)
             } else {
                 both.transfer(operation::tag, pool_memory(size), 0, size,
                               std::nullopt);
-                EXPECT_EQ(plugin_counter("staged_bytes"), size);
+                EXPECT_TRUE(
+                    is_staged_once(plugin_counter("staged_bytes"), size));
             }
             // The same endpoint takes rocm_ipc once both have some.
             both.transfer_all(pool_memory(size), 0, size, route::ipc);

@@ -190,8 +190,11 @@ TEST(peer, is_reached_where_rc_verbs_reaches_it)
     two("infiniband,ethernet").run([](rank &) { expect_reach(false); });
     two("ethernet").run([](rank &) {
         expect_reach(true);
-        expect_reach(false, "UCX_IB_GID_INDEX", "2");
-        expect_reach(false, "UCX_IB_GID_INDEX", "1");
+        // An older rc_verbs claims to reach GIDs of another kind too.
+        if (ucx_minor() >= 19) {
+            expect_reach(false, "UCX_IB_GID_INDEX", "2");
+            expect_reach(false, "UCX_IB_GID_INDEX", "1");
+        }
     });
     // They have 127.1.0.1 and 127.1.0.2.
     for (const std::string bits : {"30", "31", "inf"}) {

@@ -72,6 +72,9 @@ TEST(automatic, shows_in_ucx_info_and_keeps_its_settings)
     if (sanitized) {
         GTEST_SKIP() << "ucx_info has no sanitizer";
     }
+    if (ucx_minor() == 16) {
+        GTEST_SKIP() << "this ucx_info tries rc_verbs on such a NIC";
+    }
     on_pollara()
         .logs("Transport: rocm_rc$", 1)
         .output_of({ucx_program("ucx_info"), "-d"});

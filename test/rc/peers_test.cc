@@ -147,8 +147,13 @@ TEST(pollara, leaves_a_nodes_own_traffic_to_rocm_ipc)
 {
     pollara_pair().env("UCX_TLS", "^tcp,rc_verbs").run([](rank &self) {
         gpu_link both(self);
-        both.transfer_all(pool_memory(large, self.index()), 0, large,
-                          route::ipc);
+        const pool_memory mine(large, self.index());
+        // Before 1.19, UCP gives puts and gets to a NIC if there is one.
+        if (ucx_minor() < 19) {
+            both.transfer(operation::tag, mine, 0, large, route::ipc);
+        } else {
+            both.transfer_all(mine, 0, large, route::ipc);
+        }
         EXPECT_EQ(machine_counter("nic.rdma_bytes"), 0U);
     });
 }

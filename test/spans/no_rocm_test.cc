@@ -62,6 +62,19 @@ protected:
         return has_nic_path() && (owner == 0 || ucx_minor() > 16 || !has_cma());
     }
 
+    /// Debian 13's UCX has assertions. One of them wants a receiver's key
+    /// whole.
+    static bool keeps_receivers_key()
+    {
+        return has_in_tree_module() && ucx_minor() < 22;
+    }
+
+    /// Over TCP, the receiver of an active message sends its key.
+    static bool can_receive_active_messages()
+    {
+        return !keeps_receivers_key() || GetParam().name != std::string("tcp");
+    }
+
     static job pair()
     {
         job settings = job().ranks(2).quick_start().timeout(30);
@@ -131,6 +144,9 @@ TEST_P(peer_without_rocm, exchanges_tagged_messages)
 TEST_P(peer_without_rocm, exchanges_active_messages)
 {
     for (const int owner : {0, 1}) {
+        if (owner == 1 && !can_receive_active_messages()) {
+            continue;
+        }
         run(pair(), owner, [owner](link &both, const memory &mine) {
             mine.fill(both.self.index());
             expect_route(both, owner, is_direct(owner),
@@ -144,6 +160,9 @@ TEST_P(peer_without_rocm, sends_to_a_receiver_that_asks_for_the_bytes)
 {
     if (has_nic_path() && !has_cma()) {
         GTEST_SKIP() << "the receiver keeps its key for peers with the plugin";
+    }
+    if (keeps_receivers_key()) {
+        GTEST_SKIP() << "this UCX does not let the receiver drop its key";
     }
     run(pair().env("UCX_RNDV_SCHEME", "put_zcopy"), 1,
         [](link &both, const memory &mine) {
@@ -166,6 +185,9 @@ TEST_P(peer_without_rocm, is_the_target_of_puts_and_gets)
 
 TEST_P(peer_without_rocm, is_told_why_it_cannot_put_or_get)
 {
+    if (!can_receive_active_messages()) {
+        GTEST_SKIP() << "this UCX cannot send the message that comes first";
+    }
     run(pair().logs("cannot find remote protocol.* (put|get).* rocm", 2), 1,
         [](link &both, const memory &mine) {
             // Older releases say so only once the endpoint has been answered.

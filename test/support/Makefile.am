@@ -48,6 +48,7 @@ libsupport_la_SOURCES = \
 	sanitizer.cc \
 	sanitizer.h \
 	shell.h \
+	staged_bytes.h \
 	steps.cc \
 	steps.h \
 	ucp_link.cc \
