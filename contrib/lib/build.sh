@@ -54,6 +54,22 @@ generate_configure() {
     touch "$source_dir/build-aux/autogen.stamp"
 }
 
+# unpack_revision REVISION: prints its full name, and leaves its source in
+# build/source-NAME, ready to be configured.
+unpack_revision() {
+    local name tree
+    name=$(git -C "$source_dir" rev-parse --quiet --verify \
+        --end-of-options "$1^{commit}") ||
+        die "$1 is not a revision of this git checkout"
+    tree=$source_dir/build/source-$name
+    if [ ! -x "$tree/configure" ]; then
+        mkdir -p "$tree"
+        git -C "$source_dir" archive "$name" | tar -x -C "$tree"
+        source_dir=$tree generate_configure
+    fi
+    echo "$name"
+}
+
 # need_library OPTION HEADER PACKAGE
 need_library() {
     local prefix
@@ -135,13 +151,16 @@ use_system_or_conda() {
     fi
 }
 
+conda_hip_prefix() {
+    conda_prefix hip "hip-runtime-amd=$default_rocr" "rocr-runtime=$default_rocr"
+}
+
 # conda-forge builds each client against one version of what lies below it, so
 # these do nothing on another.
 use_conda_hip() {
     local prefix
     [ "$conda_rocr" = "$default_rocr" ] || return 0
-    prefix=$(conda_prefix hip "hip-runtime-amd=$default_rocr" \
-        "rocr-runtime=$default_rocr")
+    prefix=$(conda_hip_prefix)
     configure_options+=("--with-hip=$prefix")
 }
 

@@ -27,15 +27,19 @@ libhip_la_LDFLAGS =
 
 test_clients_SOURCES = \
 	bundle_test.cc \
+	earlier_release_test.cc \
 	hip_test.cc \
 	modulefile_test.cc \
+	mpi_launch.cc \
+	mpi_launch.h \
 	mpi_test.cc \
 	nixl_agent.cc \
 	nixl_agent.h \
 	nixl_test.cc \
 	perftest_test.cc \
 	preload_test.cc \
-	programs.h
+	programs.h \
+	rocm_mpi_test.cc
 test_clients_LDADD = libhip.la $(LDADD)
 
 load_locally_SOURCES = load_locally.cc
@@ -62,18 +66,22 @@ wheel_client_la_LDFLAGS = $(module_ldflags)
 mpi_cppflags = $(AM_CPPFLAGS) -DOMPI_SKIP_MPICXX -DMPICH_SKIP_MPICXX
 mpi_ldflags = $(AM_LDFLAGS) $(UCX_LDFLAGS) -Wl,--allow-shlib-undefined
 
-openmpi_exchange_SOURCES = mpi_exchange.cc
+any_mpi_sources = mpi/exchange.cc mpi/world.cc mpi/world.h
+rocm_mpi_sources = $(any_mpi_sources) mpi/application.cc mpi/application.h \
+	mpi/collectives.cc mpi/messages.cc mpi/windows.cc
+
+openmpi_exchange_SOURCES = $(rocm_mpi_sources)
 openmpi_exchange_CPPFLAGS = $(OPENMPI_CPPFLAGS) $(mpi_cppflags)
 openmpi_exchange_LDFLAGS = $(mpi_ldflags)
 openmpi_exchange_LDADD = libhip.la $(LDADD) $(OPENMPI_LDFLAGS) -lmpi
 
 # This one gets the UCX that lies beside Open MPI.
-openmpi_own_ucx_exchange_SOURCES = mpi_exchange.cc
+openmpi_own_ucx_exchange_SOURCES = $(any_mpi_sources)
 openmpi_own_ucx_exchange_CPPFLAGS = $(openmpi_exchange_CPPFLAGS)
 openmpi_own_ucx_exchange_LDFLAGS = $(OPENMPI_LDFLAGS) $(mpi_ldflags)
 openmpi_own_ucx_exchange_LDADD = $(openmpi_exchange_LDADD)
 
-mpich_exchange_SOURCES = mpi_exchange.cc
+mpich_exchange_SOURCES = $(rocm_mpi_sources)
 mpich_exchange_CPPFLAGS = $(MPICH_CPPFLAGS) $(mpi_cppflags)
 mpich_exchange_LDFLAGS = $(mpi_ldflags)
 mpich_exchange_LDADD = libhip.la $(LDADD) $(MPICH_LDFLAGS) -lmpi

@@ -12,6 +12,7 @@ namespace {
 
 // conda-forge's HIP comes without headers. These are from its stable C ABI.
 constexpr int memcpy_default = 4;
+constexpr unsigned attach_global = 1;
 
 struct location {
     explicit location(int gpu) : id(gpu) {}
@@ -84,23 +85,32 @@ void hip_copy(void *to, const void *from, size_t length)
 }
 
 hip_memory::hip_memory(size_t size, int gpu, allocator source)
-    : memory(size, gpu), source_(source)
+    : memory(size, is_on_host(source) ? no_gpu : gpu), source_(source)
 {
-    if (source_ == plain) {
+    switch (source_) {
+    case plain:
         call("hipMalloc", &base_, size);
-    } else {
+        break;
+    case stream_ordered:
         call("hipMallocAsync", &base_, size, default_stream);
         call("hipStreamSynchronize", default_stream);
+        break;
+    case managed:
+        call("hipMallocManaged", &base_, size, attach_global);
+        break;
+    case pinned:
+        call("hipHostMalloc", &base_, size, 0U);
+        break;
     }
 }
 
 hip_memory::~hip_memory()
 {
-    if (source_ == plain) {
-        call("hipFree", base_);
-    } else {
+    if (source_ == stream_ordered) {
         call("hipFreeAsync", base_, default_stream);
         call("hipStreamSynchronize", default_stream);
+    } else {
+        call(source_ == pinned ? "hipHostFree" : "hipFree", base_);
     }
 }
 

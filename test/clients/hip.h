@@ -16,13 +16,19 @@ int use_hip_device(int index);
 /// hipMemcpy, between any two kinds of memory.
 void hip_copy(void *to, const void *from, size_t length);
 
-/// From hipMalloc, or from hipMallocAsync on the default stream.
+/// From hipMalloc, hipMallocAsync on the default stream, hipMallocManaged or
+/// hipHostMalloc.
 class hip_memory : public memory {
 public:
-    enum allocator { plain, stream_ordered };
+    enum allocator { plain, stream_ordered, managed, pinned };
 
     hip_memory(size_t size, int gpu, allocator source = plain);
     ~hip_memory() override;
+
+    static bool is_on_host(allocator source)
+    {
+        return source == managed || source == pinned;
+    }
 
 private:
     allocator source_;
