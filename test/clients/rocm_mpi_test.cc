@@ -30,7 +30,7 @@ bool was_built_with(const std::string &option, const std::string &describer)
     return job()
         .without_plugin()
         .output_of({"sh", "-c",
-                    R"("$1" 2>&1 | grep -qe "$0" && exit; )"
+                    R"("$1" 2>/dev/null | grep -qe "$0" && exit; )"
                     R"(echo "needs an MPI that was built $0"; exit 77)",
                     option, describer})
         .has_value();

@@ -80,10 +80,10 @@ TEST(unlinked_gpus, are_unreachable_when_hidden_from_each_other)
             link both(self);
             const pool_memory mine(4 * MiB);
             both.transfer_all(mine, 1, 3 * MiB, std::nullopt);
-            // On UCX 1.16, the passive end follows the other's choice of lanes.
+            // Before UCX 1.18, rank 1 does not use the lane that only it has.
             EXPECT_EQ(plugin_counter("ipc_bytes") != 0,
                       self.index() == sees_both &&
-                          (sees_both == 0 || ucx_minor() > 16));
+                          (sees_both == 0 || ucx_minor() >= 18));
             EXPECT_EQ(machine_counter("gpu.evicted_bytes"), 0U);
         });
     }

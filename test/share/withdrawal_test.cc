@@ -46,6 +46,10 @@ TEST(a_cancelled_receive, leaves_its_buffer_to_the_application)
                 EXPECT_EQ(both.local.wait(
                               both.local.send(both.ep(), sent.at(), size)),
                           UCS_OK);
+                if (ucx_minor() < 22 && plugin_counter("ipc_bytes") < size) {
+                    skip_job(
+                        "this UCP does not have the sender's engine write");
+                }
                 hold_engines(true);
                 void *request = both.local.send(both.ep(), sent.at(), size);
                 while (plugin_counter("ipc_bytes") < 2 * size) {

@@ -56,10 +56,11 @@ protected:
         return std::strstr(GetParam().transports, "sm") != nullptr;
     }
 
-    /// Beside cma, UCX 1.16 has the receiver ask for the bytes.
+    /// Beside cma, UCX before 1.18 has the receiver ask for the bytes.
     static bool is_direct(int owner)
     {
-        return has_nic_path() && (owner == 0 || ucx_minor() > 16 || !has_cma());
+        return has_nic_path() &&
+               (owner == 0 || ucx_minor() >= 18 || !has_cma());
     }
 
     /// Debian 13's UCX has assertions. One of them wants a receiver's key

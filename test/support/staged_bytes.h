@@ -8,11 +8,12 @@
 namespace rocm_dmabuf::test {
 
 /// Whether the counter "staged_bytes" is right for that payload inside a node.
-/// UCX 1.16 gives rocm_cma a share of its host fragments, which count again.
+/// Before 1.18, UCP gives rocm_cma some of its host fragments, which count
+/// again.
 inline testing::AssertionResult is_staged_once(uint64_t counted,
                                                uint64_t payload)
 {
-    const uint64_t most = ucx_minor() == 16 ? payload + payload / 3 : payload;
+    const uint64_t most = ucx_minor() < 18 ? payload + payload / 3 : payload;
     return testing::AssertionResult(counted >= payload && counted <= most)
            << counted << " bytes were staged for " << payload;
 }
