@@ -103,6 +103,7 @@ TEST_F(preload, serves_the_oldest_ucx_and_this_one_with_only_the_core_patches)
             job().preload_plugin().env("UCX_ROCM_DMABUF_PATCHES", "core");
         core.env("LD_LIBRARY_PATH", folder);
         job(core)
+            .over_nic()
             .env("UCX_TLS", "^tcp")
             .logs("^Self-test +([0-9]+) of \\1 transfers passed: .*by dma-buf",
                   1)

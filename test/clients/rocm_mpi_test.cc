@@ -27,12 +27,11 @@ void PrintTo(const way &value, std::ostream *stream)
 
 bool was_built_with(const std::string &option, const std::string &describer)
 {
+    const char *const script = R"("$1" 2>/dev/null | grep -qe "$0" && exit
+        echo "needs an MPI that was built $0"; exit 77)";
     return job()
         .without_plugin()
-        .output_of({"sh", "-c",
-                    R"("$1" 2>/dev/null | grep -qe "$0" && exit; )"
-                    R"(echo "needs an MPI that was built $0"; exit 77)",
-                    option, describer})
+        .output_of({"sh", "-c", script, option, describer})
         .has_value();
 }
 

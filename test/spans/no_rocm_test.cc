@@ -175,6 +175,9 @@ TEST_P(peer_without_rocm, sends_to_a_receiver_that_asks_for_the_bytes)
 
 TEST_P(peer_without_rocm, is_the_target_of_puts_and_gets)
 {
+    if (ucx_minor() >= 23 && !has_nic_path()) {
+        GTEST_SKIP() << "this UCP asks the target to fetch a large put";
+    }
     run(pair(), 0, [](link &both, const memory &mine) {
         for (const operation which : {operation::put, operation::get}) {
             expect_route(both, 0, has_nic_path(), [&] {

@@ -50,7 +50,6 @@ std::string
 name_of(const testing::TestParamInfo<hip_memory::allocator> &allocator);
 
 #define ON_EACH_ALLOCATOR(suite)                                               \
-    class suite : public application {};                                       \
     INSTANTIATE_TEST_SUITE_P(                                                  \
         on, suite,                                                             \
         testing::Values(hip_memory::plain, hip_memory::stream_ordered,         \

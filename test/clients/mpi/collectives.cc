@@ -17,6 +17,7 @@ int pairs_of_ranks()
     return world().ranks * (world().ranks - 1);
 }
 
+using collectives = application;
 ON_EACH_ALLOCATOR(collectives);
 
 TEST_P(collectives, allgather)
@@ -66,6 +67,7 @@ TEST_P(collectives, gather_and_scatter)
     }
 }
 
+using reductions = application;
 ON_EACH_ALLOCATOR(reductions);
 
 TEST_P(reductions, allreduce)

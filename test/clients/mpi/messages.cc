@@ -17,6 +17,7 @@ void pass_on(const words &out, const words &in, int count, int tag = 0)
                  MPI_STATUS_IGNORE);
 }
 
+using messages = application;
 ON_EACH_ALLOCATOR(messages);
 
 TEST_P(messages, of_buffers_that_are_freed_between_steps)
@@ -107,6 +108,7 @@ TEST_P(messages, that_the_mpi_buffers)
     }
 }
 
+using datatypes = application;
 ON_EACH_ALLOCATOR(datatypes);
 
 TEST_P(datatypes, with_gaps_are_packed_by_the_mpi)
@@ -130,6 +132,7 @@ TEST_P(datatypes, with_gaps_are_packed_by_the_mpi)
     }
 }
 
+using threads = application;
 ON_EACH_ALLOCATOR(threads);
 
 TEST_P(threads, allocate_send_and_free_at_once)

@@ -40,6 +40,7 @@ private:
     MPI_Win handle_ = MPI_WIN_NULL;
 };
 
+using windows = application;
 ON_EACH_ALLOCATOR(windows);
 
 TEST_P(windows, get_and_put)
@@ -65,6 +66,7 @@ TEST_P(windows, get_and_put)
     }
 }
 
+using window_counters = application;
 ON_EACH_ALLOCATOR(window_counters);
 
 TEST_P(window_counters, give_each_value_once)
@@ -88,6 +90,7 @@ TEST_P(window_counters, give_each_value_once)
     EXPECT_EQ(drawn, all * (all - 1) / 2);
 }
 
+using window_swaps = application;
 ON_EACH_ALLOCATOR(window_swaps);
 
 TEST_P(window_swaps, have_one_winner)
@@ -108,6 +111,7 @@ TEST_P(window_swaps, have_one_winner)
     EXPECT_TRUE(word.holds(constant(world().self == 0 ? winner : 0)));
 }
 
+using window_datatypes = application;
 ON_EACH_ALLOCATOR(window_datatypes);
 
 TEST_P(window_datatypes, with_gaps)
@@ -121,6 +125,7 @@ TEST_P(window_datatypes, with_gaps)
     EXPECT_TRUE(exposed.holds(face.in_place(words_of(world().previous))));
 }
 
+using window_reductions = application;
 ON_EACH_ALLOCATOR(window_reductions);
 
 TEST_P(window_reductions, accumulate)
