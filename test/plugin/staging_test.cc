@@ -44,8 +44,9 @@ TEST(staging, gives_debians_libraries_nothing_to_complain_of)
         .run([](rank &self) {
             link both(self);
             const pool_memory mine(size);
-            both.transfer(operation::tag, mine, 0, size, route::staging);
+            // A small copy blocks, and a large message has a key.
             both.transfer_all(mine, 1, 8, std::nullopt);
+            both.transfer(operation::tag, mine, 0, size, route::staging);
         });
 }
 
