@@ -28,7 +28,7 @@ conda_prefix() (
     # Written last, so that an interrupted download is not taken for done.
     if [ "$(cat "$prefix/.packages" 2>/dev/null)" != "$*" ]; then
         client=$(conda_client) || die "cannot get $*.
-Either install the dependencies that docs/install.md lists, or put micromamba,
+Either install the dependencies that docs/reference/building.md lists, or put micromamba,
 mamba or conda on PATH to have them fetched into $cache_dir."
         say "Fetching $* from conda-forge"
         rm -rf "$prefix"

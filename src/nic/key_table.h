@@ -2,7 +2,7 @@
 #pragma once
 
 // The remote key of a range of several pieces, and the table that it points to.
-// docs/spans.md describes the format.
+// docs/maintainers/protocols.md describes the format.
 
 #include "nic/extent.h"
 

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
-// What rocm_ipc's peers exchange; docs/sharing.md describes it. They run on one
-// machine, so integers are in its byte order.
+// What rocm_ipc's peers exchange; docs/maintainers/protocols.md describes it.
+// They run on one machine, so integers are in its byte order.
 
 #include <array>
 #include <chrono>

@@ -188,7 +188,7 @@ TEST_F(bundle, is_what_the_check_between_nodes_can_run_on)
 /// The shell script of the manifest's readiness probe.
 std::string readiness_probe()
 {
-    const std::string page = content_of(SOURCE_DIR "/docs/kubernetes.md");
+    const std::string page = content_of(SOURCE_DIR "/docs/guide/containers.md");
     const std::string opening = "- |\n";
     const size_t start =
         page.find(opening, page.find("readinessProbe:")) + opening.size();

@@ -2,7 +2,7 @@
 #include "config.h"
 
 // Finds the plugin's messages in its source, and looks each up in
-// docs/troubleshooting.md.
+// docs/reference/messages.md.
 
 #include "path/fake_root.h"
 
@@ -136,9 +136,10 @@ TEST(messages, are_found_in_each_form_that_the_source_has)
               expected);
 }
 
-TEST(messages, are_all_in_the_troubleshooting_page)
+TEST(messages, are_all_in_the_reference)
 {
-    const std::string page = content_of(SOURCE_DIR "/docs/troubleshooting.md");
+    const std::string page =
+        content_of(SOURCE_DIR "/docs/reference/messages.md");
     size_t checked = 0;
     for (const fs::path &file : plugin_sources()) {
         for (const std::string &phrase : phrases_in(content_of(file))) {

@@ -25,8 +25,8 @@ protected:
     gpu_list accessors_;
 };
 
-/// Chooses how a peer's buffer is mapped: docs/sharing.md compares the routes.
-/// Thread-safe.
+/// Chooses how a peer's buffer is mapped: docs/maintainers/protocols.md
+/// compares the routes. Thread-safe.
 class import_routes {
 public:
     /// Whether a buffer of `owner` stays in VRAM if it is mapped for `accessor`

@@ -25,7 +25,7 @@ dmabuf_info describe_dmabuf(int dmabuf);
 
 /// Memory that KFD has mapped for some GPUs, at an address of our choice. The
 /// driver is called without ROCr, whose own calls leave traces: see
-/// docs/sharing.md. Each constructor throws on failure.
+/// docs/maintainers/protocols.md. Each constructor throws on failure.
 class kfd_mapping {
 public:
     /// A peer's buffer. Without a `handle`, this shares the owner's entry in

@@ -14,7 +14,7 @@ std::string matrices(const report &found);
 /// What -v adds.
 std::string evidence(const report &found);
 
-/// For programs, as docs/rocm-dmabuf-info.md describes it.
+/// For programs, as docs/reference/info.md describes it.
 std::string as_json(const report &found, const verdict &result);
 
 } // namespace rocm_dmabuf::info

@@ -48,7 +48,8 @@ void judge_software(const report &found, verdict &result)
 void judge_start(const report &found, verdict &result)
 {
     const ucx_facts &ucx = found.ucx;
-    const char *const look_it_up = "look the message up in troubleshooting.md";
+    const char *const look_it_up =
+        "look the message up in docs/reference/messages.md";
     if (!ucx.registration_failure.empty()) {
         result.add(health::broken,
                    {"registration-failed", ucx.registration_failure,

@@ -2,7 +2,7 @@
 #include "config.h"
 
 // Every change that the plugin makes to a running UCX or ROCr.
-// docs/ucx-internals.md says for each what change in UCX would make it
+// docs/maintainers/patches.md says for each what change in UCX would make it
 // needless.
 
 #include "uct/module/patches.h"

@@ -2,7 +2,7 @@
 // UCP rates a lane at the least of three bandwidths: the NIC's, that from the
 // local memory to it, and that from the remote memory to the remote NIC. It
 // takes the best lanes, and none of less than a quarter of the best one's.
-// docs/ucx-internals.md shows how the figures here then choose.
+// docs/maintainers/patches.md shows how the figures here then choose.
 // https://github.com/openucx/ucx/blob/v1.22.0/src/ucp/proto/proto_multi.c#L392
 #include "config.h"
 
