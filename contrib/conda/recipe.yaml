@@ -1,6 +1,6 @@
 recipe:
   name: ucx-rocm-dmabuf
-  version: 0.2.0
+  version: 0.3.0
 
 source:
   path: ../..

@@ -6,7 +6,7 @@
 %global __requires_exclude_from ^%{_bindir}/rocm-dmabuf-demo$
 
 Name:           ucx-rocm-dmabuf
-Version:        0.2.0
+Version:        0.3.0
 Release:        1%{?dist}
 Summary:        UCX plugin for zero-copy access to AMD GPU memory
 License:        BSD-3-Clause
@@ -50,7 +50,7 @@ rm -f %{buildroot}%{_libdir}/ucx/*.la %{buildroot}%{_libdir}/ucx/*.so
 
 %files
 %license LICENSE
-%doc docs/*.md
+%doc docs/*
 %{_bindir}/rocm-dmabuf-bundle
 %{_bindir}/rocm-dmabuf-check
 %{_bindir}/rocm-dmabuf-demo
