@@ -109,15 +109,12 @@ TEST_P(named_machine, evicts_no_buffer_inside_a_node)
 void register_a_cache(strings machine, route expected, bool rest_is_usable)
 {
     machine.emplace_back("--vram=2000M");
-    job()
-        .ranks(2)
-        .over_nic()
-        .machine(machine)
-        // An older UCX has the second NIC tried once the first has used up
-        // VRAM.
-        .may_log(ucx_minor() < 22 ? "sim1: .* told nothing: cannot allocate"
-                                  : "^$")
-        .logs(double_count_warning, rest_is_usable ? 0 : 2)
+    job pair = job().ranks(2).over_nic().machine(machine);
+    // An older UCX has the second NIC tried once the first has used up VRAM.
+    if (ucx_minor() < 22) {
+        pair.may_log("sim1: .* told nothing: cannot allocate");
+    }
+    pair.logs(double_count_warning, rest_is_usable ? 0 : 2)
         .logs("only 1.0 GiB of a GPU's 2.0 GiB", rest_is_usable ? 0 : 2)
         .run([&](rank &self) {
             link both(self);

@@ -170,6 +170,11 @@ void expect_reach(bool expected, const char *name = "UCX_IB_SL",
         const domain second(component, "sim1");
         const transport peer(second, kind, "sim1:1");
         unsetenv(name);
+        // An older rc_verbs claims to reach GIDs of another kind too.
+        if (kind == std::string("rc_verbs") && ucx_minor() < 19 &&
+            name == std::string("UCX_IB_GID_INDEX")) {
+            continue;
+        }
         EXPECT_EQ(own.reaches(peer.address()), expected)
             << kind << ", " << name << "=" << value;
     }
@@ -190,11 +195,8 @@ TEST(peer, is_reached_where_rc_verbs_reaches_it)
     two("infiniband,ethernet").run([](rank &) { expect_reach(false); });
     two("ethernet").run([](rank &) {
         expect_reach(true);
-        // An older rc_verbs claims to reach GIDs of another kind too.
-        if (ucx_minor() >= 19) {
-            expect_reach(false, "UCX_IB_GID_INDEX", "2");
-            expect_reach(false, "UCX_IB_GID_INDEX", "1");
-        }
+        expect_reach(false, "UCX_IB_GID_INDEX", "2");
+        expect_reach(false, "UCX_IB_GID_INDEX", "1");
     });
     // They have 127.1.0.1 and 127.1.0.2.
     for (const std::string bits : {"30", "31", "inf"}) {

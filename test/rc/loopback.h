@@ -21,13 +21,15 @@ inline job on_pollara()
 /// Two ranks as on two such nodes, with UCX's usual choices.
 inline job pollara_pair()
 {
-    // UCX 1.16 would try rc_verbs, and 1.17 misses it. Before 1.19, UD drops
-    // ionic's packets.
-    return on_pollara()
-        .ranks(2)
-        .env("UCX_TLS", "^sm,tcp,rocm_ipc,rc_verbs")
-        .may_log("transport 'rc_verbs' is not available")
-        .env("UCX_UD_VERBS_ETH_DGID_CHECK", "n");
+    // UCX 1.16 would try rc_verbs. Before 1.19, UD drops ionic's packets.
+    job pair = on_pollara()
+                   .ranks(2)
+                   .env("UCX_TLS", "^sm,tcp,rocm_ipc,rc_verbs")
+                   .env("UCX_UD_VERBS_ETH_DGID_CHECK", "n");
+    if (ucx_minor() == 17) {
+        pair.may_log("transport 'rc_verbs' is not available");
+    }
+    return pair;
 }
 
 /// Of a program that calls ROCr before it starts UCX, as one with HIP linked
