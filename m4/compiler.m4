@@ -32,7 +32,8 @@ AS_IF([test "$enable_static_runtime" != no], [
 AC_SUBST([RUNTIME_LDFLAGS])
 
 dnl libtool names the shared C++ library itself, whatever the flags say. These
-dnl leave that to the compiler.
+dnl leave that to the compiler. libtool 2.6 keeps -nostdlib in a variable.
+stdlibflag=
 archive_cmds_CXX=`AS_ECHO(["$archive_cmds_CXX"]) | sed 's/ -nostdlib//'`
 predep_objects_CXX= postdep_objects_CXX= postdeps_CXX=
 compiler_lib_search_path_CXX=
