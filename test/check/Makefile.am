@@ -6,6 +6,7 @@ endif
 
 AM_CPPFLAGS = -I$(top_srcdir)/src -I$(top_srcdir)/test $(GTEST_CPPFLAGS) \
 	$(ROCM_CPPFLAGS) $(JSON_CPPFLAGS) -DBUILD_DIR='"$(abs_top_builddir)"' \
+	-DUCX_SERIES='"$(UCX_SERIES)"' \
 	-DSCRIPT_DIR='"$(abs_srcdir)"' -DUCX_LIBDIR='"$(UCX_LIBDIR)"' \
 	-DOPENMPI_PREFIX='"$(OPENMPI_PREFIX)"' -DMPICH_PREFIX='"$(MPICH_PREFIX)"'
 AM_CXXFLAGS = $(WARN_CXXFLAGS) -pthread

@@ -134,10 +134,10 @@ TEST_F(nodes, pass_on_a_healthy_8x8_machine_within_one_screen)
 
 TEST_F(nodes, move_both_kinds_of_memory_by_each_operation_on_pollara)
 {
-    const std::string for_old_ucx = "UCX_UD_VERBS_ETH_DGID_CHECK=n ";
+    const std::string settings = pollara_settings();
     json report = json_in(on("--machine=mi355x-pollara --gpus=1 --nics=1",
-                             for_old_ucx + listening + quietly,
-                             for_old_ucx + connecting + "--json 2>/dev/null")
+                             settings + listening + quietly,
+                             settings + connecting + "--json 2>/dev/null")
                               .output);
     EXPECT_EQ(report["status"], "healthy") << report;
     EXPECT_EQ(report["simulated"], true);

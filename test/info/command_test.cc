@@ -42,7 +42,7 @@ TEST(command, reports_a_ucx_that_cannot_be_loaded)
 
 TEST_F(simulated, says_how_to_load_the_plugin)
 {
-    const bool searches = std::string(UCX_SERIES) >= "1.22";
+    const bool searches = !ucx_is_before("1.22");
     expect(run(tool_on("") + "--self-test"), 2,
            {"not loaded", "Path dma-buf", "Self-test moved nothing",
             "Not verified - the paths",
@@ -198,14 +198,19 @@ TEST_F(simulated_nic, says_so_if_no_vram_is_left_to_try)
 
 TEST_F(simulated_nic, says_so_if_the_trial_tells_nothing)
 {
-    expect(report_of("--gpus=1 --fault=export", ""), 1,
+    // An older UCX cannot stage the buffers that then fail to export.
+    expect(report_of("--gpus=1 --fault=export", ""),
+           ucx_is_before("1.22") ? 2 : 1,
            {"- that registered buffers stay in VRAM"});
 }
 
 TEST_F(simulated_nic, names_every_blocker_in_one_remedy)
 {
+    // An in-tree rocm_ipc would stand in for ours, and fail on that KFD.
     expect(report_of("--machine=debian-13 --kfd-version=1.11 --nic-dmabuf=no",
-                     "", "UCX_ROCM_COPY_DMABUF=no UCX_IB_GPU_DIRECT_RDMA=no"),
+                     "",
+                     "UCX_ROCM_COPY_DMABUF=no UCX_IB_GPU_DIRECT_RDMA=no "
+                     "UCX_TLS=^tcp,rocm_ipc"),
            1,
            {"remedy unset UCX_IB_GPU_DIRECT_RDMA", "unset UCX_ROCM_COPY_DMABUF",
             "KFD interface 1.12", "update the NIC's kernel driver",

@@ -20,6 +20,10 @@ std::string portable(std::string text)
           {R"(,\s+ROCr\s+\S+\n)", ", ROCr VERSION\n"}}) {
         text = std::regex_replace(text, std::regex(pattern), replacement);
     }
+    // There the farthest GPU decides a NIC's path, and not the nearest.
+    if (ucx_is_before("1.22")) {
+        text = replaced(text, "GPU 0000:c2:00.0 left", "GPU 0000:c1:00.0 left");
+    }
     return text;
 }
 
@@ -77,8 +81,10 @@ INSTANTIATE_TEST_SUITE_P(each, golden_machine,
 
 TEST_P(golden_machine, has_its_report)
 {
-    expect_golden(self_test(std::string("--machine=") + GetParam()),
-                  GetParam());
+    const std::string machine = GetParam();
+    const std::string settings =
+        machine == "mi355x-pollara" ? pollara_settings() : "";
+    expect_golden(self_test("--machine=" + machine, settings), machine);
 }
 
 } // namespace

@@ -17,6 +17,24 @@ inline constexpr const char *simulator = BUILD_DIR "/sim/rocm-dmabuf-sim";
 
 using outcome = test::shell_outcome;
 
+inline bool ucx_is_before(std::string_view series)
+{
+    return UCX_SERIES < series;
+}
+
+/// What docs/reference/nics.md asks of this UCX on a Pollara.
+inline std::string pollara_settings()
+{
+    std::string settings;
+    if (ucx_is_before("1.19")) {
+        settings += "UCX_UD_VERBS_ETH_DGID_CHECK=n ";
+    }
+    if (ucx_is_before("1.17")) {
+        settings += "UCX_TLS=^tcp,rc_verbs ";
+    }
+    return settings;
+}
+
 /// Runs shell commands, without the caller's UCX settings, with the program
 /// in $tool. Without TCP, its workers stay off the host's network.
 inline outcome run(const std::string &commands)

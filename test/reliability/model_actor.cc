@@ -4,6 +4,7 @@
 #include "reliability/model_actor.h"
 
 #include "reliability/soak_settings.h"
+#include "support/job.h"
 
 namespace rocm_dmabuf::test {
 namespace {
@@ -162,6 +163,11 @@ void actor::trade(const partner &side, dice &plan, weather now)
     if (what == size_t(traffic::iov) && !where_.mixes_iovs &&
         (has_handles(slots[0]) || has_handles(slots[1]))) {
         what = size_t(traffic::tag);
+    }
+    // Before 1.19, UCP aborts if a transport refuses a get.
+    if (what == size_t(traffic::get) && may_fail && !where_.across_the_nic &&
+        ucx_minor() < 19) {
+        what = size_t(traffic::put);
     }
     if (exchange(side, static_cast<traffic>(what),
                  buffers[slots[side.leads ? 0 : 1]], plan)) {

@@ -195,6 +195,11 @@ void run_model(job settings, site where)
     while (channels.size() < threads) {
         channels.push_back(rank::connect_all(processes));
     }
+    // It sends a cancelled receive's message eagerly, and forgets the
+    // fragments.
+    if (ucx_minor() == 18) {
+        settings.may_log("was not returned to mpool ucp_am_bufs");
+    }
     settings.ranks(processes)
         .machine({"--trace-calls", "--bar=small", "--driver=dkms", "--svm",
                   "--peermem=yes"})
