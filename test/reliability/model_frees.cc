@@ -66,7 +66,7 @@ void free_judge::free_and_check(model_buffer &buffer)
     buffer.free();
     ++frees_;
     if (steady_clock::now() - start < share::release_timeout) {
-        EXPECT_TRUE(is_back()) << "the free did not wait for its VRAM";
+        EXPECT_LE(vram_in_use(), most) << "the free did not wait for its VRAM";
         return;
     }
     ++slow_;

@@ -203,6 +203,9 @@ void run_model(job settings, site where)
     settings.ranks(processes)
         .machine({"--trace-calls", "--bar=small", "--driver=dkms", "--svm",
                   "--peermem=yes"})
+        // On ROCm 7 the test's own attachments would take KFD's import, and now
+        // and then make the kernel confuse two buffers.
+        .env("HSA_ENABLE_IPC_MODE_LEGACY", "1")
         .may_log(messages_of_injected_faults)
         .may_log(messages_of_a_lost_peer)
         .may_log(messages_of_a_dead_key)
