@@ -185,12 +185,6 @@ public:
         const auto past = [&](auto time) {
             return agree(std::chrono::steady_clock::now() - start >= time);
         };
-        const std::string seed =
-            ":rate=0.02:seed=" + std::to_string(self_.index() + 1);
-        inject_fault("copy" + seed);
-        for (const char *call : calls_that_register) {
-            inject_fault(call + seed);
-        }
         do {
             phase(false);
         } while (!past(duration / 4));
@@ -226,8 +220,25 @@ private:
         return opinion;
     }
 
+    // UCP may crash if it has to answer a dead peer's put or get, as it does
+    // for staged memory. So nothing fails to register while the victim dies.
+    void choose_faults(bool fatal)
+    {
+        const std::string seed =
+            ":rate=0.02:seed=" +
+            std::to_string(processes * phases_++ + self_.index() + 1);
+        clear_faults();
+        inject_fault("copy" + seed);
+        if (!fatal) {
+            for (const char *call : calls_that_register) {
+                inject_fault(call + seed);
+            }
+        }
+    }
+
     void phase(bool fatal)
     {
+        choose_faults(fatal);
         std::atomic<int> busy{threads};
         std::atomic<bool> all_done{false};
         std::vector<std::thread> running;
@@ -256,8 +267,8 @@ private:
     void trade_rounds(trader &each, bool fatal)
     {
         const bool doomed = fatal && self_.index() == victim;
-        // UCP aborts if it has to answer a dead peer's put or get over TCP.
-        const bool only_lends = doomed && over_tcp_;
+        // UCP has to answer puts and gets over TCP, and all gets before 1.19.
+        const bool only_lends = doomed && (over_tcp_ || ucx_minor() < 19);
         for (int round = 0; round < rounds_per_phase; ++round) {
             const int peer = self_.index() ^ (1 + round % 3);
             if (doomed && round == rounds_per_phase / 2) {
@@ -301,6 +312,7 @@ private:
     const context ucp_{{true, false, true}};
     std::list<trader> traders_;
     int living_ = processes;
+    int phases_ = 0;
     tally results_;
 };
 
