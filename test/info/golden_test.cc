@@ -20,7 +20,7 @@ std::string portable(std::string text)
           {R"(,\s+ROCr\s+\S+\n)", ", ROCr VERSION\n"}}) {
         text = std::regex_replace(text, std::regex(pattern), replacement);
     }
-    // There the farthest GPU decides a NIC's path, and not the nearest.
+    // On an older UCX the farthest GPU decides a NIC's path, not the nearest.
     if (ucx_is_before("1.22")) {
         text = replaced(text, "GPU 0000:c2:00.0 left", "GPU 0000:c1:00.0 left");
     }

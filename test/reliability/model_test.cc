@@ -195,8 +195,8 @@ void run_model(job settings, site where)
     while (channels.size() < threads) {
         channels.push_back(rank::connect_all(processes));
     }
-    // It sends a cancelled receive's message eagerly, and forgets the
-    // fragments.
+    // This UCX sends a cancelled receive's message eagerly, and never frees its
+    // later fragments.
     if (ucx_minor() == 18) {
         settings.may_log("was not returned to mpool ucp_am_bufs");
     }
